@@ -1,0 +1,3 @@
+from pylod import datasets as datasets
+
+__version__: str

@@ -1,0 +1,135 @@
+/* `vec` is as many doubles as the instruction set holds in a register. */
+#ifndef PYLOD_SIMD_H
+#define PYLOD_SIMD_H
+
+#include <math.h>
+#include <stdbool.h>
+#include <stdint.h>
+#include <string.h>
+
+#if defined(__AVX512F__)
+#include <immintrin.h>
+#define LANES 8
+#define EVEN_LANES 0, 2, 4, 6, 8, 10, 12, 14
+#define ODD_LANES 1, 3, 5, 7, 9, 11, 13, 15
+#elif defined(__AVX2__)
+#include <immintrin.h>
+#define LANES 4
+#define EVEN_LANES 0, 2, 4, 6
+#define ODD_LANES 1, 3, 5, 7
+#else
+#define LANES 2
+#define EVEN_LANES 0, 2
+#define ODD_LANES 1, 3
+#endif
+
+typedef double vec __attribute__((vector_size(8 * LANES)));
+typedef uint64_t vec_bits __attribute__((vector_size(8 * LANES)));
+typedef __typeof__((vec){0} < (vec){0}) vec_mask; /* all ones where a comparison holds */
+
+#define INLINE static inline __attribute__((always_inline))
+
+#ifdef __clang__
+#define SHUFFLE(a, b, lanes) __builtin_shufflevector(a, b, lanes)
+#else
+#define SHUFFLE(a, b, lanes) __builtin_shuffle(a, b, (vec_mask){lanes})
+#endif
+
+INLINE int64_t ceil_div(int64_t count, int64_t size) { return (count + size - 1) / size; }
+INLINE int64_t smaller(int64_t a, int64_t b) { return a < b ? a : b; }
+INLINE int64_t larger(int64_t a, int64_t b) { return a > b ? a : b; }
+
+INLINE vec vec_all(double value) { return value - (vec){0}; }
+
+/* Loads and stores for arrays of doubles with any alignment. */
+INLINE vec vec_load(const double *from)
+{
+    vec loaded;
+    memcpy(&loaded, from, sizeof loaded);
+    return loaded;
+}
+
+INLINE void vec_store(double *to, vec stored) { memcpy(to, &stored, sizeof stored); }
+
+INLINE vec vec_where(vec_mask condition, vec yes, vec no)
+{
+    return (vec)((condition & (vec_mask)yes) | (~condition & (vec_mask)no));
+}
+
+/* Where either is NaN, both give `b`. */
+#if LANES == 8
+INLINE vec vec_max(vec a, vec b) { return _mm512_max_pd(a, b); }
+INLINE vec vec_min(vec a, vec b) { return _mm512_min_pd(a, b); }
+#elif LANES == 4
+INLINE vec vec_max(vec a, vec b) { return _mm256_max_pd(a, b); }
+INLINE vec vec_min(vec a, vec b) { return _mm256_min_pd(a, b); }
+#else
+INLINE vec vec_max(vec a, vec b) { return vec_where(a > b, a, b); }
+INLINE vec vec_min(vec a, vec b) { return vec_where(a < b, a, b); }
+#endif
+
+INLINE vec vec_abs(vec a) { return (vec)((vec_bits)a & (UINT64_MAX >> 1)); }
+
+INLINE bool vec_any_below(vec a, double bound)
+{
+#if LANES == 8
+    return _mm512_cmp_pd_mask(a, vec_all(bound), _CMP_LT_OQ);
+#elif LANES == 4
+    return _mm256_movemask_pd((vec)(a < bound));
+#else
+    return a[0] < bound || a[1] < bound;
+#endif
+}
+
+INLINE vec even_lanes(vec a, vec b) { return SHUFFLE(a, b, EVEN_LANES); }
+INLINE vec odd_lanes(vec a, vec b) { return SHUFFLE(a, b, ODD_LANES); }
+
+INLINE double vec_sum(vec a)
+{
+    for (int width = LANES; width > 1; width /= 2)
+        a = even_lanes(a, a) + odd_lanes(a, a);
+    return a[0];
+}
+
+INLINE double vec_largest(vec a)
+{
+    for (int width = LANES; width > 1; width /= 2)
+        a = vec_max(even_lanes(a, a), odd_lanes(a, a));
+    return a[0];
+}
+
+/* Lane i of the result is vec_sum(rows[i]), for LANES rows at the price of about one. */
+INLINE vec vec_sum_each(const vec *rows)
+{
+    vec partial[LANES];
+    for (int i = 0; i < LANES; i++)
+        partial[i] = rows[i];
+#pragma GCC unroll 3
+    for (int count = LANES / 2; count > 0; count /= 2)
+        for (int i = 0; i < count; i++) {
+            vec a = partial[2 * i], b = partial[2 * i + 1];
+            partial[i] = even_lanes(a, b) + odd_lanes(a, b);
+        }
+    return partial[0];
+}
+
+/* Transposes a square of LANES rows. */
+INLINE void vec_transpose(const vec *from, vec *to)
+{
+    vec rows[LANES], dealt[LANES];
+    for (int i = 0; i < LANES; i++)
+        rows[i] = from[i];
+#pragma GCC unroll 3
+    for (int width = LANES; width > 1; width /= 2) {
+        for (int i = 0; i < LANES / 2; i++) {
+            dealt[i] = even_lanes(rows[2 * i], rows[2 * i + 1]);
+            dealt[i + LANES / 2] = odd_lanes(rows[2 * i], rows[2 * i + 1]);
+        }
+        for (int i = 0; i < LANES; i++)
+            rows[i] = dealt[i];
+    }
+    for (int i = 0; i < LANES; i++)
+        to[i] = rows[i];
+}
+
+#endif
