@@ -1,3 +1,13 @@
 from pylod import datasets as datasets
+from pylod.metrics.estimate import Estimate as Estimate
+from pylod.metrics.exact import latent_surprise as latent_surprise
+from pylod.metrics.exact import lod as lod
+from pylod.metrics.exact import mutual_information as mutual_information
+from pylod.metrics.exact import virtual_probability as virtual_probability
+from pylod.metrics.tables import latent_surprise_from_tables as latent_surprise_from_tables
+from pylod.metrics.tables import lod_from_tables as lod_from_tables
+from pylod.metrics.tables import log_likelihood_from_tables as log_likelihood_from_tables
+from pylod.metrics.tables import mutual_information_from_tables as mutual_information_from_tables
+from pylod.metrics.tables import virtual_probability_from_tables as virtual_probability_from_tables
 
 __version__: str

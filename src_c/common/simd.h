@@ -25,7 +25,7 @@
 
 typedef double vec __attribute__((vector_size(8 * LANES)));
 typedef uint64_t vec_bits __attribute__((vector_size(8 * LANES)));
-typedef __typeof__((vec){0} < (vec){0}) vec_mask; /* all ones where a comparison holds */
+typedef int64_t vec_mask __attribute__((vector_size(8 * LANES))); /* all ones where true */
 
 #define INLINE static inline __attribute__((always_inline))
 

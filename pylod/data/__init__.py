@@ -1,0 +1,1 @@
+"""From the user's rows to weighted patterns of codes, and back."""

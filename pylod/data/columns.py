@@ -1,0 +1,149 @@
+"""Any array or data frame, reduced to small integer codes and the values that they stand for."""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import scipy.sparse
+
+from pylod._kernels import rows
+from pylod.data.types import MISSING, Codes, Labels
+
+MAX_LEVELS = 32_767
+_CELLS_PER_CHUNK = 1 << 16  # stays in the cache between the passes over it
+_WIDEST_INTEGER_RANGE = 1024
+
+Table = pd.DataFrame | np.ndarray
+
+
+@dataclass(frozen=True)
+class Columns:
+    """`values[i][codes[row, i]]` is the cell; some of the values may not occur."""
+
+    codes: Codes
+    values: list[Labels]
+    is_categorical: list[bool]
+
+
+def column_title(names: Sequence[Hashable] | None, position: int) -> str:
+    return f"column {position if names is None else names[position]!r}"
+
+
+def column_names(table: Table) -> tuple[Hashable, ...] | None:
+    return tuple(table.columns.tolist()) if isinstance(table, pd.DataFrame) else None
+
+
+def as_table(X: Any) -> Table:
+    """X as a non-empty frame or 2-D array, without a copy where it already is one."""
+    if scipy.sparse.issparse(X):
+        raise TypeError("sparse input is not supported: pass X.toarray()")
+    table = X if isinstance(X, pd.DataFrame) else _convert(X)
+    if table.ndim != 2:
+        raise ValueError(
+            f"X must be a table with one row per observation, got shape {table.shape}. "
+            "Reshape your data: X.reshape(-1, 1) for one column, X.reshape(1, -1) for one row"
+        )
+    if 0 in table.shape:
+        what = "sample" if len(table) == 0 else "feature"
+        raise ValueError(
+            f"X is empty: 0 {what}(s) (shape={table.shape}) while a minimum of 1 is required."
+        )
+    if len(table) > rows.MAX_ROWS:
+        raise ValueError(f"X has {len(table):,} rows, and the limit is {rows.MAX_ROWS:,}")
+    if isinstance(table, pd.DataFrame) and not table.columns.is_unique:
+        repeated = table.columns[table.columns.duplicated()][0]
+        raise ValueError(f"X has more than one column named {repeated!r}")
+    return table
+
+
+def _convert(X: Any) -> Table:
+    if isinstance(X, np.ma.MaskedArray):
+        return np.where(np.ma.getmaskarray(X), np.array(None), X.data.astype(object))
+    if hasattr(X, "to_pandas") and hasattr(X, "columns"):  # Polars and Arrow keep their names
+        return X.to_pandas()
+    if not isinstance(X, list | tuple):
+        return np.asarray(X)
+    try:
+        array = np.asarray(X)
+    except ValueError:
+        raise ValueError("the rows of X must all have the same length") from None
+    # NumPy would turn the numbers and gaps of a mixed list into text.
+    return np.array(X, dtype=object) if array.dtype.kind in "US" else array
+
+
+def read_columns(table: Table) -> Columns:
+    dtypes = set(table.dtypes) if isinstance(table, pd.DataFrame) else {table.dtype}
+    if any(dtype.kind == "c" for dtype in dtypes):
+        raise ValueError("Complex data not supported")
+    dtype = dtypes.pop()
+    if not dtypes and isinstance(dtype, np.dtype) and dtype.kind in "biuf":
+        columns = _read_small_integers(np.asarray(table))
+        if columns is not None:
+            return columns
+    return _read_any(table)
+
+
+def _read_small_integers(array: np.ndarray) -> Columns | None:
+    """The common case, without hashing: a code is the value less the lowest value."""
+    codes = np.empty(array.shape, np.int16)
+    step = max(_CELLS_PER_CHUNK // array.shape[1], 1)
+    chunks = [slice(start, start + step) for start in range(0, len(array), step)]
+    gap = np.iinfo(np.int16).min
+    lowest, highest, has_gaps = np.inf, -np.inf, False
+    for chunk in chunks:
+        cells = array[chunk]
+        lowest = min(lowest, float(np.fmin.reduce(cells, axis=None)))
+        highest = max(highest, float(np.fmax.reduce(cells, axis=None)))
+        if highest - lowest >= _WIDEST_INTEGER_RANGE or max(highest, -lowest) > MAX_LEVELS:
+            return None
+        if array.dtype.kind == "f":
+            gaps = np.isnan(cells)
+            if gaps.any():
+                cells, has_gaps = np.where(gaps, gap, cells), True
+        codes[chunk] = cells
+        if array.dtype.kind == "f" and not np.array_equal(codes[chunk], cells):
+            return None
+    if lowest > highest:
+        return None
+    for chunk in chunks if lowest or has_gaps else ():
+        codes[chunk] = np.where(codes[chunk] == gap, MISSING, codes[chunk] - int(lowest))
+    values = np.arange(int(lowest), int(highest) + 1).astype(array.dtype)
+    return Columns(codes, [values] * array.shape[1], [False] * array.shape[1])
+
+
+def _read_any(table: Table) -> Columns:
+    names = column_names(table)
+    columns = Columns(np.empty(table.shape, np.int16), [], [])
+    cells = (s.array for _, s in table.items()) if isinstance(table, pd.DataFrame) else table.T
+    for i, column in enumerate(cells):
+        codes, values = _factorize(column, column_title(names, i))
+        columns.codes[:, i] = codes
+        columns.values.append(values)
+        columns.is_categorical.append(isinstance(column, pd.Categorical))
+    return columns
+
+
+def _factorize(column: Any, title: str) -> tuple[np.ndarray, Labels]:
+    if isinstance(column, pd.Categorical):
+        codes, values = column.codes, np.asarray(column.categories)
+    else:
+        if isinstance(column, np.ndarray) and not column.dtype.isnative:
+            column = column.astype(column.dtype.newbyteorder())
+        try:
+            codes, distinct = pd.factorize(column)
+        except TypeError as error:
+            raise TypeError(
+                f"{title} holds a value that cannot be a level ({error}): "
+                "each cell of the argument must be a string or a number"
+            ) from None
+        values = np.asarray(distinct)
+    if len(values) > MAX_LEVELS:
+        raise ValueError(
+            f"{title} has {len(values):,} different values, and the limit is {MAX_LEVELS:,}: "
+            "it looks continuous or like an ID, so bin it or leave it out"
+        )
+    if values.dtype.kind in "fO" and any(value in (np.inf, -np.inf) for value in values.tolist()):
+        raise ValueError(f"{title} contains infinity; write a missing answer as NaN")
+    return codes, values

@@ -1,0 +1,80 @@
+"""What every model shares as a scikit-learn estimator on discrete columns."""
+
+import inspect
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
+
+from pylod.data.columns import as_table
+from pylod.data.levels import Declared, Levels, learn_levels
+from pylod.data.patterns import Patterns, collapse, weighted_rows
+from pylod.data.types import Codes, Labels
+
+
+class DiscreteEstimator(BaseEstimator):
+    """A fit calls `_forget` first and `_set_levels` last, so a broken one never looks fitted."""
+
+    categories: Declared = "auto"
+    handle_unknown: str = "error"
+    _levels: Levels
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.categorical = True
+        tags.input_tags.allow_nan = True
+        return tags
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "_levels")
+
+    def _forget(self) -> None:
+        """Drop all that an earlier fit left. Underscored names of scikit-learn's own are kept."""
+        ours = {name for cls in type(self).__mro__[:-1] for name in _own_annotations(cls)}
+        for name in list(vars(self)):
+            if name.endswith("_") or (name.startswith("_") and name in ours):
+                delattr(self, name)
+
+    def _learn_patterns(self, X: Any, sample_weight: ArrayLike | None) -> tuple[Levels, Patterns]:
+        table, weights = weighted_rows(X, sample_weight)
+        n_cases = len(table) if weights is None else weights.sum()
+        levels, codes = learn_levels(table, self.categories, self.handle_unknown, n_cases)
+        return levels, collapse(codes, weights)
+
+    def _set_levels(self, levels: Levels) -> None:
+        self.categories_: list[Labels] = list(levels.categories)
+        self.n_features_in_ = len(levels)
+        if levels.names is not None and all(isinstance(name, str) for name in levels.names):
+            self.feature_names_in_ = np.array(levels.names, dtype=object)
+        self._levels = levels
+
+    def _encode(self, X: Any) -> Codes:
+        check_is_fitted(self)
+        table = self._levels.select(as_table(X), type(self).__name__)
+        return self._levels.encode(table, self.handle_unknown)
+
+    def _patterns(self, X: Any, sample_weight: ArrayLike | None) -> Patterns:
+        table, weights = weighted_rows(X, sample_weight)
+        return collapse(self._encode(table), weights)
+
+    def _check_input_features(self, input_features: ArrayLike | None) -> None:
+        """The check that `get_feature_names_out` owes to scikit-learn's contract."""
+        check_is_fitted(self)
+        if input_features is None:
+            return
+        given = np.asarray(input_features, dtype=object)
+        if not np.array_equal(given, getattr(self, "feature_names_in_", given)):
+            raise ValueError("input_features is not equal to feature_names_in_")
+        if len(given) != self.n_features_in_:
+            raise ValueError(
+                f"input_features should have length equal to number of features "
+                f"({self.n_features_in_}), got {len(given)}"
+            )
+
+
+def _own_annotations(cls: type) -> list[str]:
+    """Private fitted state is declared by annotating it in the body of a pylod class."""
+    return list(inspect.get_annotations(cls)) if cls.__module__.startswith("pylod.") else []

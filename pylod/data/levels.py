@@ -1,0 +1,199 @@
+"""Each column's levels: fixed at fit, then used to encode and decode rows."""
+
+import math
+import numbers
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self, TypeAlias
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from pylod._kernels import rows
+from pylod.data.checks import check_choice, warn
+from pylod.data.columns import (
+    MAX_LEVELS,
+    Columns,
+    Table,
+    column_names,
+    column_title,
+    read_columns,
+)
+from pylod.data.types import MISSING, Codes, Labels
+
+Declared: TypeAlias = str | Sequence[Any] | Mapping[Any, Any]
+
+UNKNOWN_POLICIES = ("error", "missing")
+_MANY_LEVELS = 20
+
+
+@dataclass(frozen=True, eq=False)
+class Levels:
+    """The labels of each column in code order, and the columns' names if they have any."""
+
+    categories: tuple[Labels, ...]
+    names: tuple[Hashable, ...] | None = None
+
+    @classmethod
+    def numbered(cls, counts: Iterable[int]) -> Self:
+        """Unnamed columns whose labels are 0 … count - 1."""
+        return cls(tuple(np.arange(count) for count in counts))
+
+    @cached_property
+    def counts(self) -> NDArray[np.int64]:
+        return np.array([len(labels) for labels in self.categories], np.int64)
+
+    @property
+    def n_states(self) -> int:
+        """The size of the observed space, as an exact Python integer."""
+        return math.prod(self.counts.tolist())
+
+    def __len__(self) -> int:
+        return len(self.categories)
+
+    def select(self, table: Table, owner: str = "the model") -> Table:
+        """Our columns of `table` in our order: by name if both sides have names."""
+        if self.names is not None and isinstance(table, pd.DataFrame):
+            absent = [name for name in self.names if name not in table.columns]
+            if absent:
+                raise ValueError(f"X lacks columns that {owner} was fitted on: {_listed(absent)}")
+            return table if column_names(table) == self.names else table[list(self.names)]
+        if table.shape[1] != len(self):
+            raise ValueError(
+                f"X has {table.shape[1]} features, but {owner} is expecting {len(self)} "
+                "features as input"
+            )
+        return table
+
+    def encode(self, table: Table, handle_unknown: str = "error") -> Codes:
+        return self._recode(read_columns(self.select(table)), handle_unknown)
+
+    def decode(self, codes: NDArray[np.integer]) -> Table:
+        """Complete rows in the user's labels: a frame if the columns have names."""
+        columns = [labels[codes[:, i]] for i, labels in enumerate(self.categories)]
+        if self.names is not None:
+            return pd.DataFrame(dict(zip(self.names, columns, strict=True)))
+        if len({column.dtype.kind for column in columns}) > 1:
+            columns = [column.astype(object) for column in columns]
+        return np.column_stack(columns)
+
+    def _recode(self, columns: Columns, handle_unknown: str) -> Codes:
+        check_choice("handle_unknown", handle_unknown, UNKNOWN_POLICIES)
+        new_codes = []
+        for labels, values in zip(self.categories, columns.values, strict=True):
+            code_of = {label: code for code, label in enumerate(_hashable(labels))}
+            new_codes.append([code_of.get(value, MISSING) for value in _hashable(values)])
+        if handle_unknown == "error" and any(MISSING in column for column in new_codes):
+            self._refuse_unknown(columns, new_codes)
+        if any(column != list(range(len(column))) for column in new_codes):
+            rows.recode(columns.codes, new_codes)
+        return columns.codes
+
+    def _refuse_unknown(self, columns: Columns, new_codes: list[list[int]]) -> None:
+        for i, seen in enumerate(_seen(columns)):
+            unknown = columns.values[i][seen & np.equal(new_codes[i], MISSING)]
+            if len(unknown):
+                raise ValueError(
+                    f"{column_title(self.names, i)} holds {_listed(_hashable(unknown))}, which is "
+                    f"not among its levels ({_listed(_hashable(self.categories[i]))}). Declare "
+                    "it in categories, or treat it as a gap with handle_unknown='missing'"
+                )
+
+
+def learn_levels(
+    table: Table, categories: Declared = "auto", handle_unknown: str = "error", n_cases: float = 0
+) -> tuple[Levels, Codes]:
+    """Find the levels that are not declared, and encode `table`.
+
+    `n_cases` is the total weight: a table of counts has few rows without being a list of IDs.
+    """
+    names = column_names(table)
+    declared = _declared_per_column(categories, names, table.shape[1])
+    columns = read_columns(table)
+    found = []
+    for i, seen in enumerate(_seen(columns)):
+        title = column_title(names, i)
+        if declared[i] is not None:
+            labels = _check_declared(declared[i], title)
+        elif columns.is_categorical[i]:
+            labels = columns.values[i]
+        else:
+            labels = _sorted(columns.values[i][seen])
+            _check_discrete(labels, title, max(len(table), n_cases))
+        if len(labels) == 0:
+            raise ValueError(f"{title} has no answers at all: leave it out, or declare its levels")
+        found.append(labels)
+    levels = Levels(tuple(found), names)
+    return levels, levels._recode(columns, handle_unknown)
+
+
+def _seen(columns: Columns) -> list[NDArray[np.bool_]]:
+    return rows.seen_codes(columns.codes, [len(values) for values in columns.values])
+
+
+def _declared_per_column(
+    categories: Declared, names: tuple[Hashable, ...] | None, n_columns: int
+) -> list[Any]:
+    if isinstance(categories, str) or not isinstance(categories, Iterable):
+        check_choice("categories, unless it is a list or a dict,", categories, ["auto"])
+        return [None] * n_columns
+    if isinstance(categories, Mapping):
+        keys = range(n_columns) if names is None else names
+        strangers = [key for key in categories if key not in keys]
+        if strangers:
+            raise ValueError(f"categories names columns that X lacks: {_listed(strangers)}")
+        return [categories.get(key) for key in keys]
+    if len(categories) != n_columns:
+        raise ValueError(f"categories has {len(categories)} entries for {n_columns} columns")
+    return list(categories)
+
+
+def _check_declared(declared: Any, title: str) -> Labels:
+    if isinstance(declared, str | set) or not hasattr(declared, "__len__"):
+        raise ValueError(f"the categories of {title} must be a list of levels, got {declared!r}")
+    if len(declared) > MAX_LEVELS:
+        raise ValueError(f"{title} declares {len(declared):,} levels; the limit is {MAX_LEVELS:,}")
+    is_plain = isinstance(declared, np.ndarray) and declared.dtype.kind in "biuf"
+    labels = np.array(declared) if is_plain else pd.Series(list(declared)).to_numpy()
+    if labels.ndim != 1 or pd.isna(labels).any() or len(set(_hashable(labels))) < len(labels):
+        raise ValueError(f"the categories of {title} must be distinct, and none may be missing")
+    return labels
+
+
+def _sorted(labels: Labels) -> Labels:
+    if labels.dtype != object:
+        return np.sort(labels)
+    keys = [(0, x, "") if isinstance(x, numbers.Real) else (1, 0, str(x)) for x in labels]
+    return labels[sorted(range(len(labels)), key=keys.__getitem__)]
+
+
+def _check_discrete(labels: Labels, title: str, n_cases: float) -> None:
+    values = _hashable(labels)
+    many, mostly_distinct = len(values) > _MANY_LEVELS, len(values) > max(n_cases / 2, 2)
+    remedy = "bin it, leave it out, or declare its levels in categories"
+    if (many or mostly_distinct) and any(isinstance(x, float) and x % 1 for x in values):
+        raise ValueError(f"{title} looks continuous ({_listed(values)}): {remedy}")
+    if many and mostly_distinct:
+        raise ValueError(
+            f"{title} looks like an ID ({len(values):,} values in {n_cases:,.0f} rows): {remedy}"
+        )
+    is_numeric = all(isinstance(x, int | float) for x in values)
+    if many and is_numeric:
+        warn(f"{title} looks continuous, and its {len(values):,} values become levels: {remedy}")
+    # -1 beside 1 alone is a common way to write no and yes.
+    if is_numeric and len(values) > 1 and values[0] == -1 and values[1] >= 0 and values != [-1, 1]:
+        warn(
+            f"-1 in {title} is taken as a level. If it marks a gap, replace it by NaN; "
+            "if not, declare the levels in categories"
+        )
+
+
+def _hashable(labels: Labels) -> list[Any]:
+    """Python objects that compare equal whatever array type held them."""
+    return pd.Index(labels).tolist() if labels.dtype.kind in "mM" else labels.tolist()
+
+
+def _listed(values: Sequence[Any], most: int = 6) -> str:
+    return ", ".join(map(repr, values[:most])) + (", …" if len(values) > most else "")

@@ -1,0 +1,14 @@
+"""Names for the arrays that every layer passes around."""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats: TypeAlias = NDArray[np.float64]
+# Shape (rows, variables), C order. A code is a position in a variable's levels, or MISSING.
+Codes: TypeAlias = NDArray[np.int16]
+Labels: TypeAlias = NDArray[Any]
+Seed: TypeAlias = int | np.random.Generator | np.random.RandomState | None
+
+MISSING = -1

@@ -1,0 +1,1 @@
+"""Measures of a latent layer, written once against the encoder protocol."""

@@ -1,0 +1,143 @@
+"""The one view of a model that measures, stacks and reports have.
+
+Notation: X is observed, Y is latent, p̃ is the data distribution, and everything is in nats.
+
+    f(x) = -Σ_y p(y|x) log p(y)        the latent layer's expected surprise
+    q(x) = exp(-f(x)) / C              C sums over every state of X
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.special import logsumexp, rel_entr
+
+from pylod.data.checks import check_choice
+from pylod.data.columns import as_table
+from pylod.data.levels import Levels
+from pylod.data.patterns import Patterns, collapse, enumerate_states, weighted_rows
+from pylod.data.types import Codes, Floats
+
+POSTERIORS = ("generative", "recognition")
+_CELLS_PER_BLOCK = 1 << 20
+
+
+class Encoder(ABC):
+    """A map from rows of codes to a distribution over latent states.
+
+    `prior` and `posterior` are enough; the rest follows from them. A model with a compiled
+    or closed form, or with too many latent states for tables, overrides what it can do better.
+    A pylod model hands over its encoder through `_encoder(posterior)`.
+    """
+
+    max_observed_states = 2**26  # what the enumeration below does in about a minute
+
+    def __init__(self, levels: Levels, handle_unknown: str = "error") -> None:
+        self.levels = levels
+        self.handle_unknown = handle_unknown
+
+    @property
+    @abstractmethod
+    def latent_shape(self) -> tuple[int, ...]:
+        """The number of states of each latent variable; joint states are numbered in C order."""
+
+    @abstractmethod
+    def prior(self) -> Floats:
+        """p(y) over the joint states. Raises if they are too many to hold."""
+
+    @abstractmethod
+    def posterior(self, codes: Codes) -> Floats:
+        """p(y|x), shape (rows, joint states). Raises if they are too many to hold."""
+
+    def encode(self, X: Any) -> Codes:
+        return self.levels.encode(as_table(X), self.handle_unknown)
+
+    def patterns(self, X: Any, sample_weight: ArrayLike | None) -> Patterns:
+        table, weights = weighted_rows(X, sample_weight)
+        return collapse(self.encode(table), weights)
+
+    def posterior_mean(self, codes: Codes, values: Floats) -> Floats:
+        """Σ_y p(y|x) values[y] for each row."""
+        return self._per_row(codes, lambda posterior: posterior @ values)
+
+    def aggregate_posterior(self, patterns: Patterns) -> Floats:
+        """p̃(y) = Σ_x p̃(x) p(y|x)."""
+        shares, total = patterns.shares, np.zeros(len(self.prior()))
+        for block in self._blocks(len(patterns)):
+            total += np.einsum("x,xy->y", shares[block], self.posterior(patterns.codes[block]))
+        return total
+
+    def surprise(self, codes: Codes) -> Floats:
+        """f(x) for each row, up to the constant `surprise_offset()`, which cancels in q."""
+        return self.posterior_mean(codes, self_information(self.prior()))
+
+    def surprise_offset(self) -> float:
+        """What `surprise` leaves out of f(x), such as an RBM's log Z."""
+        return 0.0
+
+    def information(self, codes: Codes) -> Floats:
+        """KL(p(Y|x) ‖ p(Y)) for each row."""
+        prior = self.prior()
+        return self._per_row(codes, lambda posterior: rel_entr(posterior, prior).sum(axis=1))
+
+    def log_normaliser(self) -> float:
+        """log Σ_x exp(-surprise(x)) over the whole observed space."""
+        sums = [logsumexp(-self.surprise(codes)) for codes in self.observed_states()]
+        return float(logsumexp(sums))
+
+    def log_normaliser_of(self, values: Floats) -> float:
+        """log Σ_x exp(-posterior_mean(x, values)): log C for any layer stacked on this one."""
+        sums = [logsumexp(-self.posterior_mean(codes, values)) for codes in self.observed_states()]
+        return float(logsumexp(sums))
+
+    def log_likelihood(self, codes: Codes) -> Floats:
+        """log p(x) for each row, if the encoder comes with a generative model."""
+        raise TypeError("this model only encodes: it has no p(x) of its own, so pass the data X")
+
+    def model_information(self) -> float:
+        """Σ_x p(x) KL(p(Y|x) ‖ p(Y)) over the whole observed space."""
+        total = 0.0
+        for codes in self.observed_states():
+            total += (np.exp(self.log_likelihood(codes)) * self.information(codes)).sum()
+        return float(total)
+
+    def observed_states(self) -> Iterator[Codes]:
+        """Every state of X, a block at a time."""
+        n_states = self.check_enumerable()
+        step = max(_CELLS_PER_BLOCK // len(self.levels), 1)
+        for start in range(0, n_states, step):
+            yield enumerate_states(self.levels.counts, start, min(start + step, n_states))
+
+    def check_enumerable(self) -> int:
+        n_states = self.levels.n_states
+        if n_states > self.max_observed_states:
+            raise ValueError(
+                f"the observed space has about 10^{np.log10(self.levels.counts).sum():.1f} states, "
+                f"and the limit for an exact sum over it is {self.max_observed_states:,}. "
+                "For LOD use estimate_lod; for mutual information pass the data X"
+            )
+        return n_states
+
+    def _blocks(self, n_rows: int) -> Iterator[slice]:
+        step = max(_CELLS_PER_BLOCK // len(self.prior()), 1)
+        return (slice(start, start + step) for start in range(0, n_rows, step))
+
+    def _per_row(self, codes: Codes, reduce: Callable[[Floats], Floats]) -> Floats:
+        blocks = self._blocks(len(codes))
+        return np.concatenate([reduce(self.posterior(codes[block])) for block in blocks])
+
+
+def self_information(prior: Floats) -> Floats:
+    """-log p(y). A state that is ruled out gets 0: no posterior reaches it, and 0 log 0 = 0."""
+    return -np.log(prior, out=np.zeros_like(prior), where=prior > 0)
+
+
+def as_encoder(model: Any, posterior: str = "generative") -> Encoder:
+    check_choice("posterior", posterior, POSTERIORS)
+    if isinstance(model, Encoder):
+        return model
+    if hasattr(model, "_encoder"):
+        return model._encoder(posterior)
+    raise TypeError(f"expected a fitted pylod model, got {type(model).__name__}")

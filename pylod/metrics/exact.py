@@ -1,0 +1,108 @@
+"""LOD and mutual information of a model, computed exactly."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.special import logsumexp
+
+from pylod.data.checks import check_choice, warn
+from pylod.data.patterns import Patterns, distinct_rows
+from pylod.data.types import MISSING, Floats
+from pylod.metrics.encoder import Encoder, as_encoder
+
+SUPPORTS = ("full", "observed")
+
+
+def lod(
+    model: Any,
+    X: Any,
+    sample_weight: ArrayLike | None = None,
+    *,
+    support: str = "full",
+    posterior: str = "generative",
+) -> float:
+    """Latent-observed dissimilarity, KL(p̃ ‖ q), in nats. Smaller is better.
+
+    Parameters
+    ----------
+    model : fitted model
+    X : array or data frame
+        Rows with a missing answer are left out, with a warning.
+    sample_weight : array, optional
+        How often each row occurs.
+    support : {"full", "observed"}
+        "full" normalises q over every state of X, as the paper does. "observed", our
+        variation, normalises it over the distinct rows of X, and works at any size.
+    posterior : {"generative", "recognition"}
+        The exact posterior, or the factorial one of a CI or ICI model.
+    """
+    check_choice("support", support, SUPPORTS)
+    encoder = as_encoder(model, posterior)
+    if support == "full":
+        encoder.check_enumerable()
+    return lod_of_patterns(encoder, complete_patterns(encoder, X, sample_weight), support)
+
+
+def mutual_information(
+    model: Any,
+    X: Any = None,
+    sample_weight: ArrayLike | None = None,
+    *,
+    posterior: str = "generative",
+) -> float:
+    """The mean of KL(p(Y|x) ‖ p(Y)), in nats. Larger is better.
+
+    With `X` the mean is over its rows (data-based), and missing answers are summed out.
+    Without, it is over the model's own p(x) (model-based). Arguments are as for `lod`.
+    """
+    encoder = as_encoder(model, posterior)
+    if X is None:
+        if sample_weight is not None:
+            raise ValueError("sample_weight was given without X")
+        return max(encoder.model_information(), 0.0)
+    patterns = encoder.patterns(X, sample_weight)
+    return max(patterns.mean(encoder.information(patterns.codes)), 0.0)
+
+
+def latent_surprise(model: Any, X: Any, *, posterior: str = "generative") -> Floats:
+    """f(x) = -Σ_y p(y|x) log p(y) for each row, in nats. Missing answers are summed out."""
+    encoder = as_encoder(model, posterior)
+    codes, pattern_of_row = distinct_rows(encoder.encode(X))
+    return (encoder.surprise(codes) + encoder.surprise_offset())[pattern_of_row]
+
+
+def virtual_probability(model: Any, X: Any, *, posterior: str = "generative") -> Floats:
+    """q(x) = exp(-f(x)) / C for each row, with C summed over every state of X.
+
+    A row with a missing answer is not a state of X, and gets NaN.
+    """
+    encoder = as_encoder(model, posterior)
+    encoder.check_enumerable()
+    codes, pattern_of_row = distinct_rows(encoder.encode(X))
+    q = np.exp(-encoder.surprise(codes) - encoder.log_normaliser())
+    return np.where((codes == MISSING).any(axis=1), np.nan, q)[pattern_of_row]
+
+
+def complete_patterns(encoder: Encoder, X: Any, sample_weight: ArrayLike | None) -> Patterns:
+    """The rows that are states of X, with a warning about the others."""
+    patterns = encoder.patterns(X, sample_weight)
+    is_complete = patterns.is_complete
+    if is_complete.all():
+        return patterns
+    if not is_complete.any():
+        raise ValueError("LOD needs complete rows, and every row of X has a missing answer")
+    left_out = patterns.weights[~is_complete].sum()
+    warn(
+        f"LOD needs complete rows: {left_out:,.10g} of {patterns.total:,.10g} "
+        "have a missing answer and are left out"
+    )
+    return patterns.subset(is_complete)
+
+
+def lod_of_patterns(encoder: Encoder, patterns: Patterns, support: str = "full") -> float:
+    """LOD = -H(p̃) + mean f + log C."""
+    surprise = encoder.surprise(patterns.codes)
+    log_c = encoder.log_normaliser() if support == "full" else float(logsumexp(-surprise))
+    log_shares = np.log(patterns.weights) - np.log(patterns.total)
+    return max(patterns.mean(log_shares + surprise) + log_c, 0.0)  # rounding may dip below 0

@@ -1,0 +1,34 @@
+/* Passes over a table of codes: row-major int16, with -1 for a missing answer. */
+#ifndef PYLOD_ROWS_H
+#define PYLOD_ROWS_H
+
+#include "common/isa.h"
+#include "common/job.h"
+
+typedef struct {
+    int64_t n_rows, n_columns;
+    int16_t *codes;
+} code_table;
+
+/* The distinct rows in order of first appearance. Each array has room for every row. */
+typedef struct {
+    int64_t n_patterns;
+    int32_t *first_row;
+    uint64_t *hash;
+    double *weight;
+    int32_t *pattern_of_row; /* may be NULL */
+} distinct_rows;
+
+/* In `seen` and `new_code`, column i's entry for a code is at [zero_at[i] + code]. */
+typedef struct {
+    void (*find_ranges)(code_table table, int16_t *lowest, int16_t *highest);
+    status (*mark_seen)(code_table table, const int64_t *zero_at, uint8_t *seen, job *run);
+    status (*recode)(code_table table, const int64_t *zero_at, const int16_t *new_code, job *run);
+    /* `weights` may be NULL: one per row. */
+    status (*collapse)(code_table table, const double *weights, distinct_rows *found, job *run);
+} row_kernels;
+
+ISA_DECLARE(row_kernels, row_kernels);
+#define row_kernels_for(isa) ISA_CHOOSE(row_kernels, isa)
+
+#endif
