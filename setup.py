@@ -96,7 +96,7 @@ setup(
     ext_modules=cythonize(
         [extension(wrapper) for wrapper in sorted(Path("pylod/_kernels").glob("*.pyx"))],
         build_dir="build/cython",
-        compiler_directives={"language_level": 3},
+        compiler_directives={"language_level": 3, "show_performance_hints": False},
     ),
     cmdclass={"build_ext": BuildKernels},
     options={"bdist_wheel": {"py_limited_api": "cp311"}},

@@ -18,6 +18,7 @@ cdef class Job:
     cdef int isa
     cdef object on_progress
     cdef object error
+    cdef object call(self, function, argument)
     cdef int finish(self, status outcome) except -1
 
 

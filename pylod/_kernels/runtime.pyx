@@ -66,16 +66,10 @@ cdef int require(bint condition, str message) except -1:
 
 cdef int poll_python(void *context, int64_t n_done) noexcept with gil:
     cdef Job running = <Job>context
-    cdef float_mode kernel_mode = get_float_mode()
-    # Signal handlers and progress bars must not inherit the kernel's flushing of denormals.
-    set_float_mode(kernel_mode & ~FLUSH_DENORMALS)
     try:
-        PyErr_CheckSignals()
-        if running.on_progress is not None:
-            running.on_progress(n_done)
+        running.call(running.check_in, n_done)
     except BaseException as error:
         running.error = error
-    set_float_mode(kernel_mode)
     return running.error is not None
 
 
@@ -88,6 +82,20 @@ cdef class Job:
         self.c.n_threads = thread_count(n_threads)
         self.c.poll = poll_python
         self.c.context = <void *>self
+
+    def check_in(self, n_done):
+        PyErr_CheckSignals()
+        if self.on_progress is not None:
+            self.on_progress(n_done)
+
+    cdef object call(self, function, argument):
+        """Run Python from inside a kernel, without the kernel's flushing of denormals."""
+        cdef float_mode kernel_mode = get_float_mode()
+        set_float_mode(kernel_mode & ~FLUSH_DENORMALS)
+        try:
+            return function(argument)
+        finally:
+            set_float_mode(kernel_mode)
 
     cdef int finish(self, status outcome) except -1:
         if self.error is not None:

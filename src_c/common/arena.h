@@ -6,6 +6,8 @@
 #include <stdint.h>
 #include <stdlib.h>
 
+#include "common/job.h"
+
 /* Start from {0}, take what is needed, test `failed`, and end with arena_free. */
 typedef struct {
     void *newest; /* each allocation begins with a pointer to the one before */
@@ -37,6 +39,13 @@ static inline void arena_free(arena *self)
         self->newest = *block;
         free(block);
     }
+}
+
+/* Frees everything, and says how the kernel call went. */
+static inline status arena_finish(arena *self, job *run)
+{
+    arena_free(self);
+    return self->failed ? STATUS_NO_MEMORY : job_status(run);
 }
 
 #endif

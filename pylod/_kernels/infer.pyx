@@ -1,0 +1,71 @@
+"""Exact inference in a label model."""
+
+import math
+
+import numpy as np
+
+from pylod._kernels.runtime cimport Job, job, require, status
+from pylod._kernels.shapes cimport Rows, Shape, mixture_shape, pattern_table
+
+
+cdef extern from "infer/infer.h" nogil:
+    ctypedef struct infer_kernels:
+        status (*posterior)(
+            const mixture_shape *, const double *, const pattern_table *, double *, double *, job *
+        ) nogil
+        status (*sum_over_space)(
+            const mixture_shape *, const double *, const double *, double *, job *
+        ) nogil
+
+    const infer_kernels *infer_kernels_for(int isa)
+
+
+def posterior(
+    Shape shape not None, const double[:, ::1] parameters not None, codes, *, bint keep=True,
+    n_threads=None,
+):
+    """log p(x) for each row, and p(y|x), which has no rows unless it is to be kept."""
+    shape.check(parameters)
+    cdef Rows rows = Rows(shape, codes)
+    cdef Job running = Job(n_threads)
+    cdef double[::1] log_likelihood = np.empty(len(codes))
+    cdef double[:, ::1] table = np.empty((len(codes) if keep else 0, shape.c.n_states))
+    cdef double *out = NULL
+    if keep:
+        out = &table[0, 0]
+    with nogil:
+        outcome = infer_kernels_for(running.isa).posterior(
+            &shape.c, &parameters[0, 0], &rows.c, &log_likelihood[0], out, &running.c
+        )
+    running.finish(outcome)
+    return log_likelihood.base, table.base
+
+
+def log_normaliser(Shape shape not None, parameters, values, *, n_threads=None):
+    """log Σ_x exp(-Σ_y p(y|x) values[y]) over every state of X."""
+    values = np.asarray(values, np.float64)
+    require(values.shape == shape.table[1:] and np.isfinite(values).all(), "bad values")
+    least = values.min()
+    # Only a state with a prior below 1e-304 is clipped, and it keeps exp() in range.
+    cdef const double[::1] shifted = np.minimum(values - least, 700)
+    return math.log(sum_over_space(shape, parameters, &shifted[0], n_threads)) - float(least)
+
+
+def observed_entropy(Shape shape not None, parameters, *, n_threads=None):
+    """H(X) = -Σ_x p(x) log p(x) over every state of X."""
+    return sum_over_space(shape, parameters, NULL, n_threads)
+
+
+cdef double sum_over_space(
+    Shape shape, const double[:, ::1] parameters, const double *values, n_threads
+) except? -1:
+    shape.check(parameters)
+    require(math.prod(shape.n_levels.tolist()) <= 2**48, "the observed space is too large")
+    cdef Job running = Job(n_threads)
+    cdef double total = 0
+    with nogil:
+        outcome = infer_kernels_for(running.isa).sum_over_space(
+            &shape.c, &parameters[0, 0], values, &total, &running.c
+        )
+    running.finish(outcome)
+    return total

@@ -1,0 +1,51 @@
+/* Latent states fill the vector lanes. A slice is a table's rows for LANES neighbouring states,
+ * so that row r of slice s is the vec at [s * n_rows + r] and one slice at a time fills the cache.
+ * Spare lanes of the last slice hold zeros: states that never happen. */
+#ifndef PYLOD_SLICES_H
+#define PYLOD_SLICES_H
+
+#include "common/mixture.h"
+#include "common/simd_math.h"
+
+/* Patterns are taken this many at a time: enough independent work to hide every latency. */
+enum { TILE = 8 };
+
+INLINE int64_t count_slices(const mixture_shape *shape) { return ceil_div(shape->n_states, LANES); }
+
+/* The row at a byte offset, which saves a shift in the innermost loops. */
+INLINE vec *row_at(const vec *slice, uint32_t offset) { return (vec *)((char *)slice + offset); }
+
+static inline void to_slices(const mixture_shape *shape, const double *table, vec *slices)
+{
+    for (int64_t first = 0; first < shape->n_states; first += LANES)
+        for (int64_t row = 0; row < shape->n_rows; row++) {
+            const double *from = table + row * shape->n_states + first;
+            vec lanes = {0};
+            for (int64_t lane = 0; lane < smaller(LANES, shape->n_states - first); lane++)
+                lanes[lane] = from[lane];
+            *slices++ = lanes;
+        }
+}
+
+static inline void from_slices(const mixture_shape *shape, const vec *slices, double *table)
+{
+    for (int64_t first = 0; first < shape->n_states; first += LANES)
+        for (int64_t row = 0; row < shape->n_rows; row++, slices++)
+            for (int64_t lane = 0; lane < smaller(LANES, shape->n_states - first); lane++)
+                table[row * shape->n_states + first + lane] = (*slices)[lane];
+}
+
+/* Turns one pattern's log p(x, y), `stride` apart, into p(x, y) over its largest entry, and
+ * returns the log of that entry. If every state is ruled out, returns -inf and changes nothing. */
+INLINE double leave_log_space(vec *joint, int64_t n_slices, int64_t stride)
+{
+    vec peaks = joint[0];
+    for (int64_t s = 1; s < n_slices; s++)
+        peaks = vec_max(peaks, joint[s * stride]);
+    double peak = vec_largest(peaks);
+    for (int64_t s = 0; peak > -INFINITY && s < n_slices; s++)
+        joint[s * stride] = vec_exp(joint[s * stride] - peak);
+    return peak;
+}
+
+#endif

@@ -1,0 +1,39 @@
+/* The passes over one block of patterns: gather p(x, y), then scatter the weighted posterior. */
+#ifndef PYLOD_BLOCK_H
+#define PYLOD_BLOCK_H
+
+#include "fit/layout.h"
+
+/* One thread's memory for the E-step. */
+typedef struct {
+    vec *table, *tallies;     /* per slice: n_table_rows */
+    vec *common, *total;      /* wide data, per slice: see fill_log_ratios, restore_common_rows */
+    vec *joint;               /* per slice: `stride`; proportional to each pattern's posterior */
+    int64_t stride;
+    double *weight;           /* per pattern: its share over the sum of its joint */
+    vec *counts, *factorising;
+} workspace;
+
+typedef struct {
+    int64_t first, size; /* in patterns; both are whole tiles */
+} block;
+
+#define gather_narrow PER_ISA(gather_narrow)
+#define gather_underflowed PER_ISA(gather_underflowed)
+#define scatter_narrow PER_ISA(scatter_narrow)
+#define gather_wide PER_ISA(gather_wide)
+#define scatter_wide PER_ISA(scatter_wide)
+
+void gather_narrow(const layout *data, block part, workspace *work);
+void scatter_narrow(const layout *data, block part, workspace *work);
+
+/* Redoes pattern p of the block in log space. Returns the log of the factor taken out of its
+ * joint; if that is -inf, the joint is the prior. */
+double gather_underflowed(const layout *data, block part, int64_t p, const vec *parameters,
+                          workspace *work);
+
+/* Returns sum_x share(x) log(the factor taken out of x's joint). */
+double gather_wide(const layout *data, block part, workspace *work);
+void scatter_wide(const layout *data, block part, workspace *work);
+
+#endif

@@ -1,0 +1,29 @@
+/* The E-step: expected counts under the posterior, or under the product of its marginals. */
+#ifndef PYLOD_EXPECT_H
+#define PYLOD_EXPECT_H
+
+#include "fit/block.h"
+
+/* The threads that share one start's E-step. */
+typedef struct {
+    const layout *data;
+    bool product_posterior;
+    int n_threads;
+    workspace *workspaces;
+    job *run;
+} team;
+
+#define form_team PER_ISA(form_team)
+#define expect PER_ISA(expect)
+
+team form_team(const layout *data, bool product_posterior, int n_threads, arena *memory, job *run);
+
+/* Fills `counts` and returns the mean log-likelihood; neither means anything once cancelled. */
+double expect(const team *crew, const vec *parameters, vec *counts);
+
+INLINE double work_per_step(const layout *data)
+{
+    return (double)data->n_patterns * (double)(data->work_per_pattern * data->n_slices);
+}
+
+#endif

@@ -1,0 +1,77 @@
+/* Sharing the work among threads: over starts if there are enough, else over shards of patterns. */
+#include "common/denormals.h"
+#include "common/wait.h"
+#include "fit/iterate.h"
+
+static void fit_starts(const solver *solvers, int n_solvers, start_table *starts, job *run)
+{
+    if (n_solvers == 1) { /* outside any parallel region, so that the solver's team may open one */
+        for (int64_t index = 0; index < starts->n_starts && !job_cancelled(run, 0); index++) {
+            fit_start(solvers, starts, index);
+            job_finish_unit(run);
+        }
+        return;
+    }
+#pragma omp parallel num_threads(n_solvers)
+    {
+#pragma omp for schedule(dynamic) nowait
+        for (int64_t index = 0; index < starts->n_starts; index++) {
+            if (!job_cancelled(run, 0))
+                fit_start(solvers + thread_index(), starts, index);
+            job_finish_unit(run);
+        }
+        job_wait_for_units(run, starts->n_starts);
+    }
+}
+
+static status fit(const mixture_shape *shape, const pattern_table *patterns, const fit_plan *plan,
+                  start_table *starts, job *run)
+{
+    arena memory = {0};
+    layout data;
+    int n_solvers = 1, team_size = 0;
+    status outcome = plan->remote_counts ? STATUS_OK : lay_out(&data, shape, patterns, &memory, run);
+    if (plan->remote_counts) {
+        data = (layout){.shape = shape};
+    } else if (outcome == STATUS_OK) {
+        double work = work_per_step(&data), n_steps = (double)smaller(plan->max_iter + 1, 100);
+        n_solvers = job_threads(run, work * n_steps * (double)starts->n_starts, starts->n_starts);
+        team_size = job_threads(run, work, data.n_shards);
+        if (team_size < n_solvers || starts->n_starts >= 4 * n_solvers)
+            team_size = 1;
+        else
+            n_solvers = 1;
+    }
+    solver *solvers = ARENA_ARRAY(&memory, solver, n_solvers);
+    for (int i = 0; i < n_solvers && outcome == STATUS_OK && !memory.failed; i++) {
+        team crew = form_team(&data, plan->product_posterior, team_size, &memory, run);
+        solvers[i] = make_solver(shape, plan, crew, &memory);
+    }
+    if (outcome == STATUS_OK && !memory.failed)
+        fit_starts(solvers, n_solvers, starts, run);
+    return arena_finish(&memory, run);
+}
+
+static status expected_counts(const mixture_shape *shape, const pattern_table *patterns,
+                              bool product_posterior, const double *parameters, double *counts,
+                              double *log_likelihood, job *run)
+{
+    arena memory = {0};
+    layout data;
+    if (lay_out(&data, shape, patterns, &memory, run) != STATUS_OK)
+        return arena_finish(&memory, run);
+    int n_threads = job_threads(run, work_per_step(&data), data.n_shards);
+    team crew = form_team(&data, product_posterior, n_threads, &memory, run);
+    vec *sliced = ARENA_ARRAY(&memory, vec, data.n_slices * shape->n_rows);
+    vec *sliced_counts = ARENA_ARRAY(&memory, vec, data.n_slices * shape->n_rows);
+    if (!memory.failed) {
+        float_mode before = flush_denormals();
+        to_slices(shape, parameters, sliced);
+        *log_likelihood = expect(&crew, sliced, sliced_counts);
+        from_slices(shape, sliced_counts, counts);
+        set_float_mode(before);
+    }
+    return arena_finish(&memory, run);
+}
+
+const fit_kernels PER_ISA(fit_kernels) = {fit, expected_counts};

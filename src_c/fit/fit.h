@@ -1,0 +1,43 @@
+/* Fitting the label models: EM and exact wake-sleep, which are one algorithm with two switches. */
+#ifndef PYLOD_FIT_H
+#define PYLOD_FIT_H
+
+#include "common/isa.h"
+#include "common/job.h"
+#include "common/mixture.h"
+
+typedef struct {
+    bool product_prior;     /* IL and ICI */
+    bool product_posterior; /* CI and ICI: wake-sleep in place of EM */
+    bool accelerate;
+    double pseudo_count; /* as a part of the total weight */
+    double tol;
+    int64_t max_iter;
+    /* If set, it supplies the E-step for data held elsewhere. Non-zero cancels the job. */
+    int (*remote_counts)(void *context, const double *parameters, double *counts,
+                         double *log_likelihood);
+    void *remote_context;
+} fit_plan;
+
+/* One entry per start. `parameters` holds the starting points and receives the results. */
+typedef struct {
+    int64_t n_starts, trace_length;
+    double *parameters, *log_likelihood, *objective;
+    double *trace; /* the objective after 0, 1, 2, ... steps, as far as there is room */
+    int64_t *n_iter;
+    uint8_t *converged;
+} start_table;
+
+typedef struct {
+    status (*fit)(const mixture_shape *shape, const pattern_table *data, const fit_plan *plan,
+                  start_table *starts, job *run);
+    /* One E-step: the sufficient statistics, and sum_x share(x) log p(x). */
+    status (*expected_counts)(const mixture_shape *shape, const pattern_table *data,
+                              bool product_posterior, const double *parameters, double *counts,
+                              double *log_likelihood, job *run);
+} fit_kernels;
+
+ISA_DECLARE(fit_kernels, fit_kernels);
+#define fit_kernels_for(isa) ISA_CHOOSE(fit_kernels, isa)
+
+#endif

@@ -1,0 +1,175 @@
+#include "fit/layout.h"
+
+/* A typical p(x) is about 1 / (states of X). Past this many nats it nears the end of doubles. */
+#define WIDE_NATS 300.0
+
+enum {
+    MOST_GROUP_ROWS = 256,
+    WIDE_GROUP_ROWS = 16,
+    CACHED_TABLE_BYTES = 48 << 10, /* a slice larger than this leaves the fastest cache */
+    MOST_SHARDS = 256,
+    MOST_BLOCK_BYTES = 4 << 20,
+};
+
+/* Groups variables greedily, up to `most_rows` combinations each. */
+static void form_groups(layout *self, int64_t most_rows)
+{
+    self->n_groups = self->n_table_rows = 0;
+    for (int64_t i = 0; i < self->shape->n_variables;) {
+        group next = {.first_variable = i, .first_row = self->n_table_rows, .n_rows = 1};
+        do
+            next.n_rows *= self->n_answers[i++];
+        while (i < self->shape->n_variables && next.n_rows * self->n_answers[i] <= most_rows);
+        next.end_variable = i;
+        self->groups[self->n_groups++] = next;
+        self->n_table_rows += next.n_rows;
+    }
+}
+
+/* Larger groups save look-ups, but every step has to fill and sum their tables. */
+static void choose_groups(layout *self)
+{
+    int64_t best = 1;
+    double least = INFINITY;
+    for (int64_t most_rows = 1; most_rows <= MOST_GROUP_ROWS; most_rows *= 2) {
+        form_groups(self, most_rows);
+        bool is_cached = self->n_table_rows * (int64_t)sizeof(vec) <= CACHED_TABLE_BYTES;
+        double cost = (double)(self->n_patterns * self->n_groups + 2 * self->n_table_rows);
+        cost *= is_cached ? 1 : 1.4;
+        if (cost < least)
+            least = cost, best = most_rows;
+    }
+    form_groups(self, best);
+}
+
+INLINE int64_t row_in_group(const layout *self, const group *of, const int16_t *codes)
+{
+    int64_t row = 0;
+    for (int64_t i = of->end_variable - 1; i >= of->first_variable; i--)
+        row = row * self->n_answers[i] + (codes[i] < 0 ? self->n_answers[i] - 1 : codes[i]);
+    return row;
+}
+
+INLINE const int16_t *codes_of(const layout *self, const pattern_table *data, int64_t pattern)
+{
+    return data->codes + smaller(pattern, data->n_patterns - 1) * self->shape->n_variables;
+}
+
+INLINE uint32_t offset_of(const group *of, int64_t row)
+{
+    return (uint32_t)((size_t)(of->first_row + row) * sizeof(vec));
+}
+
+static void index_narrow(layout *self, const pattern_table *data, arena *memory, job *run)
+{
+    int64_t n_variables = self->shape->n_variables, n_tiles = self->n_patterns / TILE;
+    self->work_per_pattern = self->n_groups;
+    self->offsets = ARENA_ARRAY(memory, uint32_t, self->n_patterns * self->n_groups);
+    if (memory->failed)
+        return;
+#pragma omp parallel for num_threads(job_threads(run, (double)self->n_patterns * n_variables, n_tiles))
+    for (int64_t tile = 0; tile < n_tiles; tile++) {
+        if (job_cancelled(run, TILE * n_variables))
+            continue;
+        uint32_t *offset = self->offsets + tile * self->n_groups * TILE;
+        for (const group *g = self->groups; g < self->groups + self->n_groups; g++)
+            for (int64_t p = tile * TILE; p < (tile + 1) * TILE; p++)
+                *offset++ = offset_of(g, row_in_group(self, g, codes_of(self, data, p)));
+    }
+}
+
+/* Judged on an even sample of the patterns: a wrong guess only costs time. */
+static void find_common_rows(layout *self, const pattern_table *data, arena *memory)
+{
+    int64_t *uses = ARENA_ARRAY(memory, int64_t, self->n_table_rows);
+    int64_t stride = ceil_div(data->n_patterns, 256);
+    for (int64_t p = 0; uses && p < data->n_patterns; p += stride)
+        for (group *g = self->groups; g < self->groups + self->n_groups; g++) {
+            int64_t row = row_in_group(self, g, codes_of(self, data, p));
+            if (++uses[g->first_row + row] > uses[g->first_row + g->common_row])
+                g->common_row = row;
+        }
+}
+
+/* Counts a pattern's uncommon rows, and lists them if there is somewhere to. */
+INLINE int64_t list_uncommon(const layout *self, const int16_t *codes, uint32_t *offsets)
+{
+    int64_t count = 0;
+    for (const group *g = self->groups; g < self->groups + self->n_groups; g++) {
+        int64_t row = row_in_group(self, g, codes);
+        if (offsets && row != g->common_row)
+            offsets[count] = offset_of(g, row);
+        count += row != g->common_row;
+    }
+    return count;
+}
+
+static void index_wide(layout *self, const pattern_table *data, arena *memory, job *run)
+{
+    int64_t n = self->n_patterns, n_variables = self->shape->n_variables;
+    int64_t *first = self->first_offset = ARENA_ARRAY(memory, int64_t, n + 1);
+    find_common_rows(self, data, memory);
+    if (memory->failed)
+        return;
+#pragma omp parallel for num_threads(job_threads(run, (double)n * n_variables, n))
+    for (int64_t p = 0; p < n; p++)
+        if (!job_cancelled(run, n_variables))
+            first[p + 1] = list_uncommon(self, codes_of(self, data, p), NULL);
+    for (int64_t p = 0; p < n; p++)
+        first[p + 1] += first[p];
+    self->work_per_pattern = first[n] / n + 8;
+    self->offsets = ARENA_ARRAY(memory, uint32_t, first[n]);
+    if (memory->failed)
+        return;
+#pragma omp parallel for num_threads(job_threads(run, (double)n * n_variables, n))
+    for (int64_t p = 0; p < n; p++)
+        if (!job_cancelled(run, n_variables))
+            list_uncommon(self, codes_of(self, data, p), self->offsets + first[p]);
+}
+
+/* The cut depends on the data alone, never on the thread count, so neither does any sum.
+ * A shard is large enough that clearing and summing its tables is a small part of its work. */
+static void cut_shards(layout *self)
+{
+    int64_t fewest = larger(1024, 64 * self->n_table_rows / self->work_per_pattern);
+    int64_t n_shards = 1;
+    while (n_shards < MOST_SHARDS && self->n_patterns / (2 * n_shards) >= fewest)
+        n_shards *= 2;
+    self->shard_size = ceil_div(self->n_patterns / TILE, n_shards) * TILE;
+    self->n_shards = ceil_div(self->n_patterns, self->shard_size);
+
+    int64_t room = MOST_BLOCK_BYTES / (self->n_slices * TILE * (int64_t)sizeof(vec));
+    int64_t n_tiles = smaller(self->is_wide ? 64 : 128, larger(room, 1));
+    self->block_size = smaller(n_tiles * TILE, self->shard_size);
+}
+
+status lay_out(layout *self, const mixture_shape *shape, const pattern_table *data, arena *memory,
+               job *run)
+{
+    *self = (layout){.shape = shape, .n_slices = count_slices(shape)};
+    self->n_patterns = ceil_div(data->n_patterns, TILE) * TILE;
+    self->n_answers = ARENA_ARRAY(memory, int64_t, shape->n_variables);
+    self->groups = ARENA_ARRAY(memory, group, shape->n_variables);
+    self->shares = ARENA_ARRAY(memory, double, self->n_patterns);
+    if (memory->failed)
+        return STATUS_NO_MEMORY;
+    memcpy(self->shares, data->shares, (size_t)data->n_patterns * sizeof(double));
+
+    double nats = 0;
+    for (int64_t i = 0; i < shape->n_variables; i++) {
+        self->n_answers[i] = shape->n_levels[i] + data->has_gaps[i];
+        nats += log((double)shape->n_levels[i]);
+    }
+    self->is_wide = nats > WIDE_NATS;
+    if (self->is_wide) {
+        form_groups(self, WIDE_GROUP_ROWS);
+        index_wide(self, data, memory, run);
+    } else {
+        choose_groups(self);
+        index_narrow(self, data, memory, run);
+    }
+    if (memory->failed)
+        return STATUS_NO_MEMORY;
+    cut_shards(self);
+    return job_status(run);
+}

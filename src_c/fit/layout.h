@@ -1,0 +1,43 @@
+/* The patterns, rewritten once per fit as positions in look-up tables.
+ *
+ * Neighbouring variables form a group, whose table has a row for every combination of their
+ * answers (a gap is one more answer). A pattern then costs one look-up per group. */
+#ifndef PYLOD_LAYOUT_H
+#define PYLOD_LAYOUT_H
+
+#include "common/arena.h"
+#include "common/slices.h"
+#include "fit/fit.h"
+
+typedef struct {
+    int64_t first_variable, end_variable;
+    int64_t first_row, n_rows; /* within a slice of the look-up table */
+    int64_t common_row;        /* wide data: the most frequent row, counted from first_row */
+} group;
+
+typedef struct {
+    const mixture_shape *shape;
+    int64_t n_slices, n_groups, n_table_rows;
+    int64_t *n_answers; /* per variable: its levels, and one more if it has gaps */
+    group *groups;
+
+    int64_t n_patterns; /* rounded up to whole tiles by patterns of no weight */
+    double *shares;
+
+    /* Narrow data multiply probabilities, with offsets ordered by tile, group and pattern.
+     * Wide data, where products would underflow, add logarithms. Pattern p then owns offsets
+     * first_offset[p] ... first_offset[p + 1] - 1, and its common rows are left out. */
+    bool is_wide;
+    uint32_t *offsets;
+    int64_t *first_offset;
+
+    /* A shard is what one thread sums alone; a block is what it holds posteriors for. */
+    int64_t n_shards, shard_size, block_size;
+    int64_t work_per_pattern;
+} layout;
+
+#define lay_out PER_ISA(lay_out)
+status lay_out(layout *self, const mixture_shape *shape, const pattern_table *data, arena *memory,
+               job *run);
+
+#endif

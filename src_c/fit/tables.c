@@ -1,0 +1,87 @@
+#include "fit/tables.h"
+
+#include <float.h>
+
+/* Stands for log 0 where differences are taken. exp() of it is zero against any real rival. */
+#define LOG_OF_ZERO -1e6
+
+/* Grows a group's table from one row, a variable at a time. A gap leaves the row as it was. */
+INLINE void fill_group(const layout *data, const group *g, const vec *parameters, vec seed,
+                       bool in_logs, vec *rows)
+{
+    int64_t n_rows = 1;
+    rows[0] = seed;
+    for (int64_t i = g->first_variable; i < g->end_variable; i++) {
+        const vec *emission = parameters + data->shape->first_row[i];
+        int64_t n_answers = data->n_answers[i], n_levels = data->shape->n_levels[i];
+        /* The new variable varies slowest, so each answer appends a copy of the rows so far. */
+        for (int64_t k = n_answers - 1; k >= 0; k--) {
+            vec factor = k < n_levels ? emission[k] : vec_all(1);
+            if (in_logs)
+                factor = vec_max(vec_log(factor), vec_all(LOG_OF_ZERO));
+            for (int64_t row = 0; row < n_rows; row++)
+                rows[k * n_rows + row] = in_logs ? rows[row] + factor : rows[row] * factor;
+        }
+        n_rows *= n_answers;
+    }
+}
+
+void fill_products(const layout *data, const vec *parameters, vec *table)
+{
+    for (const group *g = data->groups; g < data->groups + data->n_groups; g++) {
+        vec seed = g == data->groups ? parameters[0] : vec_all(1);
+        fill_group(data, g, parameters, seed, false, table + g->first_row);
+    }
+}
+
+vec fill_log_ratios(const layout *data, const vec *parameters, vec *table)
+{
+    vec common_pattern = vec_log(parameters[0]);
+    for (const group *g = data->groups; g < data->groups + data->n_groups; g++) {
+        vec *rows = table + g->first_row;
+        fill_group(data, g, parameters, vec_all(0), true, rows);
+        vec common = rows[g->common_row];
+        for (int64_t row = 0; row < g->n_rows; row++)
+            rows[row] -= common;
+        common_pattern += common;
+    }
+    return common_pattern;
+}
+
+void restore_common_rows(const layout *data, vec total, vec *tallies)
+{
+    for (const group *g = data->groups; g < data->groups + data->n_groups; g++) {
+        vec *rows = tallies + g->first_row, others = {0};
+        for (int64_t row = 0; row < g->n_rows; row++)
+            others += rows[row];
+        /* Below its rounding error the difference cannot be told from zero, which is for ever. */
+        rows[g->common_row] = vec_max(total - others, total * DBL_EPSILON);
+    }
+}
+
+void sum_tallies(const layout *data, vec *tallies, vec *counts)
+{
+    for (const group *g = data->groups; g < data->groups + data->n_groups; g++) {
+        vec *rows = tallies + g->first_row;
+        int64_t n_rows = g->n_rows;
+        /* fill_group in reverse: count each answer's copy, then fold it onto the first. */
+        for (int64_t i = g->end_variable - 1; i >= g->first_variable; i--) {
+            n_rows /= data->n_answers[i];
+            for (int64_t k = 0; k < data->n_answers[i]; k++) {
+                vec count = {0}, *copy = rows + k * n_rows;
+                for (int64_t row = 0; row < n_rows; row++) {
+                    count += copy[row];
+                    if (k > 0) {
+                        rows[row] += copy[row];
+                        copy[row] = vec_all(0);
+                    }
+                }
+                if (k < data->shape->n_levels[i])
+                    counts[data->shape->first_row[i] + k] = count;
+            }
+        }
+        if (g == data->groups)
+            counts[0] = rows[0];
+        rows[0] = vec_all(0);
+    }
+}

@@ -1,0 +1,55 @@
+/* Wide data: log p(x, y) is that of the most common pattern, plus a table row for each group in
+ * which x differs from it. In images and baskets, most groups do not. */
+#include "fit/block.h"
+
+/* Slices that share one pass over a pattern's offsets. */
+enum { BUNDLE = 4 };
+
+INLINE void gather_slices(const layout *data, block part, workspace *work, int64_t first, int count)
+{
+    const int64_t n_rows = data->n_table_rows, *ends = data->first_offset + part.first + 1;
+    const vec *table = work->table + first * n_rows;
+    for (int64_t p = 0, at = ends[-1]; p < part.size; p++) {
+        vec sum[BUNDLE];
+        for (int s = 0; s < count; s++)
+            sum[s] = work->common[first + s];
+        for (; at < ends[p]; at++)
+            for (int s = 0; s < count; s++)
+                sum[s] += *row_at(table + s * n_rows, data->offsets[at]);
+        for (int s = 0; s < count; s++)
+            work->joint[(first + s) * work->stride + p] = sum[s];
+    }
+}
+
+double gather_wide(const layout *data, block part, workspace *work)
+{
+    int64_t s = 0;
+    for (; s + BUNDLE <= data->n_slices; s += BUNDLE)
+        gather_slices(data, part, work, s, BUNDLE);
+    for (; s < data->n_slices; s++)
+        gather_slices(data, part, work, s, 1);
+
+    double taken_out = 0;
+    for (int64_t p = 0; p < part.size; p++)
+        taken_out += data->shares[part.first + p] *
+                     leave_log_space(work->joint + p, data->n_slices, work->stride);
+    return taken_out;
+}
+
+void scatter_wide(const layout *data, block part, workspace *work)
+{
+    const int64_t *first_offset = data->first_offset + part.first;
+    const uint32_t *offsets = data->offsets;
+    for (int64_t s = 0; s < data->n_slices; s++) {
+        vec *tallies = work->tallies + s * data->n_table_rows, total = {0};
+        for (int64_t p = 0; p < part.size; p++) {
+            vec posterior = work->joint[s * work->stride + p] * work->weight[p];
+            if (!vec_any_below(-posterior, 0))
+                continue;
+            total += posterior;
+            for (int64_t at = first_offset[p], end = first_offset[p + 1]; at < end; at++)
+                *row_at(tallies, offsets[at]) += posterior;
+        }
+        work->total[s] += total;
+    }
+}

@@ -1,0 +1,29 @@
+/* Exact inference in a label model: for given rows, and summed over every state of X. */
+#ifndef PYLOD_INFER_H
+#define PYLOD_INFER_H
+
+#include "common/isa.h"
+#include "common/job.h"
+#include "common/mixture.h"
+
+typedef struct {
+    /* log p(x) for each row, and p(y|x) unless `posterior` is NULL. A row that the model rules
+     * out gets -inf and the prior. */
+    status (*posterior)(const mixture_shape *shape, const double *parameters,
+                        const pattern_table *rows, double *log_likelihood, double *posterior,
+                        job *run);
+    /* sum_x exp(-sum_y p(y|x) values[y]) for values from 0 to 700; H(X) if `values` is NULL. */
+    status (*sum_over_space)(const mixture_shape *shape, const double *parameters,
+                             const double *values, double *sum, job *run);
+} infer_kernels;
+
+ISA_DECLARE(infer_kernels, infer_kernels);
+#define infer_kernels_for(isa) ISA_CHOOSE(infer_kernels, isa)
+
+#ifdef PYLOD_ISA
+#define sum_over_space_kernel PER_ISA(sum_over_space)
+status sum_over_space_kernel(const mixture_shape *shape, const double *parameters,
+                             const double *values, double *sum, job *run);
+#endif
+
+#endif
