@@ -1,4 +1,13 @@
 from pylod import datasets as datasets
+from pylod.data.warnings import IdentifiabilityWarning as IdentifiabilityWarning
+from pylod.labels.measures import ConstraintGaps as ConstraintGaps
+from pylod.labels.measures import constraint_gaps as constraint_gaps
+from pylod.labels.measures import lod_by_start as lod_by_start
+from pylod.labels.models import CIModel as CIModel
+from pylod.labels.models import ICIModel as ICIModel
+from pylod.labels.models import ILModel as ILModel
+from pylod.labels.models import LatentClassModel as LatentClassModel
+from pylod.labels.models import SLModel as SLModel
 from pylod.metrics.estimate import Estimate as Estimate
 from pylod.metrics.exact import latent_surprise as latent_surprise
 from pylod.metrics.exact import lod as lod

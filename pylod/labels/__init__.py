@@ -1,0 +1,1 @@
+"""The label models SL, IL, CI and ICI, and stacks of them."""

@@ -1,0 +1,256 @@
+"""The four label models of Terazono's paper."""
+
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from pylod.data.checks import check_choice, check_count
+from pylod.data.levels import Declared, Levels
+from pylod.data.patterns import Patterns, distinct_rows
+from pylod.data.types import Floats, Seed
+from pylod.labels.base import LabelModel, check_result_size
+from pylod.labels.mixture import product
+from pylod.labels.recognition import Recognition
+from pylod.labels.starts import Starts
+from pylod.labels.training import Plan, RemoteCounts, train, train_by_sampling
+from pylod.metrics.encoder import Encoder
+
+_MAX_LATENTS = 16
+
+
+class SLModel(LabelModel):
+    """The single-label or latent class model: one latent variable, fitted by EM.
+
+    The observed variables are independent given the latent state. Missing answers are summed out.
+    States come out largest first. `LatentClassModel` is the same class.
+
+    Parameters
+    ----------
+    n_states : int
+        The number of latent states (classes).
+    n_init : int
+        Random starts. The one with the highest objective is kept.
+    max_iter : int
+        The most steps, each one pass over the distinct rows, for a start.
+    tol : float
+        A start has converged when its mean objective gains less than this. With `tol=0` and
+        `accelerate=False`, exactly `max_iter` plain steps are taken.
+    accelerate : bool
+        Extrapolate along the steps, and keep the result only if it is no worse.
+    init : "random" or (prior, emissions)
+        Flat Dirichlet draws, or a single start from these parameters.
+    smoothing : float
+        A pseudo-count for every cell of the prior and of the emissions. The objective becomes
+        the total log-likelihood plus `smoothing` times the sum of the logs of all those cells.
+    lod_weight : float
+        λ in the objective "mean log-likelihood - λ LOD".
+    categories : "auto", list or dict
+        Each column's levels, by position or by name. Those not given (None in a list) are the
+        sorted values that occur, or a categorical column's own categories.
+    handle_unknown : {"error", "missing"}
+        What to do with a value that is not among its column's levels.
+    random_state : int, Generator, RandomState or None
+        A seed gives the same bits for any `n_threads`.
+    n_threads : int or None
+        None follows OMP_NUM_THREADS, threadpoolctl, the CPU affinity and the container's quota.
+    verbose : bool
+        Show a progress bar over the starts.
+
+    Attributes
+    ----------
+    categories_ : list of arrays
+        Each column's levels, in the order of the columns of `emissions_`.
+    latent_shape_ : tuple of int
+        The number of states of each latent.
+    n_parameters_ : int
+        Free parameters.
+    log_likelihood_ : float
+        The mean log-likelihood of the training rows, in nats.
+    n_iter_ : int
+        The steps that the kept start took.
+    converged_ : bool
+        Whether it met `tol`.
+    objective_trace_ : array
+        Its mean objective at the start and after each of its first 10,000 steps.
+    """
+
+
+LatentClassModel = SLModel
+
+
+class MultiLabelModel(LabelModel):
+    """A label model with several latent variables."""
+
+    def __init__(
+        self,
+        n_latents: int = 2,
+        n_states: int | Sequence[int] = 2,
+        *,
+        n_init: int = 20,
+        max_iter: int = 5000,
+        tol: float = 1e-8,
+        accelerate: bool = True,
+        init: str | tuple[ArrayLike, Sequence[ArrayLike]] = "random",
+        smoothing: float = 0.0,
+        lod_weight: float = 0.0,
+        categories: Declared = "auto",
+        handle_unknown: str = "error",
+        random_state: Seed = None,
+        n_threads: int | None = None,
+        verbose: bool = False,
+    ) -> None:
+        super().__init__(
+            n_states,
+            n_init=n_init,
+            max_iter=max_iter,
+            tol=tol,
+            accelerate=accelerate,
+            init=init,
+            smoothing=smoothing,
+            lod_weight=lod_weight,
+            categories=categories,
+            handle_unknown=handle_unknown,
+            random_state=random_state,
+            n_threads=n_threads,
+            verbose=verbose,
+        )
+        self.n_latents = n_latents
+
+    def _latent_shape(self) -> tuple[int, ...]:
+        n_latents = check_count("n_latents", self.n_latents, 1, _MAX_LATENTS)
+        sizes: Any = self.n_states if np.iterable(self.n_states) else [self.n_states] * n_latents
+        if len(sizes) != n_latents:
+            raise ValueError(f"n_states has {len(sizes)} entries, but n_latents is {n_latents}")
+        return tuple(check_count("n_states", size) for size in sizes)
+
+    @classmethod
+    def _with_latents(cls, latent_shape: tuple[int, ...]) -> Self:
+        return cls(len(latent_shape), latent_shape)
+
+
+class ILModel(MultiLabelModel):
+    """The independent-label model: latents that are independent a priori, fitted by EM.
+
+    Each observed variable has one free table over the joint latent state.
+
+    Parameters
+    ----------
+    n_latents : int
+        The number of latent variables.
+    n_states : int or one int per latent
+        Their numbers of states.
+
+    The other parameters and the attributes are those of `SLModel`.
+    """
+
+    _product_prior = True
+
+
+class WakeSleepModel(MultiLabelModel):
+    """A label model that is trained through a factorial recognition posterior."""
+
+    _product_posterior = True
+
+    def __init__(
+        self,
+        n_latents: int = 2,
+        n_states: int | Sequence[int] = 2,
+        *,
+        method: str = "exact",
+        n_init: int = 20,
+        max_iter: int = 5000,
+        tol: float = 1e-5,
+        accelerate: bool = True,
+        init: str | tuple[ArrayLike, Sequence[ArrayLike]] = "random",
+        smoothing: float = 0.0,
+        lod_weight: float = 0.0,
+        categories: Declared = "auto",
+        handle_unknown: str = "error",
+        random_state: Seed = None,
+        n_threads: int | None = None,
+        verbose: bool = False,
+    ) -> None:
+        super().__init__(
+            n_latents,
+            n_states,
+            n_init=n_init,
+            max_iter=max_iter,
+            tol=tol,
+            accelerate=accelerate,
+            init=init,
+            smoothing=smoothing,
+            lod_weight=lod_weight,
+            categories=categories,
+            handle_unknown=handle_unknown,
+            random_state=random_state,
+            n_threads=n_threads,
+            verbose=verbose,
+        )
+        self.method = method
+
+    def recognition_proba(self, X: Any) -> Floats:
+        """The recognition posterior Π_j r(y_j|x), over the joint latent states."""
+        codes, pattern_of_row = distinct_rows(self._encode(X))
+        check_result_size(len(pattern_of_row), len(self.prior_))
+        return product(self._recognition().factors(codes))[pattern_of_row]
+
+    def _recognition(self) -> Recognition:
+        return Recognition(self._generative(), self._logits)
+
+    def _encoder(self, posterior: str = "generative") -> Encoder:
+        return self._recognition() if posterior == "recognition" else self._generative()
+
+    def _check_settings(self) -> None:
+        super()._check_settings()
+        check_choice("method", self.method, ["exact", "sampled"])
+
+    def _has_stopping_rule(self) -> bool:
+        return self.method == "exact" and super()._has_stopping_rule()
+
+    def _train(
+        self,
+        plan: Plan,
+        levels: Levels,
+        data: Patterns | RemoteCounts,
+        parameters: Floats,
+        rng: np.random.Generator,
+    ) -> Starts:
+        if self.method == "exact":
+            return train(plan, data, parameters)
+        if not isinstance(data, Patterns):
+            raise ValueError("method='sampled' needs the data in memory: use method='exact'")
+        return train_by_sampling(plan, levels, data, parameters, rng)
+
+
+class CIModel(WakeSleepModel):
+    """The conditionally independent label model, fitted by wake-sleep.
+
+    The prior is a free table, and training pushes the posterior towards a product over the
+    latents; `constraint_gaps` says how close it came. `n_parameters_` counts the tables as free.
+
+    Parameters
+    ----------
+    n_latents : int
+        The number of latent variables.
+    n_states : int or one int per latent
+        Their numbers of states.
+    method : {"exact", "sampled"}
+        "exact" takes both phases in expectation. "sampled" is the classic stochastic algorithm:
+        it takes `max_iter` steps of 256 samples per phase, ignores `tol` and `accelerate`, leaves
+        `converged_` false, and needs complete rows and a small observed space.
+    tol : float
+        A start has converged when a step changes no p(y) or p(x_i, y) by this much.
+
+    The other parameters and the attributes are those of `SLModel`.
+    """
+
+
+class ICIModel(WakeSleepModel):
+    """The independent and conditionally independent label model, fitted by wake-sleep.
+
+    It is `CIModel`, with the same parameters, whose prior is a product over the latents.
+    """
+
+    _product_prior = True
