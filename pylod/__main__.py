@@ -1,0 +1,5 @@
+import sys
+
+from pylod.cli.main import main
+
+sys.exit(main())
