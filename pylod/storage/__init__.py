@@ -1,0 +1,1 @@
+"""Models on disk, and writes that either finish or leave nothing."""
