@@ -1,0 +1,1 @@
+"""Tables, plots and HTML pages. Each is a function of a model, never a method."""
