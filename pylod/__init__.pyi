@@ -1,4 +1,7 @@
 from pylod import datasets as datasets
+from pylod.belief.deep import DeepBeliefNet as DeepBeliefNet
+from pylod.belief.rbm import RBM as RBM
+from pylod.belief.sigmoid import SigmoidBeliefNet as SigmoidBeliefNet
 from pylod.data.warnings import IdentifiabilityWarning as IdentifiabilityWarning
 from pylod.labels.measures import ConstraintGaps as ConstraintGaps
 from pylod.labels.measures import constraint_gaps as constraint_gaps

@@ -1,0 +1,40 @@
+from collections.abc import Mapping, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+_Floats: TypeAlias = NDArray[np.float64]
+_States: TypeAlias = NDArray[np.uint8]
+
+class Projection:
+    def __init__(
+        self, weights: _Floats, bias: _Floats, memory: Mapping[str, Any] | None = None
+    ) -> None: ...
+    def parameters(self) -> tuple[_Floats, _Floats]: ...
+    def memory(self, bias_only: bool = False) -> dict[str, NDArray[np.float32]]: ...
+    def is_within(self, limit: float) -> bool: ...
+
+class Network:
+    up: tuple[Projection, ...]
+    down: tuple[Projection, ...]
+    def __init__(
+        self,
+        ends: Sequence[NDArray[np.int32]],
+        up: Sequence[Projection],
+        down: Sequence[Projection],
+    ) -> None: ...
+    def train(
+        self,
+        data: _States,
+        order: NDArray[np.int64],
+        chains: _States,
+        n_updates: int,
+        settings: Mapping[str, Any],
+        seed: int,
+        n_threads: int | None,
+    ) -> int: ...
+    def weigh(self, data: _States, n_samples: int, seed: int, n_threads: int | None) -> _Floats: ...
+    def anneal(
+        self, start: _States, base: _Floats, betas: _Floats, seed: int, n_threads: int | None
+    ) -> tuple[_States, _Floats]: ...

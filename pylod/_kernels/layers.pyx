@@ -1,0 +1,238 @@
+"""Learning and sampling in layered nets of stochastic units; see src_c/layers/layers.h."""
+
+import numpy as np
+
+from cpython.mem cimport PyMem_Calloc, PyMem_Free
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t, uintptr_t
+
+from pylod._kernels.runtime cimport Job, job, require, status
+
+
+cdef extern from "layers/layers.h" nogil:
+    enum:
+        PANEL
+
+    ctypedef struct layout:
+        int32_t n_units, n_variables
+        const int32_t *ends
+
+    ctypedef struct parameter:
+        float *value
+        float *mean
+        float *square
+
+    ctypedef struct projection:
+        parameter weights, bias
+        float *centre
+
+    ctypedef struct network:
+        int depth
+        layout *layouts
+        projection *up
+        projection *down
+
+    ctypedef struct training:
+        int64_t batch_size, n_gibbs_steps, n_samples
+        bint persistent, learn_directed, adaptive
+        double first_rate, last_rate, momentum, weight_decay, centre_rate
+
+    ctypedef struct layers_kernels:
+        status (*train)(job *, const network *, const training *, const uint8_t *,
+                        const int64_t *, int64_t, uint8_t *, int64_t *, uint64_t) nogil
+        status (*weigh)(job *, const network *, const uint8_t *, int64_t, int64_t, double *,
+                        uint64_t) nogil
+        status (*anneal)(job *, const network *, const float *, const double *, int64_t,
+                         uint8_t *, int64_t, double *, uint64_t) nogil
+
+    const layers_kernels *layers_for(int isa)
+
+
+cdef void *address(array) except? NULL:
+    """Where an array begins, even an empty one: a layer may have no units."""
+    return <void *><uintptr_t>array.ctypes.data
+
+
+cdef Py_ssize_t padded(Py_ssize_t n_units):
+    return (n_units + PANEL - 1) // PANEL * PANEL
+
+
+cdef aligned_zeros(Py_ssize_t size):
+    spare = np.zeros(size + 16, np.float32)
+    return spare[-spare.ctypes.data % 64 // 4:][:size]
+
+
+cdef class Projection:
+    """Weights (inputs, outputs) and a bias in the kernel's layout, with an optimiser's memory.
+
+    `memory` is what `self.memory()` gave earlier. Without one, the projection cannot learn.
+    """
+
+    cdef projection c
+    cdef Py_ssize_t n_inputs, n_outputs
+    cdef object panels, biases, centre
+
+    def __init__(self, weights, bias, memory=None):
+        self.n_inputs, self.n_outputs = weights.shape
+        require(bias.shape == (self.n_outputs,), "the bias must have one entry for each output")
+        cdef Py_ssize_t height = padded(self.n_inputs), width = padded(self.n_outputs)
+        cdef Py_ssize_t n_tables = 1 if memory is None else 3
+        self.panels = aligned_zeros(n_tables * height * width).reshape(
+            n_tables, width // PANEL, height, PANEL
+        )
+        self.biases = np.zeros((n_tables, width), np.float32)
+        self.centre = np.zeros(height, np.float32)
+        self.pack(0, weights, bias)
+        self.c.weights.value = <float *>address(self.panels)
+        self.c.bias.value = <float *>address(self.biases)
+        self.c.centre = <float *>address(self.centre)
+        if memory is None:
+            return
+        self.centre[:self.n_inputs] = memory["centre"]
+        if "moments" in memory:
+            for table, moment in zip((1, 2), memory["moments"], strict=True):
+                self.pack(table, moment[:-1], moment[-1])
+        self.c.weights.mean = self.c.weights.value + height * width
+        self.c.weights.square = self.c.weights.mean + height * width
+        self.c.bias.mean = self.c.bias.value + width
+        self.c.bias.square = self.c.bias.mean + width
+
+    cdef pack(self, table, weights, bias):
+        for first, panel in zip(range(0, self.n_outputs, PANEL), self.panels[table]):
+            columns = weights[:, first:first + PANEL]
+            panel[:len(columns), :columns.shape[1]] = columns
+        self.biases[table, :self.n_outputs] = bias
+
+    cdef unpack(self, table, joined):
+        for first, panel in zip(range(0, self.n_outputs, PANEL), self.panels[table]):
+            joined[:-1, first:first + PANEL] = panel[:len(joined) - 1, :self.n_outputs - first]
+        joined[-1] = self.biases[table, :self.n_outputs]
+
+    def parameters(self):
+        """The weights and the bias, in double precision."""
+        joined = np.empty((self.n_inputs + 1, self.n_outputs))
+        self.unpack(0, joined)
+        return joined[:-1], joined[-1]
+
+    def memory(self, bias_only=False):
+        """The centre, and the gradient's two moments with the bias as their last row."""
+        moments = np.empty((2, 1 if bias_only else self.n_inputs + 1, self.n_outputs), np.float32)
+        self.unpack(1, moments[0])
+        self.unpack(2, moments[1])
+        return {"centre": self.centre[:self.n_inputs].copy(), "moments": moments}
+
+    def is_within(self, limit):
+        """Whether every weight is a number no larger than `limit`, and every bias finite."""
+        weights = self.panels[0]
+        return bool(
+            -limit <= weights.min(initial=0)
+            and weights.max(initial=0) <= limit
+            and np.isfinite(self.biases[0]).all()
+        )
+
+
+cdef class Network:
+    """`up[k]` leads from layer k to k + 1 and `down[k]` back; the last pair is an RBM's.
+
+    `ends[k]` says where the units of each of layer k's variables end.
+    """
+
+    cdef network c
+    cdef list ends
+    cdef readonly tuple up, down
+
+    def __init__(self, ends, up, down):
+        self.ends = [np.array(layer, np.int32) for layer in ends]
+        self.up, self.down = tuple(up), tuple(down)
+        require(len(ends) - 1 == len(up) == len(down) >= 1, "each pair of layers needs weights")
+        self.c.depth = len(up) - 1
+        self.c.layouts = <layout *>PyMem_Calloc(len(ends), sizeof(layout))
+        self.c.up = <projection *>PyMem_Calloc(2 * len(up), sizeof(projection))
+        if not self.c.layouts or not self.c.up:
+            raise MemoryError
+        self.c.down = self.c.up + <Py_ssize_t>len(up)
+        cdef Py_ssize_t k
+        for k, layer in enumerate(self.ends):
+            require((np.diff(layer, prepend=0) > 0).all(), "every variable needs a unit")
+            self.c.layouts[k].n_units = layer[-1] if len(layer) else 0
+            self.c.layouts[k].n_variables = len(layer)
+            self.c.layouts[k].ends = <int32_t *>address(layer)
+        cdef Projection upward, downward
+        for k, (upward, downward) in enumerate(zip(self.up, self.down)):
+            require(
+                upward.n_inputs == downward.n_outputs == self.c.layouts[k].n_units
+                and upward.n_outputs == downward.n_inputs == self.c.layouts[k + 1].n_units,
+                "the weights do not match the layers",
+            )
+            self.c.up[k], self.c.down[k] = upward.c, downward.c
+
+    def __dealloc__(self):
+        PyMem_Free(self.c.layouts)
+        PyMem_Free(self.c.up)
+
+    cdef uint8_t *states(self, array, int k) except? NULL:
+        require(
+            array.dtype == np.uint8 and array.ndim == 2 and array.flags.c_contiguous
+            and array.shape[1] == self.c.layouts[k].n_units,
+            "states must be rows of bytes, one for each unit",
+        )
+        return <uint8_t *>address(array)
+
+    def train(self, data, const int64_t[::1] order, chains, int64_t n_updates, training settings,
+              uint64_t seed, n_threads):
+        """One pass over `data[order]`. Moves `chains`, and returns the new count of updates."""
+        cdef const uint8_t *rows = self.states(data, 0)
+        cdef uint8_t *hidden = self.states(chains, self.c.depth + 1)
+        require(len(order) and 0 <= np.min(order) <= np.max(order) < len(data), "no such row")
+        require(len(chains) == settings.batch_size >= 1, "a batch needs as many chains as rows")
+        require(chains.flags.writeable, "the chains must be writeable")
+        require(settings.n_samples >= 1 and settings.n_gibbs_steps >= 1, "too few samples or steps")
+        require(len(chains) * (<object>settings.n_samples + 1) < 2**31, "the batch is too large")
+        cdef const int64_t *first = &order[0]
+        cdef int k
+        for k in range(0 if settings.learn_directed else self.c.depth, self.c.depth + 1):
+            require(self.c.up[k].bias.mean and self.c.down[k].bias.mean, "learning needs a memory")
+        cdef Job running = Job(n_threads)
+        cdef status outcome
+        with nogil:
+            outcome = layers_for(running.isa).train(
+                &running.c, &self.c, &settings, rows, first, order.shape[0], hidden,
+                &n_updates, seed,
+            )
+        running.finish(outcome)
+        return n_updates
+
+    def weigh(self, data, int64_t n_samples, uint64_t seed, n_threads):
+        """log p*(x, h) - log q(h | x), of shape (rows, samples)."""
+        cdef const uint8_t *rows = self.states(data, 0)
+        cdef int64_t n_rows = len(data)
+        log_weights = np.empty((n_rows, n_samples))
+        cdef double *out = <double *>address(log_weights)
+        cdef Job running = Job(n_threads)
+        cdef status outcome
+        with nogil:
+            outcome = layers_for(running.isa).weigh(
+                &running.c, &self.c, rows, n_rows, n_samples, out, seed
+            )
+        running.finish(outcome)
+        return log_weights
+
+    def anneal(self, start, base, const double[::1] betas, uint64_t seed, n_threads):
+        """Where an RBM's chains end after a step at each of `betas[1:]`, and their log weights."""
+        require(self.c.depth == 0 and len(betas), "annealing needs an RBM and a schedule")
+        visible = np.array(start, order="C")
+        cdef uint8_t *states = self.states(visible, 0)
+        cdef int64_t n_chains = len(visible)
+        base_logits = aligned_zeros(padded(visible.shape[1]))
+        base_logits[:visible.shape[1]] = base
+        log_weights = np.zeros(n_chains)
+        cdef const double *first = &betas[0]
+        cdef const float *logits = <float *>address(base_logits)
+        cdef double *out = <double *>address(log_weights)
+        cdef Job running = Job(n_threads)
+        cdef status outcome
+        with nogil:
+            outcome = layers_for(running.isa).anneal(
+                &running.c, &self.c, logits, first, betas.shape[0], states, n_chains, out, seed
+            )
+        running.finish(outcome)
+        return visible, log_weights

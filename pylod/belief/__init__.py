@@ -1,0 +1,1 @@
+"""Markov chains, Boltzmann machines and belief nets, after Teh, Hinton and Osindero (2007)."""

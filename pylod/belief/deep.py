@@ -1,0 +1,262 @@
+"""The deep belief net: RBMs stacked greedily, each stage raising a variational bound."""
+
+import copy
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from itertools import pairwise
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import clone
+from sklearn.utils.validation import check_is_fitted
+
+from pylod.belief import saved
+from pylod.belief.base import check_net_size, is_auto
+from pylod.belief.estimates import kernel_seed
+from pylod.belief.layered import MAX_LAYERS, LayeredEstimator
+from pylod.belief.machine import Machine
+from pylod.belief.net import Net
+from pylod.belief.rbm import RBM
+from pylod.belief.training import Rows, Trainer
+from pylod.data.checks import as_generator, check_choice, check_count
+from pylod.data.levels import Declared, Levels
+from pylod.data.types import Seed
+
+_INITS = ("auto", "transposed", "random")
+_JITTER = 0.01
+
+
+class DeepBeliefNet(LayeredEstimator):
+    """RBMs stacked greedily: the top one is the prior, and those below become directed layers.
+
+    Each RBM is trained on samples from the posterior of the stages below, drawn afresh for every
+    batch (or, with method="exact", on that posterior itself), which raises `bound`.
+    ``net[:k]`` is the net as it stood after stage k, and ``net[:k].bound(X)`` its bound.
+
+    Parameters
+    ----------
+    hidden_sizes : sequence of int
+        From the layer next to the data upwards.
+    init : {"auto", "transposed", "random"}
+        How the RBMs above the first start. "transposed" is `RBM.transposed` of the one below,
+        which leaves the bound unchanged; the new layer must be at least as wide as the layer two
+        below it, which must be binary. "auto" uses it wherever that holds.
+    method, max_iter, n_gibbs_steps, batch_size, learning_rate, decay, solver, momentum, centring
+        As for `RBM`, for each stage. `grow` adds a stage with settings of its own.
+    weight_decay, n_init, tol, categories, random_state, n_threads, verbose
+        As for `RBM`.
+
+    Attributes
+    ----------
+    rbms_ : list of RBM
+        The greedy stages. `fine_tune` does not change them.
+    weights_, biases_, recognition_weights_, recognition_biases_ : lists of arrays
+    categories_ : list of arrays
+    n_iter_ : int
+        Summed over the stages and the fine-tuning.
+    """
+
+    def __init__(
+        self,
+        hidden_sizes: Iterable[int] = (8, 8),
+        *,
+        init: str = "auto",
+        method: str = "pcd",
+        max_iter: int | str = "auto",
+        n_gibbs_steps: int = 1,
+        batch_size: int = 100,
+        learning_rate: float | str = "auto",
+        decay: bool = True,
+        solver: str = "adam",
+        momentum: float = 0.5,
+        centring: bool = True,
+        weight_decay: float = 0.0,
+        n_init: int = 5,
+        tol: float = 1e-5,
+        categories: Declared = "auto",
+        random_state: Seed = None,
+        n_threads: int | None = None,
+        verbose: bool = False,
+    ) -> None:
+        self.hidden_sizes = hidden_sizes
+        self.init = init
+        self.method = method
+        self.max_iter = max_iter
+        self.n_gibbs_steps = n_gibbs_steps
+        self.batch_size = batch_size
+        self.learning_rate = learning_rate
+        self.decay = decay
+        self.solver = solver
+        self.momentum = momentum
+        self.centring = centring
+        self.weight_decay = weight_decay
+        self.n_init = n_init
+        self.tol = tol
+        self.categories = categories
+        self.random_state = random_state
+        self.n_threads = n_threads
+        self.verbose = verbose
+
+    @classmethod
+    def from_rbms(cls, rbms: Sequence[RBM]) -> Self:
+        """The net of these fitted RBMs, bottom first, with the settings of the first."""
+        _check_stages(rbms)
+        options = rbms[0].get_params()
+        del options["n_hidden"]
+        return cls(**options)._with_stages([copy.copy(rbm) for rbm in rbms])
+
+    def __getitem__(self, stages: slice) -> Self:
+        """``net[:k]`` is the net of the first k greedy stages, without fine-tuning."""
+        check_is_fitted(self)
+        if not isinstance(stages, slice) or stages.start or stages.step not in (None, 1):
+            raise TypeError("take the first k stages with net[:k], and one RBM with net.rbms_[k]")
+        _check_stages(self.rbms_[stages])
+        return self._with_stages(self.rbms_[stages])
+
+    def fit(self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None) -> Self:
+        """Learn the stages one after another. Weights count as frequencies."""
+        self._forget()
+        sizes, generator = self._sizes(), as_generator(self.random_state)
+        levels, rows = self._first_rows(X, sample_weight, sizes)
+        widths = [rows.states.shape[1], *sizes]
+        for k, size in enumerate(sizes[1:]):
+            self._starts_transposed(widths[k], k > 0 or bool((levels.counts == 2).all()), size)
+
+        options = self.get_params()
+        del options["hidden_sizes"], options["init"]
+        stages = [RBM(size, **options | {"random_state": kernel_seed(generator)}) for size in sizes]
+        stages[0]._learn_first(levels, rows)
+        for k, stage in enumerate(stages[1:], 1):
+            self._learn_stage(stage.set_params(categories="auto"), stages[:k], rows)
+        return self._adopt(stages)
+
+    def grow(self, rbm: RBM, X: Any, sample_weight: ArrayLike | None = None) -> Self:
+        """A new net with one more greedy stage, trained on X with the size and settings of `rbm`.
+
+        A fitted `rbm` is also the stage's start; otherwise `init` decides. Neither it nor this
+        net is changed, and any fine-tuning is left behind.
+        """
+        rows = self._rows(X, sample_weight)
+        if not isinstance(rbm, RBM):
+            raise TypeError(f"the new stage must be an RBM, got {type(rbm).__name__}")
+        stage = self._learn_stage(copy.copy(rbm), self.rbms_, rows)
+        return self._with_stages([*self.rbms_, stage])
+
+    def fine_tune(
+        self,
+        X: Any,
+        sample_weight: ArrayLike | None = None,
+        *,
+        max_iter: int | str = "auto",
+        learning_rate: float | str = "auto",
+        n_samples: int = 1,
+    ) -> Self:
+        """Untie the weights and improve all layers together, by the up-down algorithm.
+
+        This is wake-sleep whose dreams begin at chains of the top RBM, which learns as well. The
+        other options are the net's own. It seeks a higher likelihood, but does not promise a
+        higher `bound`.
+
+        Parameters
+        ----------
+        X, sample_weight
+        max_iter : int or "auto"
+            Epochs.
+        learning_rate : float or "auto"
+            "auto" is a fifth of the stages' "auto".
+        n_samples : int
+            As for `SigmoidBeliefNet`.
+        """
+        rows, net = self._rows(X, sample_weight), self._net
+        settings = self._settings(
+            [units.n_units for units in net.layers],
+            rows,
+            max_iter=max_iter,
+            learning_rate=learning_rate,
+            n_samples=check_count("n_samples", n_samples, 1, 10_000),
+            n_gibbs_steps=check_count("n_gibbs_steps", self.n_gibbs_steps),
+            persistent=self.method != "cd",
+            learn_directed=True,
+        )
+        if is_auto(learning_rate):
+            settings = replace(settings, learning_rate=settings.learning_rate / 5)
+        trainer = Trainer.start(net, rows, settings, as_generator(self.random_state))
+        self._set_net(self._levels, trainer.run(net, rows, settings)[0], self._n_layers)
+        self.n_iter_ += settings.n_epochs
+        return self
+
+    def _starts_transposed(self, two_below: int, is_binary: bool, n_hidden: int) -> bool:
+        is_possible = is_binary and n_hidden >= two_below
+        if check_choice("init", self.init, _INITS) == "transposed" and not is_possible:
+            raise ValueError(
+                f"init='transposed' needs the layer two below to be binary and no wider, but a "
+                f"layer of {n_hidden} units lies two above one of {two_below}: use init='auto'"
+            )
+        return is_possible and self.init != "random"
+
+    def _learn_stage(self, stage: RBM, below: list[RBM], rows: Rows) -> RBM:
+        net, generator = _stacked(below), as_generator(stage.random_state)
+        n_hidden, visible = check_count("n_hidden", stage.n_hidden), net.top.hidden
+        check_net_size([units.n_units for units in net.layers] + [n_hidden])
+        if stage.__sklearn_is_fitted__():
+            _check_stages([*below, stage])
+            starts = [_loosened(stage._machine, generator)]
+        elif self._starts_transposed(net.top.visible.n_units, net.top.visible.is_binary, n_hidden):
+            starts = [_loosened(below[-1].transposed(n_hidden)._machine, generator)]
+        else:
+            some = rows.some(generator)
+            drawn = replace(some, states=net.ascend(some.states, len(below), generator)[-1])
+            starts = stage._random_starts(visible, drawn, generator)
+        nets = [net.under(start) for start in starts]
+        return stage._learn(Levels.numbered(visible.counts), nets, rows, generator)
+
+    def _with_stages(self, stages: list[RBM]) -> Self:
+        sizes = tuple(stage._machine.hidden.n_units for stage in stages)
+        return clone(self).set_params(hidden_sizes=sizes)._adopt(stages)
+
+    def _adopt(self, stages: list[RBM]) -> Self:
+        self.rbms_: list[RBM] = stages
+        self.n_iter_: int = sum(stage.n_iter_ for stage in stages)
+        self._set_net(stages[0]._levels, _stacked(stages), len(stages))
+        return self
+
+    def _state(self) -> dict[str, Any]:
+        return super()._state() | {"rbms": list(self.rbms_)}
+
+    def _restore(self, state: dict[str, Any]) -> None:
+        levels, net, n_iter = self._restored_net(state)
+        stages = saved.entry(state, "rbms", list)
+        _check_stages(stages)
+        found, wanted = ([u.counts.tolist() for u in n.layers] for n in (net, _stacked(stages)))
+        if found != wanted:
+            raise ValueError("the saved RBMs do not match the net's layers")
+        self.rbms_, self.n_iter_ = stages, n_iter
+        self._set_net(levels, net, len(stages))
+
+
+def _stacked(stages: Sequence[RBM]) -> Net:
+    net = Net(stages[0]._machine)
+    for stage in stages[1:]:
+        net = net.under(stage._machine)
+    return net
+
+
+def _loosened(machine: Machine, generator: np.random.Generator) -> Machine:
+    """Units with no weights at all would have no gradient, or all the same one: nudge them."""
+    weights, is_idle = machine.weights.copy(), ~machine.weights.any(axis=0)
+    scale = _JITTER / np.sqrt(len(weights))
+    weights[:, is_idle] = generator.normal(0, scale, (len(weights), is_idle.sum()))
+    return replace(machine, weights=weights)
+
+
+def _check_stages(stages: Sequence[RBM]) -> None:
+    if not 1 <= len(stages) <= MAX_LAYERS or not all(isinstance(rbm, RBM) for rbm in stages):
+        raise ValueError(f"a deep belief net needs from 1 to {MAX_LAYERS} fitted RBMs")
+    machines = [rbm._machine for rbm in stages]
+    for k, (lower, upper) in enumerate(pairwise(machines), 1):
+        if not np.array_equal(lower.hidden.counts, upper.visible.counts):
+            raise ValueError(
+                f"RBM {k} has {lower.hidden.n_units} hidden units, so RBM {k + 1} must have as "
+                f"many binary columns, but it has {upper.visible.n_units} visible units"
+            )

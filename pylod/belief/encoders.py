@@ -1,0 +1,149 @@
+"""One hidden layer of a belief net, as the measures see it."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from pylod.belief.inputs import encode_rows
+from pylod.belief.machine import log_sum
+from pylod.belief.net import MAX_LAYER_STATES, MAX_PAIRS_OF_STATES, Net
+from pylod.belief.units import Units, blocks
+from pylod.data.levels import Levels
+from pylod.data.patterns import Patterns
+from pylod.data.types import Codes, Floats
+from pylod.metrics.encoder import Encoder
+
+MAX_LATENT_STATES = 2**24
+MAX_POSTERIOR_CELLS = 2**28
+
+
+class LayerEncoder(Encoder):
+    """Layer `layer` of a net, with its exact prior and its exact or its recognition posterior."""
+
+    def __init__(
+        self, levels: Levels, net: Net, layer: int, by_recognition: bool, n_threads: int | None
+    ) -> None:
+        super().__init__(levels)
+        self.net, self.layer, self.by_recognition = net, layer, by_recognition
+        self.n_threads = n_threads
+
+    @property
+    def latent_shape(self) -> tuple[int, ...]:
+        return tuple(self.net.layers[self.layer].counts.tolist())
+
+    def encode(self, X: Any) -> Codes:
+        return encode_rows(self.levels, X)
+
+    def prior(self) -> Floats:
+        return np.exp(self._log_priors[self.layer])
+
+    def posterior(self, codes: Codes) -> Floats:
+        n_states = len(self._log_priors[self.layer])
+        if len(codes) * n_states > MAX_POSTERIOR_CELLS:
+            raise ValueError(
+                f"a table of {len(codes):,} rows by {n_states:,} joint states is too large: pass "
+                "fewer rows, or use transform for the units' own probabilities"
+            )
+        parts, widest = [], max(map(len, self._log_priors.values()))
+        for rows in blocks(len(codes), widest):
+            # The layers form a Markov chain under either posterior.
+            table = self._step(0, self.net.layers[0].states(codes[rows]))
+            for k in range(1, self.layer):
+                below, n_above = self.net.layers[k].every_state(), self.net.layers[k + 1].n_states
+                pieces = blocks(len(below), n_above)
+                table = np.sum([table[:, some] @ self._step(k, below[some]) for some in pieces], 0)
+            parts.append(table)
+        return np.concatenate(parts)
+
+    def log_likelihood(self, codes: Codes) -> Floats:
+        self._check_size()
+        return self.net.log_unnormalised(self.net.layers[0].states(codes)) - self._log_z
+
+    @cached_property
+    def _log_z(self) -> float:
+        return self.net.top.log_partition(self.n_threads)
+
+    @cached_property
+    def _log_priors(self) -> dict[int, Floats]:
+        self._check_size()
+        net, tables = self.net, {}
+        for k in range(1, min(self.layer, net.depth) + 1):
+            tables[k] = net.log_unnormalised(net.layers[k].every_state(), k) - self._log_z
+        if self.layer > net.depth:
+            tables[self.layer] = net.top.transposed().log_marginal(self.n_threads)
+        return tables
+
+    def _check_size(self) -> None:
+        if not self.net.is_enumerable_to(max(self.layer, self.net.depth)):
+            raise ValueError(
+                f"tables over a deep net's layers allow {MAX_LAYER_STATES:,} states a layer and "
+                f"{MAX_PAIRS_OF_STATES:,} for two neighbours. Use transform or infer, or measure "
+                "the first RBM with estimate_lod"
+            )
+
+    def _step(self, k: int, rows: np.ndarray) -> Floats:
+        """p(layer k + 1 | row) for rows of layer k."""
+        if self.by_recognition or k == self.net.depth:
+            return np.exp(self.net.log_recognition(k, rows))
+        log_joint = self.net.log_generative(k)(rows) + self._log_priors[k + 1]
+        return np.exp(log_joint - log_sum(log_joint)[:, None])
+
+
+class MachineEncoder(LayerEncoder):
+    """An RBM's posterior is a product, so sums over it need only tables of half its units."""
+
+    def __init__(self, levels: Levels, net: Net, n_threads: int | None) -> None:
+        super().__init__(levels, net, 1, False, n_threads)
+        self.machine = net.top
+
+    def posterior_mean(self, codes: Codes, values: Floats) -> Floats:
+        means = np.empty(len(codes))
+        for rows in self._blocks_of_halves(len(codes)):
+            first, last = self._half_posteriors(codes[rows])
+            means[rows] = (first @ values.reshape(-1, last.shape[1]) * last).sum(axis=1)
+        return means
+
+    def aggregate_posterior(self, patterns: Patterns) -> Floats:
+        shares, total = patterns.shares, np.zeros_like(self.prior())
+        for rows in self._blocks_of_halves(len(patterns)):
+            first, last = self._half_posteriors(patterns.codes[rows])
+            total += (first.T * shares[rows] @ last).ravel()
+        return total
+
+    def surprise(self, codes: Codes) -> Floats:
+        return self.posterior_mean(codes, -self._log_priors[1])
+
+    def information(self, codes: Codes) -> Floats:
+        hidden, logits = self.machine.hidden, self._logits(codes)
+        entropy = hidden.log_normaliser(logits) - (hidden.probabilities(logits) * logits).sum(1)
+        return self.surprise(codes) - entropy
+
+    def log_likelihood(self, codes: Codes) -> Floats:
+        if not self.machine.is_enumerable:
+            self._check_size()
+        return self.machine.log_unnormalised(self.machine.visible.states(codes)) - self._log_z
+
+    def _check_size(self) -> None:
+        if self.machine.hidden.n_states > MAX_LATENT_STATES:
+            raise ValueError(
+                f"the RBM has {self.machine.hidden.n_units} hidden units, and a table over their "
+                f"joint states allows {MAX_LATENT_STATES:,} states. Use transform for the units' "
+                "own probabilities, and estimate_lod for LOD"
+            )
+
+    def _logits(self, codes: Codes) -> Floats:
+        return self.machine.up(self.machine.visible.states(codes))
+
+    @cached_property
+    def _halves(self) -> tuple[Units, Units]:
+        self._check_size()
+        return self.machine.hidden.split(self.machine.hidden.n_states**0.5)
+
+    def _blocks_of_halves(self, n_rows: int) -> list[slice]:
+        return list(blocks(n_rows, self._halves[0].n_states + self.machine.visible.n_units))
+
+    def _half_posteriors(self, codes: Codes) -> tuple[Floats, Floats]:
+        first, last = self._halves
+        head, tail = np.split(self._logits(codes), [first.n_units], axis=1)
+        return np.exp(first.log_table(head)), np.exp(last.log_table(tail))

@@ -1,0 +1,141 @@
+"""Maximum likelihood with the exact gradient, by L-BFGS."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.optimize import minimize
+from sklearn.exceptions import ConvergenceWarning
+
+from pylod.belief.machine import Machine, log_sum
+from pylod.belief.net import MAX_LAYER_STATES, Net
+from pylod.belief.training import Rows
+from pylod.belief.units import Units, blocks
+from pylod.data.checks import check_count, check_non_negative, warn
+from pylod.data.progress import progress
+from pylod.data.types import Floats
+
+MAX_GRADIENT_CELLS = 2**27  # states of the enumerated layer times units of both
+
+
+Objective = Callable[[Floats], tuple[float, Floats]]
+
+
+class Ascent(NamedTuple):
+    """Where the best start ended."""
+
+    point: Floats
+    n_iter: int
+    converged: bool
+
+
+def maximise(
+    objective: Objective, starts: list[Floats], max_iter: Any, tol: float, verbose: bool
+) -> Ascent:
+    """Climb from each start until no entry of the gradient exceeds `tol`."""
+    limit = check_count("max_iter, unless it is 'auto',", max_iter, 1, 10**7)
+    options: Any = {"maxiter": limit, "maxfun": 25 * limit, "ftol": 0, "maxcor": 30}
+    options["gtol"] = check_non_negative("tol", tol)
+
+    def loss(point: Floats) -> tuple[float, Floats]:
+        value, gradient = objective(point)
+        return -value, -gradient
+
+    ends = []
+    with progress(verbose, len(starts), "start") as show:
+        for start in starts:
+            ends.append(minimize(loss, start, jac=True, method="L-BFGS-B", options=options))
+            if show:
+                show(len(ends))
+    best = min(ends, key=lambda end: end.fun)
+    steepest = np.abs(best.jac).max(initial=0)
+    if not steepest <= tol:
+        warn(
+            f"after {best.nit:,} iterations the gradient is still {steepest:.2g}, above "
+            f"tol={tol:g}: raise max_iter or tol, or set a weight_decay",
+            ConvergenceWarning,
+        )
+    return Ascent(best.x, int(best.nit), bool(steepest <= tol))
+
+
+def check_size(visible: Units, hidden: Units) -> None:
+    n_cells = min(visible.n_states, hidden.n_states) * (visible.n_units + hidden.n_units)
+    if n_cells > MAX_GRADIENT_CELLS:
+        raise ValueError(
+            "method='exact' enumerates the smaller layer, and its states times the units of both "
+            f"must not exceed {MAX_GRADIENT_CELLS:,}: use method='pcd', or fewer hidden units"
+        )
+
+
+def fit_top(
+    starts: list[Net], rows: Rows, weight_decay: float, max_iter: Any, tol: float, verbose: bool
+) -> tuple[Machine, Ascent]:
+    """Fit a net's RBM to the rows, or to their exact posterior in its visible layer."""
+    net = starts[0]
+    check_size(net.top.visible, net.top.hidden)
+    if not net.is_enumerable_to(net.depth):
+        raise ValueError(
+            "above the first stage, method='exact' sums over the layers below, which may have "
+            f"{MAX_LAYER_STATES:,} states each: use method='pcd', or fewer hidden units"
+        )
+    states, shares = rows.states.astype(np.float64), rows.shares
+    for k in range(net.depth):
+        above, total = net.layers[k + 1].every_state(), np.zeros(net.layers[k + 1].n_states)
+        for some in blocks(len(states), len(above)):
+            total += shares[some] @ np.exp(net.log_recognition(k, states[some]))
+        states, shares = above, total
+    machines = [start.top for start in starts]
+    return _fit_machine(machines, states, shares, weight_decay, max_iter, tol, verbose)
+
+
+def _fit_machine(
+    starts: list[Machine],
+    data: Floats,
+    shares: Floats,
+    weight_decay: float,
+    max_iter: int,
+    tol: float,
+    verbose: bool,
+) -> tuple[Machine, Ascent]:
+    """The RBM that maximises Σ shares log p(data) - weight_decay |W|² / 2."""
+    start = starts[0]
+    n_visible, n_hidden = start.weights.shape
+    small = start.smaller_first().visible
+    every_state, is_flipped = small.every_state(), small is not start.visible
+    # The search runs in centred coordinates, where the curvature is far more even.
+    mean_x, mean_y = shares @ data, np.full(n_hidden, 0.5)
+
+    def machine_at(point: Floats) -> Machine:
+        weights = point[n_visible + n_hidden :].reshape(n_visible, n_hidden)
+        visible_bias = point[:n_visible] - weights @ mean_y
+        hidden_bias = point[n_visible : n_visible + n_hidden] - mean_x @ weights
+        return Machine(start.visible, start.hidden, weights, visible_bias, hidden_bias)
+
+    def objective(point: Floats) -> tuple[float, Floats]:
+        machine = machine_at(point)
+        small_first = machine.transposed() if is_flipped else machine
+        log_p = small_first.log_unnormalised(every_state)
+        log_z = log_sum(log_p)
+        model = _moments(small_first, every_state, np.exp(log_p - log_z))
+        model = (model[1], model[0], model[2].T) if is_flipped else model
+        x, y, xy = (a - b for a, b in zip(_moments(machine, data, shares), model, strict=True))
+        xy -= x[:, None] * mean_y + mean_x[:, None] * y + weight_decay * machine.weights
+        penalty = weight_decay * np.square(machine.weights).sum() / 2
+        value = shares @ machine.log_unnormalised(data) - log_z - penalty
+        return float(value), np.concatenate([x, y, xy.ravel()])
+
+    points = [np.concatenate([m.down(mean_y), m.up(mean_x), m.weights.ravel()]) for m in starts]
+    ascent = maximise(objective, points, max_iter, tol, verbose)
+    rates = start.visible.towards_uniform(mean_x, 1e-3)
+    return replace(machine_at(ascent.point), rates=rates), ascent
+
+
+def _moments(machine: Machine, states: Floats, shares: Floats) -> tuple[Floats, Floats, Floats]:
+    """E[x], E[y] and E[xyᵀ] when x takes these states with these probabilities."""
+    y, xy = np.zeros_like(machine.hidden_bias), np.zeros(machine.weights.shape)
+    for rows in blocks(len(states), machine.hidden.n_units):
+        weighted = shares[rows, None] * machine.hidden.probabilities(machine.up(states[rows]))
+        y += weighted.sum(axis=0)
+        xy += states[rows].T @ weighted
+    return shares @ states, y, xy

@@ -1,0 +1,169 @@
+"""What sigmoid and deep belief nets share: several layers, a bound, and estimates."""
+
+import copy
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.utils.validation import check_is_fitted
+
+from pylod.belief import estimates
+from pylod.belief.base import BeliefEstimator, read_only
+from pylod.belief.net import MAX_LAYER_STATES, MAX_PAIRS_OF_STATES
+from pylod.belief.units import States
+from pylod.data.checks import as_generator, check_count
+from pylod.data.types import Floats, Seed
+from pylod.metrics.encoder import Encoder
+from pylod.metrics.estimate import Estimate
+
+MAX_LAYERS = 100
+
+
+@dataclass(frozen=True)
+class Layer:
+    """One hidden layer of a net, to be passed to the measures in place of a model."""
+
+    model: BeliefEstimator
+    number: int
+
+    def _encoder(self, posterior: str = "generative") -> Encoder:
+        return self.model._encoder(posterior, self.number)
+
+
+class LayeredEstimator(BeliefEstimator):
+    """A net with generative weights leading down and recognition weights leading up."""
+
+    hidden_sizes: Iterable[int]
+
+    @property
+    def weights_(self) -> list[Floats]:
+        """The generative weights under each hidden layer, of shape (units below, its units)."""
+        check_is_fitted(self)
+        return [read_only(affine.weights.T) for affine in self._net.down[: self._n_layers]]
+
+    @property
+    def biases_(self) -> list[Floats]:
+        """The generative biases of the visible layer and of each hidden one."""
+        check_is_fitted(self)
+        biases = [affine.bias for affine in self._net.down] + [self._net.top.hidden_bias]
+        return [read_only(bias) for bias in biases[: self._n_layers + 1]]
+
+    @property
+    def recognition_weights_(self) -> list[Floats]:
+        """The weights up to each hidden layer, with the same shapes as `weights_`."""
+        check_is_fitted(self)
+        return [read_only(affine.weights) for affine in self._net.up[: self._n_layers]]
+
+    @property
+    def recognition_biases_(self) -> list[Floats]:
+        """The recognition biases of each hidden layer."""
+        check_is_fitted(self)
+        return [read_only(affine.bias) for affine in self._net.up[: self._n_layers]]
+
+    def layer(self, number: int) -> Layer:
+        """Hidden layer `number`, from 1 up, for `lod`, `mutual_information` and their kin.
+
+        With ``posterior="recognition"`` they use the upward pass and not the exact posterior.
+        """
+        check_is_fitted(self)
+        return Layer(copy.copy(self), check_count("the layer's number", number, 1, self._n_layers))
+
+    def infer(self, X: Any, random_state: Seed = None) -> list[States]:
+        """One draw of each hidden layer for each row, passed up by the recognition weights."""
+        states = self._states(X)
+        return self._net.ascend(states, self._n_layers, as_generator(random_state))[1:]
+
+    def bound(self, X: Any, sample_weight: ArrayLike | None = None) -> float:
+        """The mean of E_q[log p(x, h) - log q(h | x)], exactly: at most `score`, in nats."""
+        rows = self._rows(X, sample_weight)
+        return float((rows.shares * self._exact(rows.states, bound=True)).sum())
+
+    def estimate_bound(
+        self,
+        X: Any,
+        sample_weight: ArrayLike | None = None,
+        *,
+        n_samples: int = 100,
+        n_chains: int = 100,
+        n_steps: int = 20_000,
+        random_state: Seed = None,
+    ) -> Estimate:
+        """`bound` for a net of any size, with a standard error and a 95% interval.
+
+        The error is that of the sampling for these rows, not that of drawing other rows.
+
+        Parameters
+        ----------
+        X, sample_weight
+        n_samples : int
+            Upward passes for each distinct row.
+        n_chains, n_steps : int
+            As for `RBM.estimate_log_partition`, if an RBM too large to enumerate tops the net.
+        random_state : int or numpy.random.Generator, optional
+        """
+        return self._estimate(X, sample_weight, True, n_samples, n_chains, n_steps, random_state)
+
+    def estimate_score(
+        self,
+        X: Any,
+        sample_weight: ArrayLike | None = None,
+        *,
+        n_samples: int = 1000,
+        n_chains: int = 100,
+        n_steps: int = 20_000,
+        random_state: Seed = None,
+    ) -> Estimate:
+        """`score` for a net of any size, by importance sampling from the recognition weights.
+
+        On average it lies between `bound` and `score`, and rises towards `score` with
+        `n_samples`; the interval does not cover that shortfall. Arguments are as for
+        `estimate_bound`.
+        """
+        return self._estimate(X, sample_weight, False, n_samples, n_chains, n_steps, random_state)
+
+    def _estimate(
+        self,
+        X: Any,
+        sample_weight: ArrayLike | None,
+        bound: bool,
+        n_samples: int,
+        n_chains: int,
+        n_steps: int,
+        random_state: Seed,
+    ) -> Estimate:
+        rows, generator = self._rows(X, sample_weight), as_generator(random_state)
+        check_count("n_samples", n_samples, 2, estimates.MAX_SAMPLES)
+        if self._net.top.is_enumerable:
+            exact = self._exact_log_z("")
+            log_z = Estimate(exact, 0.0, exact, exact)
+        else:
+            log_z = estimates.estimate_log_partition(
+                self._net.top, n_chains, n_steps, generator, self.n_threads
+            )
+        return estimates.estimate_score(
+            self._net, rows.states, rows.shares, log_z, n_samples, bound, generator, self.n_threads
+        )
+
+    def _log_likelihood(self, states: States) -> Floats:
+        return self._exact(states, bound=False)
+
+    def _exact(self, states: States, bound: bool) -> Floats:
+        remedy = "use estimate_bound" if bound else "use estimate_score"
+        if not self._net.is_enumerable_to(self._net.depth):
+            raise ValueError(
+                f"the net is too large to enumerate (the limit is {MAX_LAYER_STATES:,} states for "
+                f"a directed layer, and {MAX_PAIRS_OF_STATES:,} for two neighbours): {remedy}"
+            )
+        log_z = self._exact_log_z(remedy)
+        return self._net.log_unnormalised(states, bound=bound) - log_z
+
+    def _sizes(self) -> list[int]:
+        sizes = self.hidden_sizes
+        if not isinstance(sizes, list | tuple | np.ndarray) or not 1 <= len(sizes) <= MAX_LAYERS:
+            raise ValueError(
+                f"hidden_sizes must list from 1 to {MAX_LAYERS} layers, such as (200,), "
+                f"got {sizes!r}"
+            )
+        return [check_count("each of hidden_sizes", size) for size in sizes]

@@ -1,0 +1,122 @@
+"""The one shape of every belief net: directed layers under an RBM.
+
+Layer 0 is the data. An RBM alone has no directed layers, and the independent units that top a
+sigmoid belief net are an RBM with no hidden units.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pylod._kernels.layers import Network, Projection
+from pylod.belief.machine import Affine, Machine, draw, log_sum
+from pylod.belief.units import States, Units, blocks
+from pylod.data.types import Floats
+
+MAX_LAYER_STATES = 2**16
+MAX_PAIRS_OF_STATES = 2**28
+
+
+@dataclass(frozen=True, eq=False)
+class Net:
+    """`recognition[k]` leads from layer k to k + 1, and `generative[k]` back."""
+
+    top: Machine
+    lower: tuple[Units, ...] = ()
+    recognition: tuple[Affine, ...] = ()
+    generative: tuple[Affine, ...] = ()
+
+    @property
+    def depth(self) -> int:
+        return len(self.lower)
+
+    @property
+    def layers(self) -> tuple[Units, ...]:
+        return (*self.lower, self.top.visible, self.top.hidden)
+
+    @property
+    def up(self) -> tuple[Affine, ...]:
+        return (*self.recognition, self.top.up)
+
+    @property
+    def down(self) -> tuple[Affine, ...]:
+        return (*self.generative, self.top.down)
+
+    def under(self, top: Machine) -> Self:
+        """Unroll our RBM once, and let `top` replace its prior over the hidden layer."""
+        return type(self)(top, (*self.lower, self.top.visible), self.up, self.down)
+
+    def compiled(self, memories: Sequence[Mapping[str, Any] | None] | None = None) -> Network:
+        """The net in the kernel's layout. `memories` go with `up` and then with `down`."""
+        affines = self.up + self.down
+        pairs = zip(affines, memories or [None] * len(affines), strict=True)
+        parts = [Projection(*affine, memory) for affine, memory in pairs]
+        ends = [units.ends for units in self.layers]
+        return Network(ends, parts[: self.depth + 1], parts[self.depth + 1 :])
+
+    def ascend(self, states: States, n_layers: int, generator: np.random.Generator) -> list[States]:
+        """Layers 0 … n_layers, drawn upwards from the data."""
+        drawn = [states]
+        for k in range(n_layers):
+            drawn.append(draw(self.layers[k + 1], self.up[k], drawn[-1], generator))
+        return drawn
+
+    def descend(self, states: States, generator: np.random.Generator) -> list[States]:
+        """Every layer, bottom first, given the RBM's visible one."""
+        drawn = [states, draw(self.top.hidden, self.top.up, states, generator)]
+        for k in reversed(range(self.depth)):
+            drawn.insert(0, draw(self.layers[k], self.down[k], drawn[0], generator))
+        return drawn
+
+    def mean_activations(self, states: States, n_layers: int) -> Floats:
+        """Exact marginals for layer 1; above it, each layer is fed the means of the one below."""
+        parts = []
+        for rows in blocks(len(states), max(units.n_units for units in self.layers)):
+            means: NDArray[Any] = states[rows]
+            for k in range(n_layers):
+                means = self.layers[k + 1].probabilities(self.up[k](means))
+            parts.append(means)
+        return np.concatenate(parts)
+
+    def is_enumerable_to(self, layer: int) -> bool:
+        """Whether tables over layers 1 … `layer`, and over neighbouring pairs, are in reach."""
+        sizes = [units.n_states for units in self.layers[1 : layer + 1]]
+        return all(
+            size <= MAX_LAYER_STATES and size * below <= MAX_PAIRS_OF_STATES
+            for below, size in zip([1, *sizes], sizes, strict=False)
+        )
+
+    def log_generative(self, k: int) -> Callable[[NDArray[Any]], Floats]:
+        """Maps rows of layer k to log p(row | h), for every state h of layer k + 1."""
+        above, (weights, bias) = self.layers[k + 1], self.down[k]
+        summed_out = Machine(above, self.layers[k], weights, np.zeros(above.n_units), bias)
+        normalisers = np.concatenate(list(summed_out.log_unnormalised_blocks(1)))
+        return lambda rows: (
+            above.every_sum(weights @ rows.T).T + (rows @ bias)[:, None] - normalisers
+        )
+
+    def log_recognition(self, k: int, rows: NDArray[Any]) -> Floats:
+        """log q(h | row) for rows of layer k, and every state h of layer k + 1."""
+        return self.layers[k + 1].log_table(self.up[k](rows))
+
+    def log_unnormalised(self, states: NDArray[Any], k: int = 0, bound: bool = False) -> Floats:
+        """log Z p(row) for rows of layer k, or its variational bound, by summing layer by layer.
+
+        With v the value for the layer above, this is log Σ_h p(row | h) exp(v(h)), and the
+        bound is Σ_h q(h | row) (log p(row | h) + v(h) - log q(h | row)).
+        """
+        if k == self.depth:
+            return self.top.log_unnormalised(states)
+        above = self.log_unnormalised(self.layers[k + 1].every_state(), k + 1, bound)
+        log_generative, parts = self.log_generative(k), []
+        for rows in blocks(len(states), len(above) + states.shape[1]):
+            log_joint = log_generative(states[rows]) + above
+            if bound:
+                log_q = self.log_recognition(k, states[rows])
+                parts.append((np.exp(log_q) * (log_joint - log_q)).sum(axis=1))
+            else:
+                parts.append(log_sum(log_joint))
+        return np.concatenate(parts)

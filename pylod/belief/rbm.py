@@ -1,0 +1,386 @@
+"""The restricted Boltzmann machine."""
+
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted
+
+from pylod.belief import estimates, exact_gradient, saved
+from pylod.belief.base import (
+    BeliefEstimator,
+    check_net_size,
+    is_auto,
+    read_only,
+    warn_of_stuck_units,
+)
+from pylod.belief.inputs import declared_levels
+from pylod.belief.layered import MAX_LAYERS
+from pylod.belief.machine import Machine
+from pylod.belief.net import Net
+from pylod.belief.sigmoid import SigmoidBeliefNet
+from pylod.belief.training import Rows, Settings, Trainer, random_machine
+from pylod.belief.units import States, Units
+from pylod.data.checks import as_generator, check_choice, check_count, check_non_negative
+from pylod.data.columns import Table
+from pylod.data.levels import Declared, Levels
+from pylod.data.types import Floats, Seed
+from pylod.metrics.estimate import Estimate
+
+METHODS = ("pcd", "cd", "exact")
+_EXACT_ITERATIONS = 5000
+
+
+class RBM(BeliefEstimator):
+    """A restricted Boltzmann machine, p(x, y) ∝ exp(xᵀWy + bᵀx + cᵀy), with a true likelihood.
+
+    Hidden units are binary. A column of K levels has K - 1 visible units, one for each level
+    after the first; a table of only 0 and 1 has one unit a column. Rows must be complete.
+
+    Parameters
+    ----------
+    n_hidden : int
+    method : {"pcd", "cd", "exact"}
+        Persistent contrastive divergence, contrastive divergence, or L-BFGS on the exact gradient,
+        which enumerates the smaller layer and ignores the options from `n_gibbs_steps` to
+        `centring`.
+    max_iter : int or "auto"
+        Epochs, or iterations of L-BFGS. "auto" is 5,000 iterations; or 10 epochs, and more for a
+        small table with many rows to a column.
+    n_gibbs_steps : int
+        The k of CD-k and PCD-k.
+    batch_size : int
+        Rows for each update, and the number of persistent chains.
+    learning_rate : float or "auto"
+        "auto" is 0.1 for "sgd", and 0.1 / sqrt(number of units) for "adam".
+    decay : bool
+        Whether the rate falls linearly to zero over `fit`. `partial_fit` uses it as it stands.
+    solver : {"adam", "sgd"}
+    momentum : float
+        The memory of the gradient's running mean, from 0 to below 1.
+    centring : bool
+        Whether to take steps as if each unit had its mean subtracted. The model is the same.
+    weight_decay : float
+        λ in the penalty λ ΣW² / 2 on the mean log-likelihood.
+    n_init : int
+        "exact" keeps the best of this many random starts. The other methods make one.
+    tol : float
+        "exact" stops when no entry of the gradient is larger.
+    categories : "auto", list or dict
+        Each column's levels, if they are not to be found from the data.
+    random_state : int or numpy.random.Generator, optional
+    n_threads : int, optional
+        Results do not depend on it.
+    verbose : bool
+
+    Attributes
+    ----------
+    weights_ : array of shape (visible units, n_hidden)
+    visible_bias_, hidden_bias_ : arrays
+    categories_ : list of arrays
+    n_parameters_ : int
+    n_iter_ : int
+    converged_ : bool
+        Only after method="exact": whether `tol` was met.
+    """
+
+    _trainer: Trainer | None
+    _estimate: Estimate | None
+    _gibbs_stream: list[int]  # a seed and a count of calls
+
+    def __init__(
+        self,
+        n_hidden: int = 8,
+        *,
+        method: str = "pcd",
+        max_iter: int | str = "auto",
+        n_gibbs_steps: int = 1,
+        batch_size: int = 100,
+        learning_rate: float | str = "auto",
+        decay: bool = True,
+        solver: str = "adam",
+        momentum: float = 0.5,
+        centring: bool = True,
+        weight_decay: float = 0.0,
+        n_init: int = 5,
+        tol: float = 1e-5,
+        categories: Declared = "auto",
+        random_state: Seed = None,
+        n_threads: int | None = None,
+        verbose: bool = False,
+    ) -> None:
+        self.n_hidden = n_hidden
+        self.method = method
+        self.max_iter = max_iter
+        self.n_gibbs_steps = n_gibbs_steps
+        self.batch_size = batch_size
+        self.learning_rate = learning_rate
+        self.decay = decay
+        self.solver = solver
+        self.momentum = momentum
+        self.centring = centring
+        self.weight_decay = weight_decay
+        self.n_init = n_init
+        self.tol = tol
+        self.categories = categories
+        self.random_state = random_state
+        self.n_threads = n_threads
+        self.verbose = verbose
+
+    @classmethod
+    def from_parameters(
+        cls,
+        weights: ArrayLike,
+        visible_bias: ArrayLike,
+        hidden_bias: ArrayLike,
+        *,
+        categories: Declared = "auto",
+        random_state: Seed = None,
+    ) -> Self:
+        """A ready RBM with `weights` of shape (visible units, hidden units).
+
+        Its columns are 0 or 1, unless `categories` lists the levels of each.
+        """
+        matrix = saved.check_parameter("weights", weights, (None, None))
+        n_visible, n_hidden = matrix.shape
+        if matrix.size == 0:
+            raise ValueError(f"weights must not be empty, got shape {matrix.shape}")
+        levels = declared_levels(categories, n_visible)
+        visible = Units(levels.counts)
+        if visible.n_units != n_visible:
+            raise ValueError(
+                f"categories make {visible.n_units} visible units (K - 1 for a column of K "
+                f"levels), but weights has {n_visible} rows"
+            )
+        machine = Machine(
+            visible,
+            Units.binary(n_hidden),
+            matrix,
+            saved.check_parameter("visible_bias", visible_bias, (n_visible,)),
+            saved.check_parameter("hidden_bias", hidden_bias, (n_hidden,)),
+        )
+        rbm = cls(n_hidden, categories=categories, random_state=random_state)
+        return rbm._adopt(levels, machine, as_generator(random_state))
+
+    @classmethod
+    def from_sklearn(cls, rbm: Any) -> Self:
+        """The same model as a fitted `sklearn.neural_network.BernoulliRBM`."""
+        if not hasattr(rbm, "intercept_visible_"):
+            raise TypeError(f"expected a fitted BernoulliRBM, got {rbm!r}")
+        ours = cls.from_parameters(rbm.components_.T, rbm.intercept_visible_, rbm.intercept_hidden_)
+        if hasattr(rbm, "feature_names_in_"):
+            ours._set_levels(replace(ours._levels, names=tuple(rbm.feature_names_in_)))
+        return ours
+
+    @property
+    def weights_(self) -> Floats:
+        return read_only(self._machine.weights)
+
+    @property
+    def visible_bias_(self) -> Floats:
+        return read_only(self._machine.visible_bias)
+
+    @property
+    def hidden_bias_(self) -> Floats:
+        return read_only(self._machine.hidden_bias)
+
+    @property
+    def n_parameters_(self) -> int:
+        return self.weights_.size + sum(self.weights_.shape)
+
+    def fit(self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None) -> Self:
+        """Learn from a random start. Weights count as frequencies."""
+        self._forget()
+        return self._learn_first(*self._read(X, sample_weight))
+
+    @available_if(lambda self: self.method != "exact")
+    def partial_fit(self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None) -> Self:
+        """One pass over these rows, going on from the present weights, momentum and chains."""
+        generator = as_generator(self.random_state)
+        if self.__sklearn_is_fitted__():
+            levels, rows, machine = self._levels, self._rows(X, sample_weight), self._machine
+            if machine.hidden.n_units != self.n_hidden:
+                raise ValueError("n_hidden has changed since the last call: use fit to start anew")
+        else:
+            levels, rows = self._read(X, sample_weight)
+            [machine] = self._random_starts(Units(levels.counts), rows, generator)
+        net = Net(machine)
+        settings = self._chain_settings(net, rows, max_iter=1, decay=False)
+        trainer = getattr(self, "_trainer", None) or Trainer.start(net, rows, settings, generator)
+        net, trainer = trainer.run(net, rows, settings)
+        stream = getattr(self, "_gibbs_stream", None)
+        self._adopt(levels, net.top, generator, trainer, getattr(self, "n_iter_", 0) + 1)
+        self._gibbs_stream = stream or self._gibbs_stream
+        return self
+
+    def log_partition(self) -> float:
+        """The exact log Z, by enumerating the smaller layer."""
+        return self._exact_log_z("use estimate_log_partition()")
+
+    def estimate_log_partition(
+        self, random_state: Seed = None, *, n_chains: int = 100, n_steps: int = 20_000
+    ) -> Estimate:
+        """log Z by annealed importance sampling, with its standard error and a 95% interval.
+
+        If the RBM is too large for `log_partition`, `score` uses this estimate from now until
+        the weights change. A schedule that is too short tends to give too low a log Z, and so
+        too high a likelihood: check that the value holds when `n_steps` is doubled.
+        """
+        self._estimate = estimates.estimate_log_partition(
+            self._machine, n_chains, n_steps, as_generator(random_state), self.n_threads
+        )
+        return self._estimate
+
+    def free_energy(self, X: Any) -> Floats:
+        """F(x) = -log Σ_y exp(xᵀWy + bᵀx + cᵀy) for each row, so that log p(x) = -F(x) - log Z."""
+        return -self._machine.log_unnormalised(self._states(X))
+
+    def gibbs(self, X: Any, n_steps: int = 1, random_state: Seed = None) -> Table:
+        """Each row after `n_steps` of blocked Gibbs sampling, x → y → x.
+
+        Without `random_state`, each call draws anew from a stream that the model's own
+        `random_state` began, so a loop of calls is a proper chain and can be repeated.
+        """
+        states, machine = self._states(X), self._machine
+        betas = np.ones(check_count("n_steps", n_steps, 1, estimates.MAX_STEPS) + 1)
+        if random_state is None:
+            self._gibbs_stream = [self._gibbs_stream[0], self._gibbs_stream[1] + 1]
+            random_state = np.random.default_rng(self._gibbs_stream)
+        seed = estimates.kernel_seed(as_generator(random_state))
+        network = Net(machine).compiled()
+        return self._decode(
+            network.anneal(states, machine.visible_bias, betas, seed, self.n_threads)[0]
+        )
+
+    def transposed(self, n_hidden: int | None = None) -> Self:
+        """The RBM over our hidden layer that has the same distribution: Wᵀ, with biases swapped.
+
+        Stacked on this one, it leaves the likelihood as it is. Hidden units beyond the number of
+        our visible ones get zero weights.
+        """
+        machine = self._machine
+        if not machine.visible.is_binary:
+            raise ValueError("categorical visible units cannot become binary hidden ones")
+        n_visible = machine.visible.n_units
+        width = check_count("n_hidden", n_visible if n_hidden is None else n_hidden, n_visible)
+        check_net_size([machine.hidden.n_units, width])
+        extra = (0, width - n_visible)
+        weights = np.pad(machine.weights.T, ((0, 0), extra))
+        hidden_bias = np.pad(machine.visible_bias, extra)
+        return self.from_parameters(
+            weights, machine.hidden_bias, hidden_bias, random_state=self.random_state
+        ).set_params(n_threads=self.n_threads)
+
+    def unroll(self, n_layers: int) -> SigmoidBeliefNet:
+        """The directed net of `n_layers` hidden layers y, x, y, … whose weights are all ours.
+
+        Its top layer has our own marginal as a complementary prior. So it has our p(x), and its
+        exact posterior is factorial at each step: the same arcs, reversed.
+        """
+        net = Net(self._machine)
+        for _ in range(check_count("n_layers", n_layers, 1, MAX_LAYERS)):
+            net = net.under(net.top.transposed())
+        sizes = tuple(units.n_units for units in net.layers[1:-1])
+        unrolled = SigmoidBeliefNet(sizes, categories=self.categories, n_threads=self.n_threads)
+        return unrolled._adopt(self._levels, net)
+
+    @property
+    def _machine(self) -> Machine:
+        check_is_fitted(self)
+        return self._net.top
+
+    def _log_likelihood(self, states: States) -> Floats:
+        if self._estimate is not None and not self._machine.is_enumerable:
+            log_z = self._estimate.value
+        else:
+            log_z = self._exact_log_z("call estimate_log_partition() first, and score will use it")
+        return self._machine.log_unnormalised(states) - log_z
+
+    def _read(self, X: Any, sample_weight: ArrayLike | None) -> tuple[Levels, Rows]:
+        return self._first_rows(X, sample_weight, [check_count("n_hidden", self.n_hidden)])
+
+    def _random_starts(
+        self, visible: Units, rows: Rows, generator: np.random.Generator
+    ) -> list[Machine]:
+        n_starts = check_count("n_init", self.n_init, 1, 10_000) if self.method == "exact" else 1
+        if self.method == "exact":
+            exact_gradient.check_size(visible, Units.binary(self.n_hidden))
+        rates = rows.rates(visible)
+        return [random_machine(visible, self.n_hidden, rates, generator) for _ in range(n_starts)]
+
+    def _learn_first(self, levels: Levels, rows: Rows) -> Self:
+        generator = as_generator(self.random_state)
+        starts = self._random_starts(Units(levels.counts), rows, generator)
+        return self._learn(levels, [Net(start) for start in starts], rows, generator)
+
+    def _chain_settings(self, net: Net, rows: Rows, **options: Any) -> Settings:
+        return self._settings(
+            [net.top.visible.n_units, net.top.hidden.n_units],
+            rows,
+            persistent=check_choice("method", self.method, METHODS) == "pcd",
+            n_gibbs_steps=check_count("n_gibbs_steps", self.n_gibbs_steps),
+            **options,
+        )
+
+    def _learn(
+        self, levels: Levels, starts: list[Net], rows: Rows, generator: np.random.Generator
+    ) -> Self:
+        """Become the RBM at the top of a net, trained on the posterior of the layers below it."""
+        if check_choice("method", self.method, METHODS) == "exact":
+            machine, ascent = exact_gradient.fit_top(
+                starts,
+                rows,
+                check_non_negative("weight_decay", self.weight_decay),
+                _EXACT_ITERATIONS if is_auto(self.max_iter) else self.max_iter,
+                self.tol,
+                self.verbose,
+            )
+            self._adopt(levels, machine, generator, n_iter=ascent.n_iter)
+            self.converged_ = ascent.converged
+            return self
+        [net] = starts
+        settings = self._chain_settings(net, rows)
+        net, trainer = Trainer.start(net, rows, settings, generator).run(net, rows, settings)
+        warn_of_stuck_units(net, net.depth + 1, rows)
+        trainer = replace(trainer, memories=[memory for memory in trainer.memories if memory])
+        return self._adopt(levels, net.top, generator, trainer, settings.n_epochs)
+
+    def _adopt(
+        self,
+        levels: Levels,
+        machine: Machine,
+        generator: np.random.Generator,
+        trainer: Trainer | None = None,
+        n_iter: int = 0,
+    ) -> Self:
+        self._forget()
+        self._trainer, self._estimate, self.n_iter_ = trainer, None, n_iter
+        self._gibbs_stream = [estimates.kernel_seed(generator), 0]
+        self._set_net(levels, Net(machine), 1)
+        return self
+
+    def _state(self) -> dict[str, Any]:
+        return super()._state() | {
+            "trainer": saved.trainer_state(self._trainer),
+            "log_partition": self._estimate and list(self._estimate),
+            "gibbs_stream": list(self._gibbs_stream),
+            "converged": getattr(self, "converged_", None),
+        }
+
+    def _restore(self, state: dict[str, Any]) -> None:
+        levels, net, n_iter = self._restored_net(state)
+        if net.depth or not net.top.hidden.is_binary or not net.top.hidden.n_units:
+            raise ValueError("the saved net is not an RBM")
+        trainer = saved.restored_trainer(saved.entry(state, "trainer"), net)
+        estimate = saved.entry(state, "log_partition")
+        if estimate is not None:
+            estimate = Estimate(*saved.check_parameter("log_partition", estimate, (4,)).tolist())
+        stream = saved.entry(state, "gibbs_stream", list)
+        seed, n_calls = (check_count("gibbs_stream", number, 0, 2**63) for number in stream)
+        converged = saved.entry(state, "converged", bool | None)
+        self._adopt(levels, net.top, as_generator(0), trainer, n_iter)
+        self._estimate, self._gibbs_stream = estimate, [seed, n_calls]
+        if converged is not None:
+            self.converged_ = converged

@@ -1,0 +1,121 @@
+"""Nets and trainers as plain dictionaries, and back again with every shape and value checked."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pylod.belief.machine import Affine, Machine
+from pylod.belief.net import Net
+from pylod.belief.training import Trainer
+from pylod.belief.units import Units
+from pylod.data.checks import check_count
+from pylod.data.columns import MAX_LEVELS
+from pylod.data.types import Floats
+
+LARGEST_PARAMETER = 1e30  # sums of these still fit in single precision
+
+
+def check_parameter(name: str, values: Any, shape: tuple[int | None, ...]) -> Floats:
+    """A read-only copy in double precision. None in `shape` allows any length."""
+    try:
+        array = np.array(values, dtype=np.float64, order="C")
+    except (TypeError, ValueError):
+        raise ValueError(f"{name} must be an array of numbers") from None
+    if array.ndim != len(shape):
+        raise ValueError(f"{name} must be a {len(shape)}-D array, got shape {array.shape}")
+    if any(wanted not in (None, found) for wanted, found in zip(shape, array.shape, strict=True)):
+        raise ValueError(f"{name} has shape {array.shape}, but {shape} is needed")
+    if not (np.abs(array) <= LARGEST_PARAMETER).all():
+        raise ValueError(f"{name} must be finite, and no larger than {LARGEST_PARAMETER:g}")
+    array.flags.writeable = False
+    return array
+
+
+def entry(state: Any, name: str, kind: Any = object) -> Any:
+    if not isinstance(state, Mapping) or name not in state or not isinstance(state[name], kind):
+        raise ValueError(f"the model's saved {name} is absent or of the wrong type")
+    return state[name]
+
+
+def net_state(net: Net) -> dict[str, Any]:
+    return {
+        "layers": [units.counts for units in net.layers],
+        "recognition": [affine._asdict() for affine in net.recognition],
+        "generative": [affine._asdict() for affine in net.generative],
+        "weights": net.top.weights,
+        "visible_bias": net.top.visible_bias,
+        "hidden_bias": net.top.hidden_bias,
+        "rates": net.top.rates,
+    }
+
+
+def restored_net(state: Any) -> Net:
+    layers = [_units(counts) for counts in entry(state, "layers", list)]
+    recognition, generative = entry(state, "recognition", list), entry(state, "generative", list)
+    if not len(layers) - 2 == len(recognition) == len(generative):
+        raise ValueError("the saved net does not have weights for each pair of layers")
+    sizes = [units.n_units for units in layers]
+    rates = entry(state, "rates")
+    if rates is not None:
+        rates = check_parameter("rates", rates, (sizes[-2],))
+        if not layers[-2].is_distribution(rates):
+            raise ValueError("the saved rates are not probabilities")
+    top = Machine(
+        layers[-2],
+        layers[-1],
+        check_parameter("weights", entry(state, "weights"), tuple(sizes[-2:])),
+        check_parameter("visible_bias", entry(state, "visible_bias"), (sizes[-2],)),
+        check_parameter("hidden_bias", entry(state, "hidden_bias"), (sizes[-1],)),
+        rates,
+    )
+    up = tuple(_affine(part, sizes[k], sizes[k + 1]) for k, part in enumerate(recognition))
+    down = tuple(_affine(part, sizes[k + 1], sizes[k]) for k, part in enumerate(generative))
+    return Net(top, tuple(layers[:-2]), up, down)
+
+
+def trainer_state(trainer: Trainer | None) -> dict[str, Any] | None:
+    return dict(vars(trainer)) if trainer else None
+
+
+def restored_trainer(state: Any, net: Net) -> Trainer | None:
+    """A trainer of every projection in `net`."""
+    if state is None:
+        return None
+    saved, affines = entry(state, "memories", list), net.up + net.down
+    if len(saved) != len(affines):
+        raise ValueError("the saved optimiser does not match the net's layers")
+    memories: list[dict[str, Any] | None] = []
+    for k, (memory, affine) in enumerate(zip(saved, affines, strict=True), 1):
+        n_inputs, n_outputs = affine.weights.shape
+        shape = (2, 1 if k == len(affines) else n_inputs + 1, n_outputs)
+        moments = check_parameter("moments", entry(memory, "moments"), shape).astype(np.float32)
+        centre = check_parameter("centre", entry(memory, "centre"), (n_inputs,)).astype(np.float32)
+        if (moments[1] < 0).any():
+            raise ValueError("the saved optimiser holds a negative mean square")
+        memories.append({"centre": centre, "moments": moments})
+    chains = check_parameter("chains", entry(state, "chains"), (None, net.top.hidden.n_units))
+    if len(chains) == 0 or not np.isin(chains, (0, 1)).all():
+        raise ValueError("the saved chains must be rows of 0 and 1")
+    return Trainer(
+        memories,
+        chains.astype(np.uint8),
+        check_count("seed", entry(state, "seed"), 0, 2**63),
+        check_count("n_epochs", entry(state, "n_epochs"), 0),
+        check_count("n_updates", entry(state, "n_updates"), 0),
+    )
+
+
+def _units(counts: Any) -> Units:
+    array: NDArray[Any] = check_parameter("a layer's levels", counts, (None,))
+    if not ((array >= 1) & (array <= MAX_LEVELS) & (array % 1 == 0)).all():
+        raise ValueError(f"each saved variable must have from 1 to {MAX_LEVELS:,} levels")
+    return Units(array.astype(np.int64))
+
+
+def _affine(state: Any, n_inputs: int, n_outputs: int) -> Affine:
+    return Affine(
+        check_parameter("weights", entry(state, "weights"), (n_inputs, n_outputs)),
+        check_parameter("bias", entry(state, "bias"), (n_outputs,)),
+    )

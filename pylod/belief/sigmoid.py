@@ -1,0 +1,143 @@
+"""The sigmoid belief net: an unrolled RBM, or a Helmholtz machine trained by wake-sleep."""
+
+from collections.abc import Iterable
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from pylod.belief import saved
+from pylod.belief.base import warn_of_stuck_units
+from pylod.belief.layered import LayeredEstimator
+from pylod.belief.machine import Machine
+from pylod.belief.net import Net
+from pylod.belief.training import FIRST_HIDDEN_RATE, Rows, Settings, Trainer, random_machine
+from pylod.belief.units import Units
+from pylod.data.checks import as_generator, check_count
+from pylod.data.levels import Declared, Levels
+from pylod.data.types import Seed
+
+
+class SigmoidBeliefNet(LayeredEstimator):
+    """A directed net of binary layers with a second, recognition net: a Helmholtz machine.
+
+    `fit` learns both by wake-sleep, under a top layer of independent units. `RBM.unroll` gives
+    one with tied weights and a complementary prior instead.
+
+    Parameters
+    ----------
+    hidden_sizes : sequence of int
+        From the layer next to the data upwards.
+    n_samples : int
+        Upward passes for each row. With 1 this is plain wake-sleep. With more it is reweighted
+        wake-sleep (Bornschein and Bengio 2015): the passes count by their importance weights,
+        and the recognition weights learn from them as well as from dreams.
+    max_iter, batch_size, learning_rate, decay, solver, momentum, centring, weight_decay
+        As for `RBM`.
+    categories, random_state, n_threads, verbose
+        As for `RBM`.
+
+    Attributes
+    ----------
+    weights_, biases_, recognition_weights_, recognition_biases_ : lists of arrays
+    categories_ : list of arrays
+    n_iter_ : int
+    """
+
+    _trainer: Trainer | None
+
+    def __init__(
+        self,
+        hidden_sizes: Iterable[int] = (8,),
+        *,
+        n_samples: int = 1,
+        max_iter: int | str = "auto",
+        batch_size: int = 100,
+        learning_rate: float | str = "auto",
+        decay: bool = True,
+        solver: str = "adam",
+        momentum: float = 0.5,
+        centring: bool = True,
+        weight_decay: float = 0.0,
+        categories: Declared = "auto",
+        random_state: Seed = None,
+        n_threads: int | None = None,
+        verbose: bool = False,
+    ) -> None:
+        self.hidden_sizes = hidden_sizes
+        self.n_samples = n_samples
+        self.max_iter = max_iter
+        self.batch_size = batch_size
+        self.learning_rate = learning_rate
+        self.decay = decay
+        self.solver = solver
+        self.momentum = momentum
+        self.centring = centring
+        self.weight_decay = weight_decay
+        self.categories = categories
+        self.random_state = random_state
+        self.n_threads = n_threads
+        self.verbose = verbose
+
+    def fit(self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None) -> Self:
+        """Learn from a random start. Weights count as frequencies."""
+        self._forget()
+        generator = as_generator(self.random_state)
+        levels, rows, net = self._start(X, sample_weight, generator)
+        settings = self._wake_sleep_settings(net, rows)
+        net, trainer = Trainer.start(net, rows, settings, generator).run(net, rows, settings)
+        warn_of_stuck_units(net, 1, rows)
+        return self._adopt(levels, net, trainer, settings.n_epochs)
+
+    def partial_fit(self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None) -> Self:
+        """One pass over these rows, going on from the present weights. Unties an unrolled RBM."""
+        generator = as_generator(self.random_state)
+        if self.__sklearn_is_fitted__():
+            levels, rows, net = self._levels, self._rows(X, sample_weight), self._net
+            if [units.n_units for units in net.layers[1:-1]] != self._sizes():
+                raise ValueError("hidden_sizes has changed since the last call: use fit instead")
+        else:
+            levels, rows, net = self._start(X, sample_weight, generator)
+        settings = self._wake_sleep_settings(net, rows, max_iter=1, decay=False)
+        trainer = getattr(self, "_trainer", None) or Trainer.start(net, rows, settings, generator)
+        net, trainer = trainer.run(net, rows, settings)
+        return self._adopt(levels, net, trainer, getattr(self, "n_iter_", 0) + 1)
+
+    def _start(
+        self, X: Any, sample_weight: ArrayLike | None, generator: np.random.Generator
+    ) -> tuple[Levels, Rows, Net]:
+        sizes = self._sizes()
+        levels, rows = self._first_rows(X, sample_weight, sizes)
+        visible = Units(levels.counts)
+        net = Net(random_machine(visible, sizes[0], rows.rates(visible), generator))
+        for size in sizes[1:]:
+            rates = np.full(net.top.hidden.n_units, FIRST_HIDDEN_RATE)
+            net = net.under(random_machine(net.top.hidden, size, rates, generator))
+        prior = net.top.hidden.logits(np.full(sizes[-1], FIRST_HIDDEN_RATE))
+        return levels, rows, net.under(Machine.independent(net.top.hidden, prior))
+
+    def _wake_sleep_settings(self, net: Net, rows: Rows, **options: Any) -> Settings:
+        return self._settings(
+            [units.n_units for units in net.layers],
+            rows,
+            n_samples=check_count("n_samples", self.n_samples, 1, 10_000),
+            learn_directed=True,
+            persistent=net.top.hidden.n_units > 0,
+            **options,
+        )
+
+    def _adopt(
+        self, levels: Levels, net: Net, trainer: Trainer | None = None, n_iter: int = 0
+    ) -> Self:
+        self._trainer, self.n_iter_ = trainer, n_iter
+        self._set_net(levels, net, net.depth)
+        return self
+
+    def _state(self) -> dict[str, Any]:
+        return super()._state() | {"trainer": saved.trainer_state(self._trainer)}
+
+    def _restore(self, state: dict[str, Any]) -> None:
+        levels, net, n_iter = self._restored_net(state)
+        if net.depth == 0:
+            raise ValueError("the saved net has no directed layers")
+        self._adopt(levels, net, saved.restored_trainer(saved.entry(state, "trainer"), net), n_iter)

@@ -1,0 +1,176 @@
+"""Stochastic training: where a net starts, its settings, and the epochs handed to the kernel."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pylod._kernels.layers import Network
+from pylod.belief.estimates import kernel_seed
+from pylod.belief.machine import Affine, Machine
+from pylod.belief.net import Net
+from pylod.belief.units import States, Units, blocks
+from pylod.data.progress import progress
+from pylod.data.types import Floats
+
+MAX_WEIGHTS = 2**27
+MAX_BATCH_CELLS = 2**27  # rows of a batch, with their samples, times the units of all layers
+LONGEST_EPOCH = 10**6  # unless there are more patterns than that
+LARGEST_WEIGHT = 500  # far past saturation: only a diverging fit gets here
+
+FIRST_HIDDEN_RATE = 0.1  # sparse units learn better features, and cost the kernel less
+_CENTRE_RATE = 0.01
+_ROWS_FOR_MEANS = 2000
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """Distinct states of the visible layer, and how often each occurs."""
+
+    states: States
+    weights: Floats
+
+    @property
+    def shares(self) -> Floats:
+        return self.weights / self.weights.sum()
+
+    @property
+    def per_epoch(self) -> int:
+        return max(round(min(self.weights.sum(), LONGEST_EPOCH)), len(self.states))
+
+    def order(self, n: int, generator: np.random.Generator) -> NDArray[np.int64]:
+        """`n` rows in random order, each as near to its share of them as whole numbers allow."""
+        edges = np.floor(np.cumsum(self.shares) * n + generator.random()).clip(max=n)
+        counts = np.diff(edges[:-1], prepend=0, append=n).astype(np.int64)
+        return generator.permutation(np.repeat(np.arange(len(counts)), counts))
+
+    def some(self, generator: np.random.Generator) -> Self:
+        """Enough rows to find rough means."""
+        order = self.order(min(self.per_epoch, _ROWS_FOR_MEANS), generator)
+        return type(self)(self.states[order], np.ones(len(order)))
+
+    def rates(self, units: Units) -> Floats:
+        """Each unit's mean, shrunk so that no level is ruled out."""
+        shares, n = self.shares, max(self.weights.sum(), len(self.states))
+        means = sum(shares[rows] @ self.states[rows] for rows in blocks(*self.states.shape))
+        if units.is_binary and units.n_units > 10:
+            # Empirical Bayes: what spread sampling cannot explain is the spread of the true rates.
+            pooled = np.mean(means)
+            noise = pooled * (1 - pooled) / n
+            trust = 1 - noise / np.var(means) if np.var(means) > noise else 0
+            return units.towards_uniform(pooled + trust * (means - pooled), 0.1 / n)
+        return units.towards_uniform(np.asarray(means), 1 / (n + 1))
+
+
+def random_machine(
+    visible: Units, n_hidden: int, rates: Floats, generator: np.random.Generator
+) -> Machine:
+    """Small random weights, and biases that leave the visible units at these rates."""
+    weights = generator.normal(0, 0.3 / math.sqrt(visible.n_units + 1), (visible.n_units, n_hidden))
+    hidden, hidden_rates = Units.binary(n_hidden), np.full(n_hidden, FIRST_HIDDEN_RATE)
+    weights /= max(math.sqrt(n_hidden) / 20, 1)
+    visible_bias = visible.logits(rates) - weights @ hidden_rates
+    hidden_bias = hidden.logits(hidden_rates) - rates @ weights
+    return Machine(visible, hidden, weights, visible_bias, hidden_bias, rates)
+
+
+@dataclass(frozen=True)
+class Settings:
+    """Checked options. With `learn_directed` off, only the RBM at the top learns."""
+
+    n_epochs: int
+    batch_size: int
+    learning_rate: float
+    decay: bool
+    adaptive: bool
+    momentum: float
+    weight_decay: float
+    centring: bool
+    n_threads: int | None
+    verbose: bool
+    persistent: bool = False
+    n_gibbs_steps: int = 1
+    n_samples: int = 1
+    learn_directed: bool = False
+
+    def of_epoch(self, epoch: int) -> dict[str, Any]:
+        """The kernel's `training` struct."""
+        fall = self.learning_rate / self.n_epochs if self.decay else 0
+        return vars(self) | {
+            "first_rate": self.learning_rate - epoch * fall,
+            "last_rate": self.learning_rate - (epoch + 1) * fall,
+            "centre_rate": _CENTRE_RATE if self.centring else 0,
+        }
+
+
+@dataclass(frozen=True, eq=False)
+class Trainer:
+    """All that the next epoch needs besides the net, so that training can stop and go on."""
+
+    memories: list[dict[str, Any] | None]  # as Net.compiled takes them; None where nothing learns
+    chains: States  # the RBM's hidden layer
+    seed: int
+    n_epochs: int = 0
+    n_updates: int = 0
+
+    @classmethod
+    def start(
+        cls, net: Net, rows: Rows, settings: Settings, generator: np.random.Generator
+    ) -> Self:
+        layers = net.ascend(rows.some(generator).states, net.depth + 1, generator)
+        centres = [layer.mean(axis=0) * settings.centring for layer in layers]
+        learns = [settings.learn_directed or k == net.depth for k in range(net.depth + 1)]
+        pairs = zip(centres[:-1] + centres[1:], learns * 2, strict=True)
+        memories = [{"centre": centre} if is_learnt else None for centre, is_learnt in pairs]
+        return cls(memories, _resized(layers[-1], settings.batch_size), kernel_seed(generator))
+
+    def run(self, net: Net, rows: Rows, settings: Settings) -> tuple[Net, Self]:
+        """The net and the trainer after more epochs. Neither of the old ones is changed."""
+        network, n_updates = net.compiled(self.memories), self.n_updates
+        chains = _resized(self.chains, settings.batch_size)
+        with progress(settings.verbose, settings.n_epochs, "epoch") as show:
+            for epoch in range(settings.n_epochs):
+                generator = np.random.default_rng([self.seed, self.n_epochs + epoch])
+                order, seed = rows.order(rows.per_epoch, generator), kernel_seed(generator)
+                options = settings.of_epoch(epoch)
+                n_updates = network.train(
+                    rows.states, order, chains, n_updates, options, seed, settings.n_threads
+                )
+                if not all(part.is_within(LARGEST_WEIGHT) for part in self._learners(network)):
+                    raise FloatingPointError(
+                        f"the fit diverged in epoch {self.n_epochs + epoch + 1}: a weight passed "
+                        f"{LARGEST_WEIGHT}. Lower learning_rate (it is {settings.learning_rate:g})"
+                    )
+                if show:
+                    show(epoch + 1)
+        # The RBM's downward weights only mirror the upward ones, so they keep no moments.
+        memories = [
+            old and part.memory(bias_only=part is network.down[-1])
+            for old, part in zip(self.memories, network.up + network.down, strict=True)
+        ]
+        after = type(self)(
+            memories, chains, self.seed, self.n_epochs + settings.n_epochs, n_updates
+        )
+        return _read_net(net, network, chains, settings.learn_directed), after
+
+    def _learners(self, network: Network) -> list[Any]:
+        parts = network.up + network.down
+        return [part for part, memory in zip(parts, self.memories, strict=True) if memory]
+
+
+def _resized(chains: States, n_chains: int) -> States:
+    return chains[np.arange(n_chains) % len(chains)]
+
+
+def _read_net(old: Net, network: Network, chains: States, learn_directed: bool) -> Net:
+    weights, hidden_bias = network.up[-1].parameters()
+    visible_bias = network.down[-1].parameters()[1]
+    rates = old.top.visible.probabilities(chains @ weights.T + visible_bias).mean(axis=0)
+    top = Machine(old.top.visible, old.top.hidden, weights, visible_bias, hidden_bias, rates)
+    if not learn_directed:
+        return replace(old, top=top)
+    recognition = tuple(Affine(*part.parameters()) for part in network.up[:-1])
+    generative = tuple(Affine(*part.parameters()) for part in network.down[:-1])
+    return Net(top, old.lower, recognition, generative)

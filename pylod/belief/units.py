@@ -1,0 +1,149 @@
+"""A layer of discrete variables, written as 0/1 units."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import expit
+
+from pylod.data.patterns import enumerate_states
+from pylod.data.types import Codes, Floats
+
+# Shape (rows, units), C order, all 0 or 1.
+States: TypeAlias = NDArray[np.uint8]
+
+CELLS_PER_BLOCK = 1 << 20
+
+
+@dataclass(frozen=True, eq=False)
+class Units:
+    """A variable of K levels owns K - 1 units: none is on at its first level, and one otherwise.
+
+    So a binary variable is one ordinary unit. Given logits, p(state) ∝ exp(logits · state).
+    """
+
+    counts: NDArray[np.int64]
+
+    @classmethod
+    def binary(cls, n_units: int) -> Self:
+        return cls(np.full(n_units, 2, np.int64))
+
+    @cached_property
+    def n_units(self) -> int:
+        return int(self.counts.sum()) - len(self.counts)
+
+    @cached_property
+    def n_states(self) -> int:
+        return math.prod(self.counts.tolist())
+
+    @cached_property
+    def is_binary(self) -> bool:
+        return bool((self.counts == 2).all())
+
+    @cached_property
+    def ends(self) -> NDArray[np.int32]:
+        """One past the last unit of each variable that has any."""
+        return np.cumsum(self._sizes, dtype=np.int32)
+
+    @cached_property
+    def _sizes(self) -> NDArray[np.int64]:
+        return self.counts[self.counts > 1] - 1
+
+    @cached_property
+    def _starts(self) -> NDArray[np.int64]:
+        return self.ends - self._sizes
+
+    @cached_property
+    def _levels(self) -> NDArray[np.int16]:
+        """The code that each unit stands for."""
+        return (np.arange(self.n_units) + 1 - self._spread(self._starts)).astype(np.int16)
+
+    def states(self, codes: Codes) -> States:
+        if self.is_binary:
+            return codes.astype(np.uint8, order="C")
+        is_on = np.repeat(codes, self.counts - 1, axis=1) == self._levels
+        return is_on.astype(np.uint8, order="C")
+
+    def codes(self, states: States) -> Codes:
+        codes = np.zeros((len(states), len(self.counts)), np.int16)
+        codes[:, self.counts > 1] = self._total(states * self._levels)
+        return codes
+
+    def numbered(self, numbers: NDArray[np.integer]) -> States:
+        """The states with these numbers; the first variable varies slowest."""
+        strides = self.n_states // np.cumprod(self.counts)
+        return self.states((numbers[:, None] // strides % self.counts).astype(np.int16))
+
+    def every_state(self, start: int = 0, stop: int | None = None) -> Floats:
+        stop = self.n_states if stop is None else min(stop, self.n_states)
+        return self.states(enumerate_states(self.counts, start, stop)).astype(np.float64)
+
+    def every_sum(self, values: Floats) -> Floats:
+        """`every_state() @ values`, with one addition for each entry."""
+        sums = np.zeros((self.n_states, *values.shape[1:]))
+        n_done = 1
+        for start, end in zip(self._starts[::-1], self.ends[::-1], strict=True):
+            for level, value in enumerate(values[start:end], 1):
+                np.add(sums[:n_done], value, out=sums[level * n_done : (level + 1) * n_done])
+            n_done *= int(end - start) + 1
+        return sums
+
+    def split(self, most_states: float) -> tuple[Self, Self]:
+        """The first variables and the last: as many of those as fit, and at least one."""
+        n_fitting = np.sum(np.cumsum(np.log2(self.counts[::-1])) <= math.log2(most_states))
+        cut = max(len(self.counts) - max(int(n_fitting), 1), 0)
+        return type(self)(self.counts[:cut]), type(self)(self.counts[cut:])
+
+    def log_normaliser(self, logits: Floats) -> Floats:
+        """log Σ_state exp(logits · state) for each row."""
+        return self._log_normalisers(logits).sum(axis=-1)
+
+    def probabilities(self, logits: Floats) -> Floats:
+        if self.is_binary:
+            return expit(logits)
+        return np.exp(logits - self._spread(self._log_normalisers(logits)))
+
+    def logits(self, probabilities: Floats) -> Floats:
+        return np.log(probabilities) - self._spread(np.log1p(-self._total(probabilities)))
+
+    def log_table(self, logits: Floats) -> Floats:
+        """log p(state) for each row of logits and every state."""
+        return self.every_sum(logits.T).T - self.log_normaliser(logits)[:, None]
+
+    def is_distribution(self, probabilities: Floats) -> bool:
+        return bool((probabilities >= 0).all() and (self._total(probabilities) <= 1 + 1e-9).all())
+
+    def towards_uniform(self, probabilities: Floats, share: float) -> Floats:
+        return (1 - share) * probabilities + share / self._spread(self._sizes + 1)
+
+    def draw(self, logits: Floats, generator: np.random.Generator) -> States:
+        if self.is_binary:
+            return (generator.random(logits.shape) < expit(logits)).astype(np.uint8)
+        # The variables' units lie end to end on a line, and one point falls in each stretch.
+        upper = np.cumsum(self.probabilities(logits), axis=1)
+        lower = np.concatenate([np.zeros((len(upper), 1)), upper], axis=1)[:, :-1]
+        points = lower[:, self._starts] + generator.random((len(upper), len(self.ends)))
+        return ((lower <= self._spread(points)) & (self._spread(points) < upper)).astype(np.uint8)
+
+    def _log_normalisers(self, logits: Floats) -> Floats:
+        if len(self.ends) == self.n_units:
+            return np.maximum(logits, 0) + np.log1p(np.exp(-np.abs(logits)))
+        largest = np.maximum(np.maximum.reduceat(logits, self._starts, axis=-1), 0)
+        others = self._total(np.exp(logits - self._spread(largest)))
+        return largest + np.log(np.exp(-largest) + others)
+
+    def _total(self, per_unit: NDArray[Any]) -> NDArray[Any]:
+        return np.add.reduceat(per_unit, self._starts, axis=-1)
+
+    def _spread(self, per_variable: NDArray[Any]) -> NDArray[Any]:
+        return per_variable.repeat(self._sizes, axis=-1)
+
+
+def blocks(n_rows: int, width: int) -> Iterator[slice]:
+    """Runs of rows that keep a table of this width small."""
+    step = max(CELLS_PER_BLOCK // max(width, 1), 1)
+    return (slice(start, start + step) for start in range(0, n_rows, step))

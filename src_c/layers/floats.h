@@ -1,0 +1,125 @@
+/* `fvec` is as many floats as the instruction set holds in a register. */
+#ifndef PYLOD_LAYERS_FLOATS_H
+#define PYLOD_LAYERS_FLOATS_H
+
+#include "common/simd.h"
+
+#if LANES == 8
+#define FLANES 16
+#define EVEN_FLANES EVEN_LANES, 16, 18, 20, 22, 24, 26, 28, 30
+#define ODD_FLANES ODD_LANES, 17, 19, 21, 23, 25, 27, 29, 31
+#elif LANES == 4
+#define FLANES 8
+#define EVEN_FLANES EVEN_LANES, 8, 10, 12, 14
+#define ODD_FLANES ODD_LANES, 9, 11, 13, 15
+#else
+#define FLANES 4
+#define EVEN_FLANES EVEN_LANES, 4, 6
+#define ODD_FLANES ODD_LANES, 5, 7
+#endif
+
+typedef float fvec __attribute__((vector_size(4 * FLANES)));
+typedef int32_t ivec __attribute__((vector_size(4 * FLANES)));
+typedef uint32_t uvec __attribute__((vector_size(4 * FLANES)));
+
+#ifdef __clang__
+#define FSHUFFLE(a, b, lanes) __builtin_shufflevector(a, b, lanes)
+#else
+#define FSHUFFLE(a, b, lanes) __builtin_shuffle(a, b, (ivec){lanes})
+#endif
+
+INLINE fvec fvec_all(float value) { return value - (fvec){0}; }
+INLINE void fvec_store(float *to, fvec stored) { memcpy(to, &stored, sizeof stored); }
+
+INLINE fvec fvec_load(const float *from)
+{
+    fvec loaded;
+    memcpy(&loaded, from, sizeof loaded);
+    return loaded;
+}
+
+/* first, first + 1, ... */
+INLINE ivec counting_from(int32_t first) { return ((ivec){EVEN_FLANES} >> 1) + first; }
+
+INLINE fvec fvec_where(ivec condition, fvec yes, fvec no)
+{
+    return (fvec)((condition & (ivec)yes) | (~condition & (ivec)no));
+}
+
+#if FLANES == 16
+INLINE fvec fvec_max(fvec a, fvec b) { return _mm512_max_ps(a, b); }
+#elif FLANES == 8
+INLINE fvec fvec_max(fvec a, fvec b) { return _mm256_max_ps(a, b); }
+#else
+INLINE fvec fvec_max(fvec a, fvec b) { return fvec_where(a > b, a, b); }
+#endif
+
+/* exp(-|x|), never below exp(-80), as 2^k exp(r) with |r| <= log(2) / 2. */
+INLINE fvec fvec_exp_minus_abs(fvec x)
+{
+    const float rounder = 0x1.8p23f; /* adding it leaves the nearest integer in the low bits */
+    x = fvec_max((fvec)((uvec)x | 0x80000000u), fvec_all(-80));
+    fvec rounded = x * 1.44269504f + rounder, r = x - (rounded - rounder) * 0.693147181f;
+    fvec series = ((r * (1.0f / 720) + 1.0f / 120) * r + 1.0f / 24) * r + 1.0f / 6;
+    series = ((series * r + 0.5f) * r + 1.0f) * r + 1.0f;
+    return (fvec)((uvec)series + ((uvec)rounded << 23));
+}
+
+INLINE fvec fvec_sigmoid(fvec x)
+{
+    fvec small = fvec_exp_minus_abs(x);
+    return fvec_where(x < 0.0f, small, fvec_all(1)) / (1.0f + small);
+}
+
+/* 1 / sqrt(x) to 0.2%, which is plenty for a step size: halve the exponent, then Newton once. */
+INLINE fvec fvec_rough_rsqrt(fvec x)
+{
+    fvec guess = (fvec)(0x5f375a86u - ((uvec)x >> 1));
+    return guess * (1.5f - 0.5f * x * guess * guess);
+}
+
+/* Uniform numbers in (0, 1), one for each counter: a keyed hash, so lanes need no state. */
+INLINE fvec fvec_uniform(uint64_t key, ivec counters)
+{
+    uvec bits = (uvec)counters * 0x9e3779b9u + (uint32_t)key;
+    bits = ((bits ^ bits >> 16) * 0x7feb352du) ^ (uint32_t)(key >> 32);
+    bits = (bits ^ bits >> 15) * 0x846ca68bu;
+    bits = (bits ^ bits >> 16) * 0x7feb352du;
+    return __builtin_convertvector((ivec)(bits >> 8 | 1), fvec) * 0x1p-24f;
+}
+
+/* Writes the chosen lanes side by side and counts them. `to` has room for a whole vector. */
+INLINE int keep_lanes(int32_t *to, ivec values, ivec chosen)
+{
+#if FLANES == 16
+    __mmask16 mask = _mm512_movepi32_mask((__m512i)chosen);
+    _mm512_storeu_si512(to, _mm512_maskz_compress_epi32(mask, (__m512i)values));
+    return __builtin_popcount(mask);
+#else
+    int count = 0;
+    for (int lane = 0; lane < FLANES; lane++) {
+        to[count] = values[lane];
+        count -= chosen[lane];
+    }
+    return count;
+#endif
+}
+
+/* Transposes a square of FLANES rows in place. */
+INLINE void fvec_transpose(fvec *rows)
+{
+#pragma GCC unroll 4
+    for (int width = FLANES; width > 1; width /= 2) {
+        fvec dealt[FLANES];
+#pragma GCC unroll 8
+        for (int i = 0; i < FLANES / 2; i++) {
+            dealt[i] = FSHUFFLE(rows[2 * i], rows[2 * i + 1], EVEN_FLANES);
+            dealt[i + FLANES / 2] = FSHUFFLE(rows[2 * i], rows[2 * i + 1], ODD_FLANES);
+        }
+#pragma GCC unroll 16
+        for (int i = 0; i < FLANES; i++)
+            rows[i] = dealt[i];
+    }
+}
+
+#endif

@@ -1,0 +1,77 @@
+/* Learning and sampling in layered nets of stochastic units, in single precision.
+ *
+ * One shape covers every model: `depth` directed layers under an RBM. An RBM alone has depth 0,
+ * and the independent units that top a sigmoid belief net are an RBM with no hidden units.
+ *
+ * States are 0 or 1 and mostly 0, so a product with weights is a sum of the rows of the units
+ * that are on. Each row of a batch owns a random stream, and each weight is updated by one
+ * thread, so no result depends on the number of threads. */
+#ifndef PYLOD_LAYERS_H
+#define PYLOD_LAYERS_H
+
+#include "common/isa.h"
+#include "common/job.h"
+
+/* Weights are cut into panels of this many outputs, so that one panel stays in the cache. */
+enum { PANEL = 64 };
+
+/* A variable of K levels owns K - 1 units, at most one of them on. Binary ones own one each. */
+typedef struct {
+    int32_t n_units, n_variables;
+    const int32_t *ends; /* one past each variable's last unit */
+} layout;
+
+/* A parameter, and the running means of its gradient and of its squared gradient. */
+typedef struct {
+    float *value, *mean, *square;
+} parameter;
+
+/* Gives one layer's logits from another's states. Both widths are padded to whole panels. */
+typedef struct {
+    parameter weights; /* [panel][input][PANEL] */
+    parameter bias;
+    float *centre; /* the running mean of the inputs */
+} projection;
+
+/* up[k] leads from layer k to k + 1 and down[k] back. The last pair is the RBM's. */
+typedef struct {
+    int depth;
+    layout *layouts; /* depth + 2 of them */
+    projection *up, *down;
+} network;
+
+typedef struct {
+    int64_t batch_size;
+    int64_t n_gibbs_steps;
+    int64_t n_samples;     /* for each row; more than one makes wake-sleep reweighted */
+    bool persistent;       /* or else the RBM's chains start at the data */
+    bool learn_directed;   /* or else the directed layers only carry rows up to the RBM */
+    bool adaptive;         /* Adam, or else plain momentum */
+    double first_rate, last_rate;
+    double momentum, weight_decay;
+    double centre_rate;    /* how fast the centres follow the data */
+} training;
+
+typedef struct {
+    /* One pass over data[order]. `chains` holds batch_size states of the RBM's hidden layer. */
+    status (*train)(job *, const network *, const training *, const uint8_t *data,
+                    const int64_t *order, int64_t n_rows, uint8_t *chains, int64_t *n_updates,
+                    uint64_t seed);
+
+    /* log p*(x, h) - log q(h | x) for n_samples draws of h for each row, where p* lacks the
+     * RBM's log Z and has its hidden layer summed out. */
+    status (*weigh)(job *, const network *, const uint8_t *data, int64_t n_rows,
+                    int64_t n_samples, double *log_weights, uint64_t seed);
+
+    /* One Gibbs step of an RBM for each of betas[1:], under
+     * p_beta(x, y) ~ exp(beta (x'Wy + b'x + c'y) + (1 - beta) base'x),
+     * and each chain's log importance weight. `visible` is read and written. */
+    status (*anneal)(job *, const network *, const float *base, const double *betas,
+                     int64_t n_betas, uint8_t *visible, int64_t n_chains, double *log_weights,
+                     uint64_t seed);
+} layers_kernels;
+
+ISA_DECLARE(layers_kernels, layers);
+static inline const layers_kernels *layers_for(int isa) { return ISA_CHOOSE(layers, isa); }
+
+#endif
