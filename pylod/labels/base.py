@@ -203,7 +203,9 @@ class LabelModel(TransformerMixin, DensityMixin, DiscreteEstimator):
             raise ValueError(f"accelerate must be True or False, got {self.accelerate!r}")
         thread_count(self.n_threads)
 
-    def _fit_encoded(self, levels: Levels, data: Patterns | RemoteCounts, total: float) -> Self:
+    def _fit_encoded(
+        self, levels: Levels, data: Patterns | RemoteCounts, total: float, *, quiet: bool = False
+    ) -> Self:
         if self.smoothing > 1e50 * total:
             raise ValueError(f"smoothing={self.smoothing!r} swamps a total weight of {total:g}")
         plan = Plan(
@@ -221,7 +223,8 @@ class LabelModel(TransformerMixin, DensityMixin, DiscreteEstimator):
         parameters = initial_parameters(self.init, self.n_init, plan.shape, plan.product_prior, rng)
         self._starts = self._train(plan, levels, data, parameters, rng)
         self._adopt_start(levels, plan.shape, self._starts.best)
-        self._warn_about_fit()
+        if not quiet:  # for batches of fits on threads, where warning filters are not safe
+            self._warn_about_fit()
         return self
 
     def _train(
