@@ -11,6 +11,7 @@ from pylod.labels.models import ICIModel as ICIModel
 from pylod.labels.models import ILModel as ILModel
 from pylod.labels.models import LatentClassModel as LatentClassModel
 from pylod.labels.models import SLModel as SLModel
+from pylod.labels.stack import Stack as Stack
 from pylod.metrics.estimate import Estimate as Estimate
 from pylod.metrics.exact import latent_surprise as latent_surprise
 from pylod.metrics.exact import lod as lod

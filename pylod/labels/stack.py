@@ -1,0 +1,231 @@
+"""Label models in layers, learnt greedily from the bottom up."""
+
+import copy
+import math
+from collections.abc import Callable, Sequence
+from itertools import pairwise
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from sklearn.base import TransformerMixin, clone
+from sklearn.utils.validation import check_is_fitted
+
+from pylod.data.checks import as_generator, check_choice
+from pylod.data.estimator import DiscreteEstimator
+from pylod.data.jobs import task_seeds
+from pylod.data.levels import Levels
+from pylod.data.patterns import distinct_rows, enumerate_states
+from pylod.data.types import Codes, Floats, Seed
+from pylod.labels.base import LabelModel, check_result_size
+from pylod.labels.bijection import BIJECTIONS, choose_bijection
+from pylod.labels.chain import Chain, as_patterns
+from pylod.labels.mixture import checked_shape, marginals
+
+MAX_TABLE_VALUES = 2**24  # of p(higher state | lower state)
+
+
+class Stack(TransformerMixin, DiscreteEstimator):
+    """Label models in layers: each is fitted to the exact distribution of the latents below it.
+
+    That distribution is p̃(y) = Σ_x p̃(x) p(y|x), enumerated and not sampled. The stack encodes by
+    p(z|x) = Σ_y p(z|y) p(y|x), and its prior is the mean of that over the training data. So `lod`
+    and `mutual_information` score X against the top layer, and `stack[:k]` stops at layer k.
+
+    Parameters
+    ----------
+    layers : list of SL, IL, CI or ICI models
+        From the bottom up. Copies are fitted. A layer below the top has several latents,
+        or a single one with 4, 8, 16 … states, which is read as binary latents.
+    bijection : {"random", "swaps"}
+        How a single latent's states are matched with bits. "random" is the paper's rule: of 20
+        random bijections, the one that a two-state SL model fits best. "swaps" first improves
+        each of them by a local search.
+    random_state : int, Generator, RandomState or None
+        Seeds the bijections, and every layer that has no `random_state` of its own.
+
+    Attributes
+    ----------
+    layers_ : list of models
+        The fitted layers.
+    bijections_ : list
+        For each layer below the top, an array with a row of bits per state, or None if the layer
+        has several latents of its own.
+    latent_shape_ : tuple of int
+        The number of states of each latent of the top layer.
+    categories_ : list of arrays
+        Each column's levels.
+    """
+
+    _chain: Chain
+    _shares: Floats  # p̃(y) of the bottom layer
+
+    def __init__(
+        self, layers: Sequence[LabelModel], *, bijection: str = "random", random_state: Seed = None
+    ) -> None:
+        self.layers = layers
+        self.bijection = bijection
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: None = None, sample_weight: ArrayLike | None = None) -> Self:
+        """Fit the layers in turn. Weights count as frequencies; `y` is ignored."""
+        self._forget()
+        check_choice("bijection", self.bijection, BIJECTIONS)
+        layers = [clone(layer) for layer in _check_layers(self.layers)]
+        # A stream per layer, so that the lower layers do not depend on what is put on top.
+        streams = [as_generator(seed) for seed in task_seeds(self.random_state, len(layers))]
+        for layer, stream in zip(layers, streams, strict=True):
+            if layer.random_state is None:
+                layer.random_state = int(stream.integers(2**63))
+
+        levels, patterns = layers[0]._learn_patterns(X, sample_weight)
+        bottom = layers[0]._fit_encoded(levels, patterns, patterns.total)._generative()
+        shares = bottom.aggregate_posterior(patterns)
+        chain, bijections = Chain(bottom, shares), []
+        for (lower, higher), stream in zip(pairwise(layers), streams, strict=False):
+            bits = None
+            if len(lower.latent_shape_) == 1:
+                bits = choose_bijection(chain.prior(), self.bijection, stream, lower.n_threads)
+            codes = _codes(lower, bits)
+            data = as_patterns(codes, chain.prior(), patterns.total)
+            higher._fit_encoded(Levels.numbered(_output_shape(lower)), data, patterns.total)
+            chain = chain.topped(higher._generative(), codes)
+            bijections.append(bits)
+        return self._adopt(layers, bijections, shares)
+
+    def __getitem__(self, depth: slice) -> Self:
+        """`stack[:k]` is the stack of the first k layers, fitted if this one is."""
+        if not isinstance(depth, slice):
+            raise TypeError("a Stack is cut as stack[:k]; its fitted layers are stack.layers_[k]")
+        start, stop, step = depth.indices(len(self.layers))
+        if (start, step) != (0, 1) or stop == 0:
+            raise ValueError("a part of a Stack starts with its first layer, as in stack[:k]")
+        lower = copy.copy(self)
+        lower.layers = self.layers[:stop]
+        if self.__sklearn_is_fitted__():
+            lower._adopt(self.layers_[:stop], self.bijections_[: stop - 1], self._shares)
+        return lower
+
+    @property
+    def prior_(self) -> Floats:
+        """p(z) of the top layer: the mean of p(z|x) over the training data."""
+        return self._encoder().prior().copy()
+
+    def predict_proba(self, X: Any) -> Floats:
+        """p(z|x) over the joint states of the top layer."""
+        return self._from_posterior(X, lambda posterior: posterior, len(self.prior_))
+
+    def predict(self, X: Any) -> NDArray[np.int64]:
+        """The most probable joint state of the top layer, for each row."""
+        return self._from_posterior(X, lambda posterior: posterior.argmax(axis=1), 1)
+
+    def transform(self, X: Any) -> Floats:
+        """The top layer's marginal posteriors p(z_j|x): one column per state of each latent."""
+        sizes = self._encoder().latent_shape
+        return self._from_posterior(X, lambda table: np.hstack(marginals(table, sizes)), sum(sizes))
+
+    def get_feature_names_out(self, input_features: ArrayLike | None = None) -> NDArray[np.object_]:
+        """The names of the columns of `transform`, such as "latent0_state1"."""
+        self._check_input_features(input_features)
+        return self.layers_[-1].get_feature_names_out()
+
+    def _adopt(
+        self, layers: list[LabelModel], bijections: list[Codes | None], shares: Floats
+    ) -> Self:
+        chain = Chain(layers[0]._generative(), shares)
+        for (lower, higher), bits in zip(pairwise(layers), bijections, strict=True):
+            chain = chain.topped(higher._generative(), _codes(lower, bits))
+        self.layers_, self.bijections_, self.latent_shape_ = layers, bijections, chain.latent_shape
+        self._chain, self._shares = chain, shares
+        self._set_levels(chain.levels)
+        return self
+
+    def _encoder(self, posterior: str = "generative") -> Chain:
+        check_is_fitted(self)
+        if posterior != "generative":
+            raise ValueError("a Stack has no recognition posterior: it encodes by the exact one")
+        return self._chain
+
+    def _from_posterior(self, X: Any, reduce: Callable[[Floats], Any], n_columns: int) -> Any:
+        chain = self._encoder()
+        codes, pattern_of_row = distinct_rows(self.layers_[0]._encode(X))
+        check_result_size(len(pattern_of_row), n_columns)
+        return chain._per_row(codes, reduce).take(pattern_of_row, axis=0)
+
+    def _state(self) -> dict[str, Any]:
+        check_is_fitted(self)
+        return {"layers": self.layers_, "bijections": self.bijections_, "shares": self._shares}
+
+    def _restore(self, state: dict[str, Any]) -> None:
+        layers, bijections = _check_layers(state["layers"]), list(state["bijections"])
+        if len(bijections) != len(layers) - 1 or len(layers) != len(self.layers):
+            raise ValueError("the bijections and the fitted layers do not match the stack's layers")
+        for (lower, higher), bits in zip(pairwise(layers), bijections, strict=True):
+            _check_joint(lower, bits, higher)
+        shares = state["shares"]
+        is_table = shares.dtype == np.float64 and shares.shape == layers[0].prior_.shape
+        if not (is_table and shares.min() >= 0 and abs(shares.sum() - 1) < 1e-6):
+            raise ValueError("the shares are no distribution over the first layer's states")
+        self._adopt(layers, bijections, shares)
+
+
+def _codes(lower: LabelModel, bits: Codes | None) -> Codes:
+    """Each joint state of `lower`, as a row of the next layer's data."""
+    return enumerate_states(lower.latent_shape_) if bits is None else bits
+
+
+def _output_shape(lower: LabelModel) -> tuple[int, ...]:
+    """The levels of the variables that the next layer sees."""
+    sizes = lower._latent_shape()
+    return sizes if len(sizes) > 1 else (2,) * (sizes[0].bit_length() - 1)
+
+
+def _check_layers(layers: Any) -> list[LabelModel]:
+    """All that can be known before the data are read."""
+    if not isinstance(layers, list | tuple) or not layers:
+        raise ValueError(f"layers must be a list of one label model or more, got {layers!r}")
+    for i, layer in enumerate(layers):
+        if not isinstance(layer, LabelModel):
+            raise TypeError(
+                f"layers[{i}] is a {type(layer).__name__}, and a Stack holds SL, IL, CI and ICI "
+                "models. RBMs are stacked by DeepBeliefNet"
+            )
+        try:
+            layer._check_settings()
+            if i > 0:
+                _check_higher(layers[0], layers[i - 1], layer)
+        except ValueError as error:
+            raise ValueError(f"layers[{i}] cannot be stacked: {error}") from None
+    return list(layers)
+
+
+def _check_higher(bottom: LabelModel, lower: LabelModel, higher: LabelModel) -> None:
+    n_below, sizes = math.prod(lower._latent_shape()), _output_shape(lower)
+    if len(sizes) < 2 or math.prod(sizes) != n_below:
+        raise ValueError(
+            f"it needs two variables or more to model, and the layer below has one latent with "
+            f"{n_below:,} states. Only 4, 8, 16 … states can be read as several binary latents"
+        )
+    if not isinstance(higher.categories, str):
+        raise ValueError("it declares categories, but only the first layer sees the data")
+    n_states = checked_shape(sizes, higher._latent_shape()).table[1]
+    n_widest = max(n_below, math.prod(bottom._latent_shape()))
+    if n_widest * n_states > MAX_TABLE_VALUES:
+        raise ValueError(
+            f"its {n_states:,} states over the {n_widest:,} of a lower layer need a table of "
+            f"{n_widest * n_states:,} probabilities, and the limit is {MAX_TABLE_VALUES:,}"
+        )
+
+
+def _check_joint(lower: LabelModel, bits: Any, higher: LabelModel) -> None:
+    """Two fitted layers from outside, such as a file."""
+    sizes = _output_shape(lower)
+    if higher._generative().levels.counts.tolist() != list(sizes):
+        raise ValueError("a layer was not fitted to the latents of the layer below")
+    if len(lower.latent_shape_) > 1:
+        is_sound = bits is None
+    else:
+        is_table = getattr(bits, "dtype", None) == np.int16 and bits.ndim == 2
+        is_sound = is_table and sorted(bits.tolist()) == enumerate_states(sizes).tolist()
+    if not is_sound:
+        raise ValueError("a bijection does not match the states of its layer")
