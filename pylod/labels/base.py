@@ -21,6 +21,7 @@ from pylod.data.levels import Declared, Levels
 from pylod.data.patterns import Patterns, distinct_rows
 from pylod.data.types import Floats, Seed
 from pylod.data.warnings import IdentifiabilityWarning
+from pylod.labels.lod_training import LodTrainer
 from pylod.labels.mixture import (
     Mixture,
     check_latent_size,
@@ -127,9 +128,13 @@ class LabelModel(TransformerMixin, DensityMixin, DiscreteEstimator):
 
     @property
     def starts_(self) -> pd.DataFrame:
-        """One row per start: mean `log_likelihood` and `objective`, `n_iter`, `converged`."""
+        """One row per start: mean `log_likelihood` and `objective`, `n_iter`, `converged`.
+
+        With `lod_weight`, also `lod` and the `posterior_gap` that CI and ICI are penalised for.
+        """
         check_is_fitted(self)
         names = ["log_likelihood", "objective", "n_iter", "converged"]
+        names += [n for n in ("lod", "posterior_gap") if getattr(self._starts, n, None) is not None]
         table = pd.DataFrame({name: getattr(self._starts, name, []) for name in names})
         return table.rename_axis("start")
 
@@ -219,9 +224,11 @@ class LabelModel(TransformerMixin, DensityMixin, DiscreteEstimator):
             n_threads=self.n_threads,
             verbose=bool(self.verbose),
         )
+        for_lod = LodTrainer(plan, levels, data, self.lod_weight) if self.lod_weight else None
         rng = as_generator(self.random_state)
         parameters = initial_parameters(self.init, self.n_init, plan.shape, plan.product_prior, rng)
-        self._starts = self._train(plan, levels, data, parameters, rng)
+        starts = self._train(plan, levels, data, parameters, rng)
+        self._starts = for_lod.train(starts.parameters) if for_lod else starts
         self._adopt_start(levels, plan.shape, self._starts.best)
         if not quiet:  # for batches of fits on threads, where warning filters are not safe
             self._warn_about_fit()

@@ -45,7 +45,9 @@ class SLModel(LabelModel):
         A pseudo-count for every cell of the prior and of the emissions. The objective becomes
         the total log-likelihood plus `smoothing` times the sum of the logs of all those cells.
     lod_weight : float
-        λ in the objective "mean log-likelihood - λ LOD".
+        λ in the objective "mean log-likelihood - λ LOD". Above zero, every start goes on from its
+        ordinary fit by up to `max_iter` steps of L-BFGS, which `n_iter_`, `converged_` and
+        `objective_trace_` then describe. Each of those steps sums over every state of X.
     categories : "auto", list or dict
         Each column's levels, by position or by name. Those not given (None in a list) are the
         sorted values that occur, or a categorical column's own categories.
@@ -207,7 +209,7 @@ class WakeSleepModel(MultiLabelModel):
         check_choice("method", self.method, ["exact", "sampled"])
 
     def _has_stopping_rule(self) -> bool:
-        return self.method == "exact" and super()._has_stopping_rule()
+        return (self.method == "exact" or self.lod_weight > 0) and super()._has_stopping_rule()
 
     def _train(
         self,
@@ -242,6 +244,10 @@ class CIModel(WakeSleepModel):
         `converged_` false, and needs complete rows and a small observed space.
     tol : float
         A start has converged when a step changes no p(y) or p(x_i, y) by this much.
+    lod_weight : float
+        As for `SLModel`, but the objective also loses max(1, λ) times the posterior's divergence
+        from the product of its marginals, and L-BFGS stops at a gain of `tol` / 1000 per step.
+        `starts_.posterior_gap` holds the divergence that is left.
 
     The other parameters and the attributes are those of `SLModel`.
     """

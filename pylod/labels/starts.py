@@ -27,6 +27,8 @@ class Starts:
     converged: NDArray[np.bool_]
     traces: Sequence[Floats]
     logits: Floats | None = None  # sampled wake-sleep's recognition tables
+    lod: Floats | None = None  # after training for it
+    posterior_gap: Floats | None = None  # after training CI or ICI for LOD
 
     def __len__(self) -> int:
         return len(self.parameters)
@@ -52,7 +54,9 @@ def check_starts(starts: Starts, shape: Shape) -> Starts:
     """Starts from outside, such as a file."""
     n_starts = len(check_tables(starts.parameters, shape))
     columns = starts.log_likelihood, starts.objective, starts.n_iter, starts.converged
-    if [(c.shape, c.dtype.kind) for c in columns] != [((n_starts,), kind) for kind in "ffib"]:
+    optional = [column for column in (starts.lod, starts.posterior_gap) if column is not None]
+    expected = [((n_starts,), kind) for kind in "ffib" + "f" * len(optional)]
+    if [(column.shape, column.dtype.kind) for column in (*columns, *optional)] != expected:
         raise ValueError("the table of starts does not match their parameters")
     if [(trace.ndim, trace.dtype.kind) for trace in starts.traces] != [(1, "f")] * n_starts:
         raise ValueError("the traces of the starts do not match their parameters")

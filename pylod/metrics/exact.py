@@ -86,7 +86,10 @@ def virtual_probability(model: Any, X: Any, *, posterior: str = "generative") ->
 
 def complete_patterns(encoder: Encoder, X: Any, sample_weight: ArrayLike | None) -> Patterns:
     """The rows that are states of X, with a warning about the others."""
-    patterns = encoder.patterns(X, sample_weight)
+    return drop_incomplete(encoder.patterns(X, sample_weight))
+
+
+def drop_incomplete(patterns: Patterns) -> Patterns:
     is_complete = patterns.is_complete
     if is_complete.all():
         return patterns
