@@ -39,6 +39,7 @@ cdef extern from "layers/layers.h" nogil:
     ctypedef struct layers_kernels:
         status (*train)(job *, const network *, const training *, const uint8_t *,
                         const int64_t *, int64_t, uint8_t *, int64_t *, uint64_t) nogil
+        status (*ascend)(job *, const network *, uint8_t **, int64_t, uint64_t) nogil
         status (*weigh)(job *, const network *, const uint8_t *, int64_t, int64_t, double *,
                         uint64_t) nogil
         status (*anneal)(job *, const network *, const float *, const double *, int64_t,
@@ -200,6 +201,23 @@ cdef class Network:
             )
         running.finish(outcome)
         return n_updates
+
+    def ascend(self, data, uint64_t seed, n_threads):
+        """Every layer, bottom first, drawn upwards from the data."""
+        self.states(data, 0)
+        cdef int64_t n_rows = len(data)
+        layers = [data] + [
+            np.empty((n_rows, self.c.layouts[k].n_units), np.uint8)
+            for k in range(1, self.c.depth + 2)
+        ]
+        addresses = np.array([layer.ctypes.data for layer in layers], np.uintp)
+        cdef uint8_t **states = <uint8_t **>address(addresses)
+        cdef Job running = Job(n_threads)
+        cdef status outcome
+        with nogil:
+            outcome = layers_for(running.isa).ascend(&running.c, &self.c, states, n_rows, seed)
+        running.finish(outcome)
+        return layers
 
     def weigh(self, data, int64_t n_samples, uint64_t seed, n_threads):
         """log p*(x, h) - log q(h | x), of shape (rows, samples)."""

@@ -18,7 +18,7 @@ from pylod.belief.machine import MAX_ENUMERATED_STATES
 from pylod.belief.net import Net
 from pylod.belief.training import MAX_BATCH_CELLS, MAX_WEIGHTS, Rows, Settings
 from pylod.belief.units import States, Units, blocks
-from pylod.data.checks import as_generator, check_choice, check_count, check_non_negative, warn
+from pylod.data.checks import as_generator, check_choice, check_count, check_non_negative
 from pylod.data.columns import Table
 from pylod.data.estimator import DiscreteEstimator
 from pylod.data.levels import Levels
@@ -26,7 +26,6 @@ from pylod.data.types import Codes, Floats, Seed
 from pylod.metrics.encoder import POSTERIORS, Encoder
 
 MAX_SAMPLED_CELLS = 2**31
-_SATURATED = 1e-4
 
 
 class CompleteRowsEstimator(DiscreteEstimator):
@@ -240,15 +239,3 @@ def check_net_size(sizes: list[int]) -> None:
     padded = [max(size, 64) for size in sizes]
     if sum(a * b for a, b in pairwise(padded)) > MAX_WEIGHTS:
         raise ValueError(f"layers of {sizes} units need over {MAX_WEIGHTS:,} weights, the limit")
-
-
-def warn_of_stuck_units(net: Net, n_layers: int, rows: Rows) -> None:
-    """Units that are on, or off, whatever the row carry nothing."""
-    some = rows.states[:: max(len(rows.states) // 500, 1)]
-    means = net.mean_activations(some, n_layers)
-    n_stuck = ((means.max(axis=0) < _SATURATED) | (means.min(axis=0) > 1 - _SATURATED)).sum()
-    if n_stuck > means.shape[1] / 4:
-        warn(
-            f"{n_stuck} of {means.shape[1]} hidden units are dead or saturated (off, or on, for "
-            "every row): lower learning_rate, or use fewer units"
-        )

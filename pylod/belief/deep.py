@@ -13,10 +13,9 @@ from sklearn.utils.validation import check_is_fitted
 
 from pylod.belief import saved
 from pylod.belief.base import check_net_size, is_auto
-from pylod.belief.estimates import kernel_seed
 from pylod.belief.layered import MAX_LAYERS, LayeredEstimator
 from pylod.belief.machine import Machine
-from pylod.belief.net import Net
+from pylod.belief.net import Net, kernel_seed
 from pylod.belief.rbm import RBM
 from pylod.belief.training import Rows, Trainer
 from pylod.data.checks import as_generator, check_choice, check_count
@@ -206,7 +205,7 @@ class DeepBeliefNet(LayeredEstimator):
             starts = [_loosened(below[-1].transposed(n_hidden)._machine, generator)]
         else:
             some = rows.some(generator)
-            drawn = replace(some, states=net.ascend(some.states, len(below), generator)[-1])
+            drawn = replace(some, states=net.ascend(some.states, generator, stage.n_threads)[-1])
             starts = stage._random_starts(visible, drawn, generator)
         nets = [net.under(start) for start in starts]
         return stage._learn(Levels.numbered(visible.counts), nets, rows, generator)

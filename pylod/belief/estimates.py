@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import stdtrit
 
 from pylod.belief.machine import Machine, log_sum
-from pylod.belief.net import Net
+from pylod.belief.net import Net, kernel_seed
 from pylod.belief.units import States, blocks
 from pylod.data.checks import check_count, warn
 from pylod.data.types import Floats
@@ -16,10 +16,6 @@ MAX_STEPS = 10**7
 MAX_CHAINS = 10**6
 MAX_SAMPLES = 10**7
 _FEW_EFFECTIVE_CHAINS = 10
-
-
-def kernel_seed(generator: np.random.Generator) -> int:
-    return int(generator.integers(2**63))
 
 
 def anneal(

@@ -73,7 +73,8 @@ class LayeredEstimator(BeliefEstimator):
     def infer(self, X: Any, random_state: Seed = None) -> list[States]:
         """One draw of each hidden layer for each row, passed up by the recognition weights."""
         states = self._states(X)
-        return self._net.ascend(states, self._n_layers, as_generator(random_state))[1:]
+        layers = self._net.ascend(states, as_generator(random_state), self.n_threads)
+        return layers[1 : self._n_layers + 1]
 
     def bound(self, X: Any, sample_weight: ArrayLike | None = None) -> float:
         """The mean of E_q[log p(x, h) - log q(h | x)], exactly: at most `score`, in nats."""

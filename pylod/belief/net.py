@@ -57,12 +57,11 @@ class Net:
         ends = [units.ends for units in self.layers]
         return Network(ends, parts[: self.depth + 1], parts[self.depth + 1 :])
 
-    def ascend(self, states: States, n_layers: int, generator: np.random.Generator) -> list[States]:
-        """Layers 0 … n_layers, drawn upwards from the data."""
-        drawn = [states]
-        for k in range(n_layers):
-            drawn.append(draw(self.layers[k + 1], self.up[k], drawn[-1], generator))
-        return drawn
+    def ascend(
+        self, states: States, generator: np.random.Generator, n_threads: int | None
+    ) -> list[States]:
+        """Every layer, bottom first, drawn upwards from the data."""
+        return self.compiled().ascend(states, kernel_seed(generator), n_threads)
 
     def descend(self, states: States, generator: np.random.Generator) -> list[States]:
         """Every layer, bottom first, given the RBM's visible one."""
@@ -120,3 +119,7 @@ class Net:
             else:
                 parts.append(log_sum(log_joint))
         return np.concatenate(parts)
+
+
+def kernel_seed(generator: np.random.Generator) -> int:
+    return int(generator.integers(2**63))

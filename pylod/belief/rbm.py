@@ -9,19 +9,13 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from pylod.belief import estimates, exact_gradient, saved
-from pylod.belief.base import (
-    BeliefEstimator,
-    check_net_size,
-    is_auto,
-    read_only,
-    warn_of_stuck_units,
-)
+from pylod.belief.base import BeliefEstimator, check_net_size, is_auto, read_only
 from pylod.belief.inputs import declared_levels
 from pylod.belief.layered import MAX_LAYERS
 from pylod.belief.machine import Machine
-from pylod.belief.net import Net
+from pylod.belief.net import Net, kernel_seed
 from pylod.belief.sigmoid import SigmoidBeliefNet
-from pylod.belief.training import Rows, Settings, Trainer, random_machine
+from pylod.belief.training import Rows, Settings, Trainer, random_machine, warn_of_stuck_units
 from pylod.belief.units import States, Units
 from pylod.data.checks import as_generator, check_choice, check_count, check_non_negative
 from pylod.data.columns import Table
@@ -248,7 +242,7 @@ class RBM(BeliefEstimator):
         if random_state is None:
             self._gibbs_stream = [self._gibbs_stream[0], self._gibbs_stream[1] + 1]
             random_state = np.random.default_rng(self._gibbs_stream)
-        seed = estimates.kernel_seed(as_generator(random_state))
+        seed = kernel_seed(as_generator(random_state))
         network = Net(machine).compiled()
         return self._decode(
             network.anneal(states, machine.visible_bias, betas, seed, self.n_threads)[0]
@@ -343,7 +337,7 @@ class RBM(BeliefEstimator):
         [net] = starts
         settings = self._chain_settings(net, rows)
         net, trainer = Trainer.start(net, rows, settings, generator).run(net, rows, settings)
-        warn_of_stuck_units(net, net.depth + 1, rows)
+        warn_of_stuck_units(net, net.depth + 1, rows, self.n_threads)
         trainer = replace(trainer, memories=[memory for memory in trainer.memories if memory])
         return self._adopt(levels, net.top, generator, trainer, settings.n_epochs)
 
@@ -357,7 +351,7 @@ class RBM(BeliefEstimator):
     ) -> Self:
         self._forget()
         self._trainer, self._estimate, self.n_iter_ = trainer, None, n_iter
-        self._gibbs_stream = [estimates.kernel_seed(generator), 0]
+        self._gibbs_stream = [kernel_seed(generator), 0]
         self._set_net(levels, Net(machine), 1)
         return self
 

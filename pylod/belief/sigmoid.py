@@ -7,11 +7,17 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from pylod.belief import saved
-from pylod.belief.base import warn_of_stuck_units
 from pylod.belief.layered import LayeredEstimator
 from pylod.belief.machine import Machine
 from pylod.belief.net import Net
-from pylod.belief.training import FIRST_HIDDEN_RATE, Rows, Settings, Trainer, random_machine
+from pylod.belief.training import (
+    FIRST_HIDDEN_RATE,
+    Rows,
+    Settings,
+    Trainer,
+    random_machine,
+    warn_of_stuck_units,
+)
 from pylod.belief.units import Units
 from pylod.data.checks import as_generator, check_count
 from pylod.data.levels import Declared, Levels
@@ -86,7 +92,7 @@ class SigmoidBeliefNet(LayeredEstimator):
         levels, rows, net = self._start(X, sample_weight, generator)
         settings = self._wake_sleep_settings(net, rows)
         net, trainer = Trainer.start(net, rows, settings, generator).run(net, rows, settings)
-        warn_of_stuck_units(net, 1, rows)
+        warn_of_stuck_units(net, 1, rows, self.n_threads)
         return self._adopt(levels, net, trainer, settings.n_epochs)
 
     def partial_fit(self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None) -> Self:

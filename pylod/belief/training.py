@@ -1,4 +1,8 @@
-"""Stochastic training: where a net starts, its settings, and the epochs handed to the kernel."""
+"""Stochastic training: where a net starts, its settings, and the epochs handed to the kernel.
+
+Nothing here calls BLAS: its threads spin for a while after each product, and would take the
+kernel's cores.
+"""
 
 import math
 from dataclasses import dataclass, replace
@@ -6,12 +10,13 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.sparse import csr_array
 
 from pylod._kernels.layers import Network
-from pylod.belief.estimates import kernel_seed
 from pylod.belief.machine import Affine, Machine
-from pylod.belief.net import Net
-from pylod.belief.units import States, Units, blocks
+from pylod.belief.net import Net, kernel_seed
+from pylod.belief.units import States, Units
+from pylod.data.checks import warn
 from pylod.data.progress import progress
 from pylod.data.types import Floats
 
@@ -22,7 +27,7 @@ LARGEST_WEIGHT = 500  # far past saturation: only a diverging fit gets here
 
 FIRST_HIDDEN_RATE = 0.1  # sparse units learn better features, and cost the kernel less
 _CENTRE_RATE = 0.01
-_ROWS_FOR_MEANS = 2000
+_ROWS_FOR_MEANS = 1000
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,20 +53,20 @@ class Rows:
 
     def some(self, generator: np.random.Generator) -> Self:
         """Enough rows to find rough means."""
-        order = self.order(min(self.per_epoch, _ROWS_FOR_MEANS), generator)
+        order = self.order(_ROWS_FOR_MEANS, generator)
         return type(self)(self.states[order], np.ones(len(order)))
 
     def rates(self, units: Units) -> Floats:
         """Each unit's mean, shrunk so that no level is ruled out."""
-        shares, n = self.shares, max(self.weights.sum(), len(self.states))
-        means = sum(shares[rows] @ self.states[rows] for rows in blocks(*self.states.shape))
+        means = np.einsum("r,ru->u", self.shares, self.states)
+        n = max(self.weights.sum(), len(self.states))
         if units.is_binary and units.n_units > 10:
             # Empirical Bayes: what spread sampling cannot explain is the spread of the true rates.
             pooled = np.mean(means)
             noise = pooled * (1 - pooled) / n
             trust = 1 - noise / np.var(means) if np.var(means) > noise else 0
             return units.towards_uniform(pooled + trust * (means - pooled), 0.1 / n)
-        return units.towards_uniform(np.asarray(means), 1 / (n + 1))
+        return units.towards_uniform(means, 1 / (n + 1))
 
 
 def random_machine(
@@ -71,8 +76,8 @@ def random_machine(
     weights = generator.normal(0, 0.3 / math.sqrt(visible.n_units + 1), (visible.n_units, n_hidden))
     hidden, hidden_rates = Units.binary(n_hidden), np.full(n_hidden, FIRST_HIDDEN_RATE)
     weights /= max(math.sqrt(n_hidden) / 20, 1)
-    visible_bias = visible.logits(rates) - weights @ hidden_rates
-    hidden_bias = hidden.logits(hidden_rates) - rates @ weights
+    visible_bias = visible.logits(rates) - FIRST_HIDDEN_RATE * weights.sum(axis=1)
+    hidden_bias = hidden.logits(hidden_rates) - np.einsum("v,vh->h", rates, weights)
     return Machine(visible, hidden, weights, visible_bias, hidden_bias, rates)
 
 
@@ -119,7 +124,7 @@ class Trainer:
     def start(
         cls, net: Net, rows: Rows, settings: Settings, generator: np.random.Generator
     ) -> Self:
-        layers = net.ascend(rows.some(generator).states, net.depth + 1, generator)
+        layers = net.ascend(rows.some(generator).states, generator, settings.n_threads)
         centres = [layer.mean(axis=0) * settings.centring for layer in layers]
         learns = [settings.learn_directed or k == net.depth for k in range(net.depth + 1)]
         pairs = zip(centres[:-1] + centres[1:], learns * 2, strict=True)
@@ -160,6 +165,18 @@ class Trainer:
         return [part for part, memory in zip(parts, self.memories, strict=True) if memory]
 
 
+def warn_of_stuck_units(net: Net, layer: int, rows: Rows, n_threads: int | None) -> None:
+    """Units that are on, or off, whatever the row carry nothing."""
+    generator = np.random.default_rng(0)
+    drawn = net.ascend(rows.some(generator).states, generator, n_threads)[layer]
+    n_stuck = (drawn.min(axis=0) == drawn.max(axis=0)).sum()
+    if n_stuck > drawn.shape[1] / 4:
+        warn(
+            f"{n_stuck} of {drawn.shape[1]} hidden units are dead or saturated (always off, or "
+            "always on): lower learning_rate, or use fewer units"
+        )
+
+
 def _resized(chains: States, n_chains: int) -> States:
     return chains[np.arange(n_chains) % len(chains)]
 
@@ -167,7 +184,9 @@ def _resized(chains: States, n_chains: int) -> States:
 def _read_net(old: Net, network: Network, chains: States, learn_directed: bool) -> Net:
     weights, hidden_bias = network.up[-1].parameters()
     visible_bias = network.down[-1].parameters()[1]
-    rates = old.top.visible.probabilities(chains @ weights.T + visible_bias).mean(axis=0)
+    rates = old.top.visible.probabilities(csr_array(chains[:200]) @ weights.T + visible_bias).mean(
+        axis=0
+    )
     top = Machine(old.top.visible, old.top.hidden, weights, visible_bias, hidden_bias, rates)
     if not learn_directed:
         return replace(old, top=top)

@@ -1,4 +1,4 @@
-#include "layers/estimate.h"
+#include "layers/sample.h"
 #include "layers/train.h"
 
-const layers_kernels PER_ISA(layers) = {.train = train, .weigh = weigh, .anneal = anneal};
+const layers_kernels PER_ISA(layers) = {train, ascend, weigh, anneal};

@@ -58,6 +58,9 @@ typedef struct {
                     const int64_t *order, int64_t n_rows, uint8_t *chains, int64_t *n_updates,
                     uint64_t seed);
 
+    /* One draw of every hidden layer for each row: states[k] is layer k, and states[0] is read. */
+    status (*ascend)(job *, const network *, uint8_t *const *states, int64_t n_rows, uint64_t seed);
+
     /* log p*(x, h) - log q(h | x) for n_samples draws of h for each row, where p* lacks the
      * RBM's log Z and has its hidden layer summed out. */
     status (*weigh)(job *, const network *, const uint8_t *data, int64_t n_rows,

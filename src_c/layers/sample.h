@@ -1,6 +1,6 @@
-/* Importance weights: of a net's recognition samples, and of annealed chains of an RBM. */
-#ifndef PYLOD_LAYERS_ESTIMATE_H
-#define PYLOD_LAYERS_ESTIMATE_H
+/* Sampling a fixed net: upward passes and annealed chains, and their importance weights. */
+#ifndef PYLOD_LAYERS_SAMPLE_H
+#define PYLOD_LAYERS_SAMPLE_H
 
 #include "layers/batch.h"
 
@@ -8,6 +8,41 @@
 static inline int64_t rows_per_batch(const job *run, int64_t n_rows)
 {
     return smaller(n_rows, (int64_t)run->n_threads * BLOCK_ROWS);
+}
+
+typedef struct {
+    batch batch;
+    uint8_t *const *states;
+    int64_t first; /* the batch's first row among them all */
+    uint64_t seed;
+} ascent;
+
+static void ascend_rows(void *context, span rows)
+{
+    const ascent *self = context;
+    const layer *layers = self->batch.layers;
+    seed_rows(&self->batch, rows, self->seed, self->first + rows.begin);
+    for (int64_t row = rows.begin; row < rows.end; row++)
+        read_state(layers, row, self->states[0] + (self->first + row) * layers->shape.n_units);
+    for (int k = 1; k <= self->batch.net->depth + 1; k++) {
+        propagate(&self->batch, k - 1, UP, rows);
+        for (int64_t row = rows.begin; row < rows.end; row++)
+            write_state(&layers[k], row,
+                        self->states[k] + (self->first + row) * layers[k].shape.n_units);
+    }
+}
+
+static status ascend(job *run, const network *net, uint8_t *const *states, int64_t n_rows,
+                     uint64_t seed)
+{
+    arena memory = {0};
+    int64_t size = rows_per_batch(run, n_rows);
+    ascent self = {batch_open(&memory, run, net, size), states, 0, seed};
+    for (; self.first < n_rows && !memory.failed && job_status(run) == STATUS_OK; self.first += size)
+        share(run, ascend_rows, &self, smaller(size, n_rows - self.first), BLOCK_ROWS,
+              self.batch.work_per_row);
+    arena_free(&memory);
+    return memory.failed ? STATUS_NO_MEMORY : job_status(run);
 }
 
 typedef struct {
