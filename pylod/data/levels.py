@@ -27,6 +27,7 @@ Declared: TypeAlias = str | Sequence[Any] | Mapping[Any, Any]
 
 UNKNOWN_POLICIES = ("error", "missing")
 _MANY_LEVELS = 20
+_REMEDY = "bin it, leave it out, or declare its levels in categories"
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,7 +59,7 @@ class Levels:
         if self.names is not None and isinstance(table, pd.DataFrame):
             absent = [name for name in self.names if name not in table.columns]
             if absent:
-                raise ValueError(f"X lacks columns that {owner} was fitted on: {_listed(absent)}")
+                raise ValueError(f"X lacks columns that {owner} was fitted on: {listed(absent)}")
             return table if column_names(table) == self.names else table[list(self.names)]
         if table.shape[1] != len(self):
             raise ValueError(
@@ -96,8 +97,8 @@ class Levels:
             unknown = columns.values[i][seen & np.equal(new_codes[i], MISSING)]
             if len(unknown):
                 raise ValueError(
-                    f"{column_title(self.names, i)} holds {_listed(_hashable(unknown))}, which is "
-                    f"not among its levels ({_listed(_hashable(self.categories[i]))}). Declare "
+                    f"{column_title(self.names, i)} holds {listed(_hashable(unknown))}, which is "
+                    f"not among its levels ({listed(_hashable(self.categories[i]))}). Declare "
                     "it in categories, or treat it as a gap with handle_unknown='missing'"
                 )
 
@@ -121,7 +122,7 @@ def learn_levels(
             labels = columns.values[i]
         else:
             labels = _sorted(columns.values[i][seen])
-            _check_discrete(labels, title, max(len(table), n_cases))
+            check_discrete(labels, title, max(len(table), n_cases))
         if len(labels) == 0:
             raise ValueError(f"{title} has no answers at all: leave it out, or declare its levels")
         found.append(labels)
@@ -143,7 +144,7 @@ def _declared_per_column(
         keys = range(n_columns) if names is None else names
         strangers = [key for key in categories if key not in keys]
         if strangers:
-            raise ValueError(f"categories names columns that X lacks: {_listed(strangers)}")
+            raise ValueError(f"categories names columns that X lacks: {listed(strangers)}")
         return [categories.get(key) for key in keys]
     if len(categories) != n_columns:
         raise ValueError(f"categories has {len(categories)} entries for {n_columns} columns")
@@ -169,12 +170,11 @@ def _sorted(labels: Labels) -> Labels:
     return labels[sorted(range(len(labels)), key=keys.__getitem__)]
 
 
-def _check_discrete(labels: Labels, title: str, n_cases: float) -> None:
+def check_discrete(labels: Labels, title: str, n_cases: float, remedy: str = _REMEDY) -> None:
     values = _hashable(labels)
     many, mostly_distinct = len(values) > _MANY_LEVELS, len(values) > max(n_cases / 2, 2)
-    remedy = "bin it, leave it out, or declare its levels in categories"
     if (many or mostly_distinct) and any(isinstance(x, float) and x % 1 for x in values):
-        raise ValueError(f"{title} looks continuous ({_listed(values)}): {remedy}")
+        raise ValueError(f"{title} looks continuous ({listed(values)}): {remedy}")
     if many and mostly_distinct:
         raise ValueError(
             f"{title} looks like an ID ({len(values):,} values in {n_cases:,.0f} rows): {remedy}"
@@ -195,5 +195,5 @@ def _hashable(labels: Labels) -> list[Any]:
     return pd.Index(labels).tolist() if labels.dtype.kind in "mM" else labels.tolist()
 
 
-def _listed(values: Sequence[Any], most: int = 6) -> str:
+def listed(values: Sequence[Any], most: int = 6) -> str:
     return ", ".join(map(repr, values[:most])) + (", …" if len(values) > most else "")
