@@ -231,7 +231,6 @@ class LabelModel(TransformerMixin, DensityMixin, DiscreteEstimator):
         self._starts = for_lod.train(starts.parameters) if for_lod else starts
         self._adopt_start(levels, plan.shape, self._starts.best)
         if not quiet:  # for batches of fits on threads, where warning filters are not safe
-            if not quiet:
             self._warn_about_fit()
         return self
 
