@@ -1,7 +1,7 @@
 """One HTML page that needs no other file. Every piece of text is escaped here."""
 
 import base64
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from html import escape
 from pathlib import Path
 from typing import Any
@@ -39,15 +39,18 @@ class Page:
         caption: str = "",
         formats: str | Mapping[Any, str] = ".3f",
         marks: Mapping[str, str] | None = None,
+        numbers: Collection[str] = (),
     ) -> None:
         """The columns of `frame`, without its index. A missing value is an empty cell.
 
         `formats` is the format of floats, for all columns or by column. `marks` gives cells with
-        a certain text a class of page.css: "good", "bad" or "mixed".
+        a certain text a class of page.css: "good", "bad" or "mixed". `numbers` names columns of
+        text that are to be aligned like numbers.
         """
         header, columns = [], []
         for name, values in frame.items():
-            style = "number" if is_numeric_dtype(values) and not is_bool_dtype(values) else ""
+            is_number = is_numeric_dtype(values) and not is_bool_dtype(values)
+            style = "number" if is_number or name in numbers else ""
             spec = formats if isinstance(formats, str) else formats.get(name, ".3f")
             texts = [_cell_text(value, spec) for value in values]
             header.append(_element("th", name, style))
