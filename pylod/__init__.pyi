@@ -1,4 +1,13 @@
 from pylod import datasets as datasets
+from pylod.analysis.comparison import compare_models as compare_models
+from pylod.analysis.errors import StandardErrors as StandardErrors
+from pylod.analysis.errors import standard_errors as standard_errors
+from pylod.analysis.imputation import impute as impute
+from pylod.analysis.likelihood_ratio import LikelihoodRatioTest as LikelihoodRatioTest
+from pylod.analysis.likelihood_ratio import bootstrap_lrt as bootstrap_lrt
+from pylod.analysis.tables import bivariate_residuals as bivariate_residuals
+from pylod.analysis.tables import classification_table as classification_table
+from pylod.analysis.tables import profile_table as profile_table
 from pylod.belief.deep import DeepBeliefNet as DeepBeliefNet
 from pylod.belief.rbm import RBM as RBM
 from pylod.belief.sigmoid import SigmoidBeliefNet as SigmoidBeliefNet
@@ -22,5 +31,10 @@ from pylod.metrics.tables import lod_from_tables as lod_from_tables
 from pylod.metrics.tables import log_likelihood_from_tables as log_likelihood_from_tables
 from pylod.metrics.tables import mutual_information_from_tables as mutual_information_from_tables
 from pylod.metrics.tables import virtual_probability_from_tables as virtual_probability_from_tables
+from pylod.report.summary import Summary as Summary
+from pylod.report.summary import summary as summary
+from pylod.report.survey_plots import plot_profiles as plot_profiles
+from pylod.report.survey_plots import plot_residuals as plot_residuals
+from pylod.report.survey_plots import plot_selection as plot_selection
 
 __version__: str

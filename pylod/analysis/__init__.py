@@ -1,0 +1,1 @@
+"""Choosing and reading a label model: fit statistics, standard errors and diagnostics."""

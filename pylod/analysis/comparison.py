@@ -1,0 +1,167 @@
+"""One table for choosing among models."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from pylod.analysis.diagnostics import find_problems
+from pylod.analysis.fitting import (
+    Candidate,
+    as_models,
+    count_cases,
+    fit_copy,
+    fixed_seed,
+    is_fitted,
+    shared_patterns,
+    task_threads,
+)
+from pylod.analysis.statistics import fit_statistics, lod_statistics, why_no_lod
+from pylod.data.checks import check_count, warn
+from pylod.data.jobs import map_tasks
+from pylod.data.levels import Levels
+from pylod.data.patterns import Patterns
+from pylod.data.types import Floats, Seed
+from pylod.labels.base import LabelModel
+from pylod.labels.mixture import checked_shape
+
+# Without it, one held-out answer that no class gave in training would make the mean -inf.
+_FOLD_SMOOTHING = 0.1
+_MAX_FOLDS = 100
+_MAX_DEALT_CASES = 5 * 10**8  # NumPy deals fewer than 10^9, and weights are rounded up
+
+
+def compare_models(
+    models: Iterable[int | LabelModel],
+    X: Any,
+    sample_weight: ArrayLike | None = None,
+    *,
+    cv: int | None = None,
+    lod: bool = True,
+    random_state: Seed = None,
+    n_jobs: int | None = None,
+    verbose: bool = False,
+) -> pd.DataFrame:
+    """Fit several models to the same data, and return their statistics, a row for each.
+
+    docs/statistics.md defines the columns. The last, `warnings`, flags doubtful fits.
+
+    Parameters
+    ----------
+    models : iterable of ints and SL, IL, CI or ICI models
+        A number stands for an `SLModel` with that many classes, so `range(1, 7)` will do.
+        A fitted model is taken as it is. Any other is copied, and the copy is fitted.
+    X : array or data frame
+    sample_weight : array, optional
+        How often each row occurs.
+    cv : int, optional
+        The number of folds for a column `cv_mean_log_likelihood`. All models get the same folds.
+    lod : bool
+        Whether to add the columns `lod`, `lod_min` and `lod_max`, from the complete rows.
+    random_state : int, Generator, RandomState or None
+        Seeds the folds, and every model that has no seed of its own. With a whole number,
+        `SLModel(3, random_state=that_number).fit(X)` is the fit in the row for 3 classes.
+    n_jobs : int, optional
+        joblib's workers. The result depends neither on their number nor on the back end.
+    verbose : bool
+        Show a progress bar.
+    """
+    return fit_and_compare(
+        models,
+        X,
+        sample_weight,
+        cv=cv,
+        lod=lod,
+        random_state=random_state,
+        n_jobs=n_jobs,
+        verbose=verbose,
+    )[0]
+
+
+def fit_and_compare(
+    candidates: Iterable[Candidate],
+    X: Any,
+    sample_weight: ArrayLike | None = None,
+    *,
+    cv: int | None = None,
+    lod: bool = True,
+    random_state: Seed = None,
+    n_jobs: int | None = None,
+    verbose: bool = False,
+) -> tuple[pd.DataFrame, list[LabelModel]]:
+    """The table of `compare_models`, and the fitted model of each row."""
+    if not isinstance(candidates, Iterable) or isinstance(candidates, str):
+        raise TypeError(f"models must be a list or a range, like range(1, 7), got {candidates!r}")
+    seed = fixed_seed(random_state)
+    models = as_models(candidates, seed)
+    if not models:
+        raise ValueError("there are no models to compare")
+    levels, patterns = shared_patterns(models, X, sample_weight)
+    for model in models:  # refuse an oversized model before the others are fitted
+        checked_shape(levels.counts, model._latent_shape())
+    folds = [] if cv is None else deal_folds(patterns, cv, np.random.default_rng([seed, 1]))
+    study = _Study(levels, patterns, folds, bool(lod), seed)
+    tasks = [(model, task_threads(model, n_jobs)) for model in models]
+    results = map_tasks(study.evaluate, tasks, n_jobs=n_jobs, verbose=verbose, unit="model")
+    fits = [fit for _, fit in results]
+    if lod:
+        for reason in dict.fromkeys(why_no_lod(fit, patterns) for fit in fits):
+            if reason:
+                warn(reason)
+    return pd.DataFrame([row for row, _ in results]), fits
+
+
+def deal_folds(patterns: Patterns, n_folds: int, rng: np.random.Generator) -> list[Floats]:
+    """Each fold's part of every pattern's weight. Cases are dealt out, not patterns."""
+    n_folds = check_count("cv", n_folds, 2, _MAX_FOLDS)
+    count_cases(patterns, f"cross-validation with {n_folds} folds", n_folds, _MAX_DEALT_CASES)
+    cases = np.ceil(patterns.weights).astype(np.int64)
+    left, folds = cases.copy(), []
+    for n_open in range(n_folds, 0, -1):
+        dealt = rng.multivariate_hypergeometric(left, int(left.sum()) // n_open)
+        left -= dealt
+        folds.append(patterns.weights * (dealt / cases))
+    return folds
+
+
+@dataclass(frozen=True)
+class _Study:
+    """What all the rows of one table share."""
+
+    levels: Levels
+    patterns: Patterns
+    folds: list[Floats]
+    with_lod: bool
+    seed: int
+
+    def evaluate(self, task: tuple[LabelModel, int]) -> tuple[dict[str, Any], LabelModel]:
+        given, n_threads = task
+        model = given
+        if not is_fitted(given):
+            model = fit_copy(given, self.levels, self.patterns, n_threads=n_threads)
+        row = fit_statistics(model, self.patterns)
+        if self.with_lod:
+            row |= lod_statistics(model, self.patterns)
+        if self.folds:
+            held_out = [self._held_out(model, fold, n_threads) for fold in self.folds]
+            row["cv_mean_log_likelihood"] = sum(held_out) / self.patterns.total
+        row["warnings"] = "; ".join(flag for flag, _ in find_problems(model, self.patterns))
+        return row, model.set_params(n_threads=given.n_threads)
+
+    def _held_out(self, model: LabelModel, fold: Floats, n_threads: int) -> float:
+        """The fold's total log-likelihood under a fit to the rest."""
+        codes, rest = self.patterns.codes, self.patterns.weights - fold
+        seed = model.random_state
+        fit = fit_copy(
+            model,
+            self.levels,
+            Patterns(codes, rest).subset(rest > 0),
+            smoothing=model.smoothing or _FOLD_SMOOTHING,
+            random_state=seed if isinstance(seed, int | np.integer) else self.seed,
+            n_threads=n_threads,
+        )
+        test = Patterns(codes, fold).subset(fold > 0)
+        return test.total * test.mean(fit._generative().log_likelihood(test.codes))

@@ -1,0 +1,183 @@
+"""The HTML report of a survey analysis."""
+
+from collections.abc import Hashable
+from importlib.util import find_spec
+from typing import TYPE_CHECKING
+
+import pandas as pd
+
+from pylod.report.figures import new_figure, to_png
+from pylod.report.page import Page
+from pylod.report.summary_text import (
+    RESIDUAL_FORMATS,
+    STATISTICS,
+    lod_range,
+    model_title,
+    number,
+    profile_caption,
+    profile_cells,
+    starts_at_best,
+    statistics_rows,
+)
+from pylod.report.survey_plots import (
+    LARGE_RESIDUAL,
+    draw_profiles,
+    draw_residuals,
+    plot_selection,
+    profile_size,
+    residual_size,
+    split_by_item,
+)
+
+if TYPE_CHECKING:
+    from pylod.report.summary import Summary
+
+_ITEMS_PER_FIGURE = 30
+_MOST_FIGURES = 12
+_N_RESIDUALS = 10
+
+# The comparison is too wide for a page, so it is cut into three tables.
+_COMPARISON_TABLES = {
+    "Likelihood and information criteria. Lower criteria are better, and * marks the lowest.": {
+        "n_parameters": "parameters",
+        "total_log_likelihood": "total log-likelihood",
+        "aic": "AIC",
+        "bic": "BIC",
+        "caic": "CAIC",
+        "adjusted_bic": "adjusted BIC",
+        "cv_mean_log_likelihood": "held-out mean log-likelihood",
+    },
+    "Fit to the table of complete rows, and what the classes keep of the data, in nats. "
+    "The range of LOD is over equally good starts.": {
+        "g2": "G²",
+        "chi2": "χ²",
+        "df": "df",
+        "g2_p_value": "p-value of G²",
+        "mutual_information": "MI",
+        "lod": "LOD",
+        "lod_range": "range of LOD",
+    },
+    "How clear and how stable the classes are.": {
+        "relative_entropy": "relative entropy",
+        "smallest_class": "smallest share",
+        "starts_at_best": "starts at the best",
+        "warnings": "warnings",
+    },
+}
+
+
+def summary_page(result: "Summary", comparison: pd.DataFrame | None, title: str | None) -> str:
+    page = Page(title or "Latent class analysis")
+    can_draw = find_spec("matplotlib") is not None
+    if not can_draw:
+        page.paragraph("This report has no figures, because matplotlib is not installed.", "note")
+    if comparison is not None:
+        _add_comparison(page, comparison, can_draw)
+    _add_fit(page, result)
+    _add_profiles(page, result, can_draw)
+    _add_classification(page, result)
+    if len(result.residuals):
+        _add_residuals(page, result, can_draw)
+    return page.html()
+
+
+def _add_comparison(page: Page, comparison: pd.DataFrame, can_draw: bool) -> None:
+    if not isinstance(comparison, pd.DataFrame) or "n_starts_at_best" not in comparison:
+        raise ValueError("comparison must be a table from compare_models")
+    page.heading("Choosing a model")
+    if can_draw and len(comparison) > 1:
+        figure, (ax,) = new_figure(6, 3.6)
+        plot_selection(comparison, ax=ax)
+        page.figure(to_png(figure), "BIC and AIC by the number of classes.")
+    cells = _comparison_cells(comparison)
+    for caption, names in _COMPARISON_TABLES.items():
+        shown = [key for key in names if key in cells and cells[key].ne("").any()]
+        table = cells[["model", "states", *shown]].rename(columns=names)
+        page.table(table, caption=caption, numbers=[names[k] for k in shown if k != "warnings"])
+
+
+def _comparison_cells(comparison: pd.DataFrame) -> pd.DataFrame:
+    cells = comparison.astype(object)
+    for key, values in comparison.select_dtypes("number").items():
+        _, spec = STATISTICS.get(str(key), ("", ".4f" if key != "smallest_class" else ".3f"))
+        cells[key] = [number(value, spec) for value in values]
+    for key in "aic", "bic", "caic", "adjusted_bic":
+        cells[key] = cells[key].mask(comparison[key] == comparison[key].min(), "* " + cells[key])
+    cells["starts_at_best"] = comparison.apply(starts_at_best, axis=1)
+    if "lod" in comparison:
+        cells["lod_range"] = comparison.apply(lod_range, axis=1)
+    return cells
+
+
+def _add_fit(page: Page, result: "Summary") -> None:
+    page.heading(model_title(result.statistics))
+    for warning in result.warnings:
+        page.paragraph(warning, "warning")
+    rows = pd.DataFrame(statistics_rows(result.statistics), columns=["statistic", "value"])
+    page.table(rows, numbers=["value"])
+    for note in result.notes:
+        page.paragraph(note, "note")
+
+
+def _add_profiles(page: Page, result: "Summary", can_draw: bool) -> None:
+    page.heading("Classes and their profiles")
+    names = {"stderr": "standard error", "mean_posterior": "mean posterior"}
+    page.table(
+        result.classes.dropna(axis=1, how="all").reset_index().rename(columns=names),
+        caption="Each class's share, the share of cases for which it is the most probable "
+        "class, and their mean probability of belonging to it.",
+    )
+    shares = result.classes.share.to_numpy()
+    groups = _figure_groups(split_by_item(result.profiles)) if can_draw else []
+    for group in groups[:_MOST_FIGURES]:
+        figure, (ax,) = new_figure(*profile_size(len(group), len(shares)))
+        draw_profiles(ax, group, shares)
+        page.figure(to_png(figure), "Each bar divides a class among an item's answers.")
+    if len(groups) > _MOST_FIGURES:
+        page.paragraph("The remaining items are in the table only.", "note")
+    cells = profile_cells(result)
+    page.table(cells, caption=f"{profile_caption(result)}.", numbers=list(cells.columns[2:]))
+
+
+def _figure_groups(profiles: dict[Hashable, pd.DataFrame]) -> list[dict[Hashable, pd.DataFrame]]:
+    """Items with the same levels share a figure and its legend, unless that takes too many."""
+    by_scale: dict[tuple[str, ...], list[Hashable]] = {}
+    for item, table in profiles.items():
+        by_scale.setdefault(tuple(map(str, table.index)), []).append(item)
+    scales = by_scale.values() if len(by_scale) <= _MOST_FIGURES // 2 else [list(profiles)]
+    return [
+        {item: profiles[item] for item in items[first : first + _ITEMS_PER_FIGURE]}
+        for items in scales
+        for first in range(0, len(items), _ITEMS_PER_FIGURE)
+    ]
+
+
+def _add_classification(page: Page, result: "Summary") -> None:
+    page.heading("Classification")
+    page.table(
+        result.classification.add_prefix("assigned to ").reset_index(),
+        caption="Expected cases. Those off the diagonal are misclassified.",
+        formats=",.1f",
+    )
+
+
+def _add_residuals(page: Page, result: "Summary", can_draw: bool) -> None:
+    residuals = result.residuals
+    page.heading("Local independence")
+    page.paragraph(
+        "The model assumes that the answers are unrelated within a class. A bivariate residual "
+        f"above {LARGE_RESIDUAL:g} points to an association that the classes do not explain. "
+        f"Pairs of items above it: {(residuals.residual > LARGE_RESIDUAL).sum():,} of "
+        f"{len(residuals):,}."
+    )
+    if can_draw:
+        items = result.profiles.index.unique("item").tolist()
+        figure, (ax,) = new_figure(*residual_size(len(items)))
+        draw_residuals(ax, residuals, items)
+        page.figure(to_png(figure), "The bivariate residual of each pair of items.")
+    names = {"item_1": "item", "item_2": "other item", "n": "cases", "chi2": "χ²"}
+    page.table(
+        residuals.head(_N_RESIDUALS).astype({"item_1": str, "item_2": str}).rename(columns=names),
+        caption="The largest residuals.",
+        formats={names.get(key, key): spec for key, spec in RESIDUAL_FORMATS.items()},
+    )

@@ -1,0 +1,125 @@
+"""A summary in words and formatted cells: for a terminal, and shared with the HTML page."""
+
+import math
+import textwrap
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+if TYPE_CHECKING:
+    from pylod.report.summary import Summary
+
+RESIDUAL_FORMATS = {"n": ",.10g", "chi2": ",.2f", "residual": ",.2f"}
+_N_RESIDUALS = 5
+
+# Each statistic's name for a reader, and its format.
+STATISTICS = {
+    "n_cases": ("Cases", ",.10g"),
+    "n_complete": ("Cases with every answer", ",.10g"),
+    "n_parameters": ("Parameters", ",.0f"),
+    "total_log_likelihood": ("Log-likelihood, total (nats)", ",.3f"),
+    "mean_log_likelihood": ("Log-likelihood, mean per case (nats)", ",.4f"),
+    "aic": ("AIC", ",.2f"),
+    "bic": ("BIC", ",.2f"),
+    "caic": ("CAIC", ",.2f"),
+    "adjusted_bic": ("Adjusted BIC", ",.2f"),
+    "g2": ("G²", ",.2f"),
+    "chi2": ("χ²", ",.2f"),
+    "df": ("Degrees of freedom", ",.0f"),
+    "g2_p_value": ("p-value of G²", ".4f"),
+    "relative_entropy": ("Relative entropy (1 = sure classes)", ".3f"),
+    "entropy_r2": ("Entropy R²", ".3f"),
+    "classification_error": ("Expected classification error", ".3f"),
+    "classification_entropy": ("Classification entropy, mean (nats)", ".4f"),
+    "model_entropy": ("Model entropy of the answers (nats)", ".4f"),
+    "mutual_information": ("Mutual information (nats)", ".4f"),
+    "lod": ("LOD (nats)", ".4f"),
+}
+
+
+def summary_text(result: "Summary") -> str:
+    statistics = statistics_rows(result.statistics)
+    width = max(len(name) + len(value) for name, value in statistics) + 2
+    parts = [
+        model_title(result.statistics),
+        "\n".join(name + value.rjust(width - len(name)) for name, value in statistics),
+        "Classes\n" + _plain(result.classes.reset_index(), {}),
+        f"{profile_caption(result)}\n{_plain(profile_cells(result), {})}",
+    ]
+    if len(result.residuals):
+        worst = result.residuals.head(_N_RESIDUALS)
+        parts.append(f"Largest bivariate residuals\n{_plain(worst, RESIDUAL_FORMATS)}")
+    remarks = [f"Warning: {text}" for text in result.warnings]
+    remarks += [f"Note: {text}" for text in result.notes]
+    if remarks:
+        parts.append("\n".join(textwrap.fill(text, 88, subsequent_indent="  ") for text in remarks))
+    return "\n\n".join(parts)
+
+
+def model_title(statistics: dict[str, Any]) -> str:
+    n_classes = statistics["n_classes"]
+    if statistics["model"] == "SL":
+        return f"Latent class model (SL) with {n_classes} class{'es' * (n_classes > 1)}"
+    return f"{statistics['model']} model with {statistics['states'].replace('x', '×')} states"
+
+
+def statistics_rows(statistics: dict[str, Any]) -> list[tuple[str, str]]:
+    """Names and formatted values. What is not defined for this fit has no row."""
+    rows = [(name, number(statistics[key], spec)) for key, (name, spec) in STATISTICS.items()]
+    if statistics["n_starts"]:
+        rows.append(("LOD over equally good starts", lod_range(statistics)))
+        rows.append(("Starts that reached the best fit", starts_at_best(statistics)))
+    return [(name, value) for name, value in rows if value]
+
+
+def lod_range(statistics: Any) -> str:
+    low, high = statistics["lod_min"], statistics["lod_max"]
+    return "" if math.isnan(low) else f"{low:.4f} to {high:.4f}"
+
+
+def starts_at_best(statistics: Any) -> str:
+    return f"{statistics['n_starts_at_best']} of {statistics['n_starts']}"
+
+
+def number(value: float, spec: str) -> str:
+    """NaN is blank, and what is too long to read gets an exponent."""
+    return "" if math.isnan(value) else format(value, spec if abs(value) < 1e10 else ".3e")
+
+
+def profile_caption(result: "Summary") -> str:
+    has_errors = result.profile_errors.notna().any(axis=None)
+    return "Probability of each answer in each class" + " (standard error)" * bool(has_errors)
+
+
+def profile_cells(result: "Summary") -> pd.DataFrame:
+    """The profile table as text. An item is named on its first row only."""
+    index = result.profiles.index
+    is_first = ~index.get_level_values("item").duplicated()
+    cells = {
+        "item": np.where(is_first, [str(item) for item, _ in index], ""),
+        "level": [str(level) for _, level in index],
+    }
+    for name in result.profiles:
+        pairs = zip(result.profiles[name], result.profile_errors[name], strict=True)
+        cells[f"class {name}"] = [
+            f"{p:.3f}" + ("" if math.isnan(error) else f" ({error:.3f})") for p, error in pairs
+        ]
+    return pd.DataFrame(cells)
+
+
+def _plain(table: pd.DataFrame, formats: dict[str, str]) -> str:
+    """Text to the left and numbers to the right, which `to_string` cannot mix."""
+    columns = []
+    for name, values in table.items():
+        spec, is_float = formats.get(str(name), ".3f"), values.dtype.kind == "f"
+        texts = [str(name), *(number(x, spec) if is_float else _one_line(x) for x in values)]
+        justify = str.rjust if values.dtype.kind in "fi" else str.ljust
+        width = max(map(len, texts))
+        columns.append([justify(text, width) for text in texts])
+    return "\n".join("  ".join(row).rstrip() for row in zip(*columns, strict=True))
+
+
+def _one_line(label: object) -> str:
+    """A label from a file may hold line ends, or codes that a terminal would obey."""
+    return "".join(letter if letter.isprintable() else " " for letter in str(label))
