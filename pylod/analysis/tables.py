@@ -127,7 +127,7 @@ def one_hot(codes: Codes, levels: Levels) -> Floats:
 
 def _level_labels(levels: Levels) -> pd.Index:
     """An index takes 1, 1.0 and True for one label, and would show one item's for another's."""
-    labels = [label for labels in levels.categories for label in pd.Index(labels).tolist()]
+    labels: list[Any] = [x for column in levels.categories for x in pd.Index(column).tolist()]
     labels = [int(x) if isinstance(x, float) and x.is_integer() else x for x in labels]
     if any(type(x) is int and x in (0, 1) for x in labels):
         labels = [str(x) if isinstance(x, bool) else x for x in labels]

@@ -88,8 +88,7 @@ def number(value: float, spec: str) -> str:
 
 
 def profile_caption(result: "Summary") -> str:
-    has_errors = result.profile_errors.notna().any(axis=None)
-    return "Probability of each answer in each class" + " (standard error)" * bool(has_errors)
+    return "Probability of each answer in each class" + " (standard error)" * _has_errors(result)
 
 
 def profile_cells(result: "Summary") -> pd.DataFrame:
@@ -100,12 +99,17 @@ def profile_cells(result: "Summary") -> pd.DataFrame:
         "item": np.where(is_first, [str(item) for item, _ in index], ""),
         "level": [str(level) for _, level in index],
     }
+    no_error = " (fixed)" * _has_errors(result)
     for name in result.profiles:
         pairs = zip(result.profiles[name], result.profile_errors[name], strict=True)
         cells[f"class {name}"] = [
-            f"{p:.3f}" + ("" if math.isnan(error) else f" ({error:.3f})") for p, error in pairs
+            f"{p:.3f}" + (no_error if math.isnan(se) else f" ({se:.3f})") for p, se in pairs
         ]
     return pd.DataFrame(cells)
+
+
+def _has_errors(result: "Summary") -> bool:
+    return bool(result.profile_errors.notna().any(axis=None))
 
 
 def _plain(table: pd.DataFrame, formats: dict[str, str]) -> str:

@@ -133,7 +133,7 @@ def draw_profiles(ax: "Axes", profiles: dict[Hashable, pd.DataFrame], shares: Fl
         labels,
         loc="upper center",
         bbox_to_anchor=(0.5, 0),
-        ncols=max(int(ax.bbox.width / ax.figure.dpi * 11) // (max(map(len, labels)) + 5), 1),
+        ncols=_legend_columns(ax, labels),
         frameon=False,
         fontsize="small",
         columnspacing=1.2,
@@ -166,6 +166,12 @@ def _level_colours(n_levels: int) -> Floats:
     from matplotlib import colormaps
 
     return colormaps["viridis"](np.linspace(0.15, 0.92, n_levels))
+
+
+def _legend_columns(ax: "Axes", labels: list[str]) -> int:
+    room = int(ax.bbox.width / ax.figure.dpi * 14)  # in letters
+    widths = [len(label) + 5 for label in labels]
+    return len(labels) if sum(widths) <= room else max(room // max(widths), 1)
 
 
 def _name_items(set_ticks: Any, items: list[Hashable], **style: Any) -> None:
