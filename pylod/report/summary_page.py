@@ -1,6 +1,6 @@
 """The HTML report of a survey analysis."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
@@ -63,6 +63,10 @@ _COMPARISON_TABLES = {
         "starts_at_best": "starts at the best",
         "warnings": "warnings",
     },
+    "The bootstrap likelihood-ratio test of each model against the one above it.": {
+        "lrt_statistic": "twice the gain",
+        "lrt_p_value": "p-value",
+    },
 }
 
 
@@ -89,11 +93,17 @@ def _add_comparison(page: Page, comparison: pd.DataFrame, can_draw: bool) -> Non
         figure, (ax,) = new_figure(6, 3.6)
         plot_selection(comparison, ax=ax)
         page.figure(to_png(figure), "BIC and AIC by the number of classes.")
+    for caption, table in comparison_tables(comparison):
+        numbers = [name for name in table.columns[2:] if name != "warnings"]
+        page.table(table, caption=caption, numbers=numbers)
+
+
+def comparison_tables(comparison: pd.DataFrame) -> Iterator[tuple[str, pd.DataFrame]]:
+    """Captions and formatted cells, which the command line prints too."""
     cells = _comparison_cells(comparison)
     for caption, names in _COMPARISON_TABLES.items():
-        shown = [key for key in names if key in cells and cells[key].ne("").any()]
-        table = cells[["model", "states", *shown]].rename(columns=names)
-        page.table(table, caption=caption, numbers=[names[k] for k in shown if k != "warnings"])
+        if shown := [key for key in names if key in cells and cells[key].ne("").any()]:
+            yield caption, cells[["model", "states", *shown]].rename(columns=names)
 
 
 def _comparison_cells(comparison: pd.DataFrame) -> pd.DataFrame:

@@ -44,12 +44,12 @@ def summary_text(result: "Summary") -> str:
     parts = [
         model_title(result.statistics),
         "\n".join(name + value.rjust(width - len(name)) for name, value in statistics),
-        "Classes\n" + _plain(result.classes.reset_index(), {}),
-        f"{profile_caption(result)}\n{_plain(profile_cells(result), {})}",
+        "Classes\n" + plain_table(result.classes.reset_index(), {}),
+        f"{profile_caption(result)}\n{plain_table(profile_cells(result), {})}",
     ]
     if len(result.residuals):
         worst = result.residuals.head(_N_RESIDUALS)
-        parts.append(f"Largest bivariate residuals\n{_plain(worst, RESIDUAL_FORMATS)}")
+        parts.append(f"Largest bivariate residuals\n{plain_table(worst, RESIDUAL_FORMATS)}")
     remarks = [f"Warning: {text}" for text in result.warnings]
     remarks += [f"Note: {text}" for text in result.notes]
     if remarks:
@@ -112,7 +112,7 @@ def _has_errors(result: "Summary") -> bool:
     return bool(result.profile_errors.notna().any(axis=None))
 
 
-def _plain(table: pd.DataFrame, formats: dict[str, str]) -> str:
+def plain_table(table: pd.DataFrame, formats: dict[str, str]) -> str:
     """Text to the left and numbers to the right, which `to_string` cannot mix."""
     columns = []
     for name, values in table.items():
