@@ -125,4 +125,5 @@ def expected_counts(
 
 
 cdef const fit_kernels *kernels_for(Job running, Shape shape) noexcept nogil:
-    return fit_kernels_for(running.isa)
+    """Up to four states fill an AVX2 vector; wider ones would only double the tables."""
+    return fit_kernels_for(min(running.isa, 1) if shape.c.n_states <= 4 else running.isa)

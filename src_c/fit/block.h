@@ -11,7 +11,7 @@ typedef struct {
     vec *joint;               /* per slice: `stride`; proportional to each pattern's posterior */
     int64_t stride;
     double *weight;           /* per pattern: its share over the sum of its joint */
-    vec *counts, *factorising;
+    vec *factorising;
 } workspace;
 
 typedef struct {

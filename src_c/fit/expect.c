@@ -9,8 +9,15 @@
 
 team form_team(const layout *data, bool product_posterior, int n_threads, arena *memory, job *run)
 {
-    team crew = {data, product_posterior && data->shape->n_latents > 1, n_threads,
-                 ARENA_ARRAY(memory, workspace, n_threads), run};
+    int64_t n_waiting = smaller(data->n_shards - 1, n_threads > 1 ? MOST_SHARDS : 1);
+    team crew = {
+        .data = data,
+        .product_posterior = product_posterior && data->shape->n_latents > 1,
+        .n_threads = n_threads,
+        .workspaces = ARENA_ARRAY(memory, workspace, n_threads),
+        .shard_counts = ARENA_ARRAY(memory, vec, n_waiting * data->n_slices * data->shape->n_rows),
+        .run = run,
+    };
     /* One more tile keeps the slices of a pattern from sharing a cache set. */
     int64_t n_slices = data->n_slices, stride = data->block_size + TILE;
     for (int t = 0; t < n_threads && !memory->failed; t++)
@@ -22,7 +29,6 @@ team form_team(const layout *data, bool product_posterior, int n_threads, arena 
             .joint = ARENA_ARRAY(memory, vec, n_slices * stride),
             .stride = stride,
             .weight = ARENA_ARRAY(memory, double, stride),
-            .counts = ARENA_ARRAY(memory, vec, n_slices * data->shape->n_rows),
             .factorising = ARENA_ARRAY(memory, vec, factorise_scratch_size(data->shape)),
         };
     return crew;
@@ -121,23 +127,25 @@ static void add_counts(const layout *data, const vec *from, vec *to)
 
 static double expect_in_parallel(const team *crew, const vec *parameters, vec *counts)
 {
-    double log_likelihood = 0;
+    const layout *data = crew->data;
+    int64_t size = data->n_slices * data->shape->n_rows;
+    double parts[MOST_SHARDS];
 #pragma omp parallel num_threads(crew->n_threads)
     {
         float_mode before = flush_denormals();
         workspace *work = crew->workspaces + thread_index();
-        fill_tables(crew->data, parameters, work);
-#pragma omp for ordered schedule(dynamic) nowait
-        for (int64_t shard = 0; shard < crew->data->n_shards; shard++) {
-            double part = count_shard(crew, shard, parameters, work, shard ? work->counts : counts);
-#pragma omp ordered
-            {
-                if (shard > 0)
-                    add_counts(crew->data, work->counts, counts);
-                log_likelihood += part;
-            }
+        fill_tables(data, parameters, work);
+#pragma omp for schedule(dynamic) nowait
+        for (int64_t shard = 0; shard < data->n_shards; shard++) {
+            vec *own = shard ? crew->shard_counts + (shard - 1) * size : counts;
+            parts[shard] = count_shard(crew, shard, parameters, work, own);
         }
         set_float_mode(before);
+    }
+    double log_likelihood = parts[0];
+    for (int64_t shard = 1; shard < data->n_shards; shard++) {
+        log_likelihood += parts[shard];
+        add_counts(data, crew->shard_counts + (shard - 1) * size, counts);
     }
     return log_likelihood;
 }
@@ -150,8 +158,8 @@ double expect(const team *crew, const vec *parameters, vec *counts)
     fill_tables(crew->data, parameters, work);
     double log_likelihood = count_shard(crew, 0, parameters, work, counts);
     for (int64_t shard = 1; shard < crew->data->n_shards; shard++) {
-        log_likelihood += count_shard(crew, shard, parameters, work, work->counts);
-        add_counts(crew->data, work->counts, counts);
+        log_likelihood += count_shard(crew, shard, parameters, work, crew->shard_counts);
+        add_counts(crew->data, crew->shard_counts, counts);
     }
     return log_likelihood;
 }

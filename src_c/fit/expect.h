@@ -10,6 +10,7 @@ typedef struct {
     bool product_posterior;
     int n_threads;
     workspace *workspaces;
+    vec *shard_counts; /* where counts wait to be added in shard order */
     job *run;
 } team;
 

@@ -4,10 +4,10 @@
 #define WIDE_NATS 300.0
 
 enum {
-    MOST_GROUP_ROWS = 256,
+    MOST_GROUP_ROWS = 1024,
     WIDE_GROUP_ROWS = 16,
-    CACHED_TABLE_BYTES = 48 << 10, /* a slice larger than this leaves the fastest cache */
-    MOST_SHARDS = 256,
+    CACHED_TABLE_BYTES = 400 << 10, /* tables and tallies of a slice share the level 2 cache */
+    MOST_SHARD_COUNT_BYTES = 256 << 20,
     MOST_BLOCK_BYTES = 4 << 20,
 };
 
@@ -29,13 +29,13 @@ static void form_groups(layout *self, int64_t most_rows)
 /* Larger groups save look-ups, but every step has to fill and sum their tables. */
 static void choose_groups(layout *self)
 {
-    int64_t best = 1;
+    int64_t best = 1, row_cost = 1 + smaller(ceil_div(self->n_patterns, 2048), 4); /* shards */
     double least = INFINITY;
     for (int64_t most_rows = 1; most_rows <= MOST_GROUP_ROWS; most_rows *= 2) {
         form_groups(self, most_rows);
         bool is_cached = self->n_table_rows * (int64_t)sizeof(vec) <= CACHED_TABLE_BYTES;
-        double cost = (double)(self->n_patterns * self->n_groups + 2 * self->n_table_rows);
-        cost *= is_cached ? 1 : 1.4;
+        double cost = (double)(self->n_patterns * self->n_groups + row_cost * self->n_table_rows);
+        cost *= is_cached ? 1 : 2;
         if (cost < least)
             least = cost, best = most_rows;
     }
@@ -60,21 +60,32 @@ INLINE uint32_t offset_of(const group *of, int64_t row)
     return (uint32_t)((size_t)(of->first_row + row) * sizeof(vec));
 }
 
+static void index_tile(layout *self, const pattern_table *data, int64_t tile)
+{
+    const int16_t *codes[TILE];
+    for (int p = 0; p < TILE; p++)
+        codes[p] = codes_of(self, data, tile * TILE + p);
+    for (int64_t g = 0; g < self->n_groups; g++) {
+        const group *of = self->groups + g;
+        tile_rows rows = {{0}};
+        for (int p = 0; p < TILE; p++)
+            rows.pairs[p / 2] |= (uint64_t)offset_of(of, row_in_group(self, of, codes[p])) << p % 2 * 32;
+        self->tiles[tile * self->n_groups + g] = rows;
+    }
+}
+
 static void index_narrow(layout *self, const pattern_table *data, arena *memory, job *run)
 {
     int64_t n_variables = self->shape->n_variables, n_tiles = self->n_patterns / TILE;
     self->work_per_pattern = self->n_groups;
-    self->offsets = ARENA_ARRAY(memory, uint32_t, self->n_patterns * self->n_groups);
+    self->tiles = ARENA_ARRAY(memory, tile_rows, n_tiles * self->n_groups + 1); /* read ahead */
     if (memory->failed)
         return;
 #pragma omp parallel for num_threads(job_threads(run, (double)self->n_patterns * n_variables, n_tiles))
     for (int64_t tile = 0; tile < n_tiles; tile++) {
         if (job_cancelled(run, TILE * n_variables))
             continue;
-        uint32_t *offset = self->offsets + tile * self->n_groups * TILE;
-        for (const group *g = self->groups; g < self->groups + self->n_groups; g++)
-            for (int64_t p = tile * TILE; p < (tile + 1) * TILE; p++)
-                *offset++ = offset_of(g, row_in_group(self, g, codes_of(self, data, p)));
+        index_tile(self, data, tile);
     }
 }
 
@@ -128,13 +139,14 @@ static void index_wide(layout *self, const pattern_table *data, arena *memory, j
 }
 
 /* The cut depends on the data alone, never on the thread count, so neither does any sum.
- * A shard is large enough that clearing and summing its tables is a small part of its work. */
+ * Every shard sums whole tables, and the more shards there are, the smaller that part must be. */
 static void cut_shards(layout *self)
 {
-    int64_t fewest = larger(1024, 64 * self->n_table_rows / self->work_per_pattern);
-    int64_t n_shards = 1;
-    while (n_shards < MOST_SHARDS && self->n_patterns / (2 * n_shards) >= fewest)
-        n_shards *= 2;
+    int64_t overhead = self->n_table_rows / self->work_per_pattern; /* in patterns */
+    int64_t count_bytes = self->n_slices * self->shape->n_rows * (int64_t)sizeof(vec);
+    int64_t most = smaller(MOST_SHARDS, MOST_SHARD_COUNT_BYTES / count_bytes), n_shards = 1;
+    for (int64_t n = 2; n <= most && self->n_patterns / n >= larger(1024, 4 * n * overhead); n *= 2)
+        n_shards = n;
     self->shard_size = ceil_div(self->n_patterns / TILE, n_shards) * TILE;
     self->n_shards = ceil_div(self->n_patterns, self->shard_size);
 
@@ -163,6 +175,7 @@ status lay_out(layout *self, const mixture_shape *shape, const pattern_table *da
     self->is_wide = nats > WIDE_NATS;
     if (self->is_wide) {
         form_groups(self, WIDE_GROUP_ROWS);
+        self->n_table_rows |= 1; /* keeps a row's slices from sharing a cache set */
         index_wide(self, data, memory, run);
     } else {
         choose_groups(self);

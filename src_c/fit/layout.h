@@ -9,11 +9,18 @@
 #include "common/slices.h"
 #include "fit/fit.h"
 
+enum { MOST_SHARDS = 64 };
+
 typedef struct {
     int64_t first_variable, end_variable;
     int64_t first_row, n_rows; /* within a slice of the look-up table */
     int64_t common_row;        /* wide data: the most frequent row, counted from first_row */
 } group;
+
+/* One group's table rows for a tile of patterns, as byte offsets, two to a word. */
+typedef struct {
+    uint64_t pairs[TILE / 2];
+} tile_rows;
 
 typedef struct {
     const mixture_shape *shape;
@@ -24,10 +31,11 @@ typedef struct {
     int64_t n_patterns; /* rounded up to whole tiles by patterns of no weight */
     double *shares;
 
-    /* Narrow data multiply probabilities, with offsets ordered by tile, group and pattern.
+    /* Narrow data multiply probabilities, and list their rows by tile, then group.
      * Wide data, where products would underflow, add logarithms. Pattern p then owns offsets
      * first_offset[p] ... first_offset[p + 1] - 1, and its common rows are left out. */
     bool is_wide;
+    tile_rows *tiles;
     uint32_t *offsets;
     int64_t *first_offset;
 

@@ -1,20 +1,30 @@
 /* Narrow data: p(x, y) is a product of one table row per group, with no exp and no log. */
 #include "fit/block.h"
 
+INLINE vec *row_of(const vec *table, const tile_rows *rows, int p)
+{
+    return row_at(table, (uint32_t)(rows->pairs[p / 2] >> p % 2 * 32));
+}
+
+INLINE const tile_rows *rows_from(const layout *data, int64_t pattern)
+{
+    return data->tiles + pattern / TILE * data->n_groups;
+}
+
 void gather_narrow(const layout *data, block part, workspace *work)
 {
     const int64_t n_groups = data->n_groups;
     for (int64_t s = 0; s < data->n_slices; s++) {
         const vec *table = work->table + s * data->n_table_rows;
-        const uint32_t *offsets = data->offsets + part.first * n_groups;
+        const tile_rows *rows = rows_from(data, part.first);
         vec *joint = work->joint + s * work->stride;
-        for (int64_t tile = 0; tile < part.size; tile += TILE) {
+        for (int64_t tile = 0; tile < part.size; tile += TILE, rows += n_groups) {
             vec product[TILE];
             for (int p = 0; p < TILE; p++)
-                product[p] = *row_at(table, *offsets++);
+                product[p] = *row_of(table, rows, p);
             for (int64_t g = 1; g < n_groups; g++)
                 for (int p = 0; p < TILE; p++)
-                    product[p] *= *row_at(table, *offsets++);
+                    product[p] *= *row_of(table, rows + g, p);
             for (int p = 0; p < TILE; p++)
                 joint[tile + p] = product[p];
         }
@@ -27,15 +37,20 @@ void scatter_narrow(const layout *data, block part, workspace *work)
     const double *weight = work->weight;
     for (int64_t s = 0; s < data->n_slices; s++) {
         vec *tallies = work->tallies + s * data->n_table_rows;
-        const uint32_t *offsets = data->offsets + part.first * n_groups;
+        const tile_rows *rows = rows_from(data, part.first);
+        /* Read a turn ahead: the processor holds a load back behind stores that it may overlap. */
+        tile_rows next = *rows;
         const vec *joint = work->joint + s * work->stride;
         for (int64_t tile = 0; tile < part.size; tile += TILE) {
             vec posterior[TILE];
             for (int p = 0; p < TILE; p++)
                 posterior[p] = joint[tile + p] * weight[tile + p];
-            for (int64_t g = 0; g < n_groups; g++)
+            for (int64_t g = 0; g < n_groups; g++) {
+                tile_rows now = next;
+                next = *++rows;
                 for (int p = 0; p < TILE; p++)
-                    *row_at(tallies, *offsets++) += posterior[p];
+                    *row_of(tallies, &now, p) += posterior[p];
+            }
         }
     }
 }
@@ -43,12 +58,12 @@ void scatter_narrow(const layout *data, block part, workspace *work)
 double gather_underflowed(const layout *data, block part, int64_t p, const vec *parameters,
                           workspace *work)
 {
-    const uint32_t *offsets = data->offsets + (part.first + p - p % TILE) * data->n_groups + p % TILE;
+    const tile_rows *rows = rows_from(data, part.first + p);
     vec *joint = work->joint + p;
     for (int64_t s = 0; s < data->n_slices; s++) {
         vec sum = {0};
         for (int64_t g = 0; g < data->n_groups; g++)
-            sum += vec_log(*row_at(work->table + s * data->n_table_rows, offsets[g * TILE]));
+            sum += vec_log(*row_of(work->table + s * data->n_table_rows, rows + g, p % TILE));
         joint[s * work->stride] = sum;
     }
     double peak = leave_log_space(joint, data->n_slices, work->stride);

@@ -36,20 +36,36 @@ double gather_wide(const layout *data, block part, workspace *work)
     return taken_out;
 }
 
-void scatter_wide(const layout *data, block part, workspace *work)
+INLINE void scatter_slices(const layout *data, block part, workspace *work, int64_t first, int count)
 {
+    const int64_t n_rows = data->n_table_rows, stride = work->stride;
     const int64_t *first_offset = data->first_offset + part.first;
     const uint32_t *offsets = data->offsets;
-    for (int64_t s = 0; s < data->n_slices; s++) {
-        vec *tallies = work->tallies + s * data->n_table_rows, total = {0};
-        for (int64_t p = 0; p < part.size; p++) {
-            vec posterior = work->joint[s * work->stride + p] * work->weight[p];
-            if (!vec_any_below(-posterior, 0))
-                continue;
-            total += posterior;
-            for (int64_t at = first_offset[p], end = first_offset[p + 1]; at < end; at++)
-                *row_at(tallies, offsets[at]) += posterior;
+    vec *tallies = work->tallies + first * n_rows, total[BUNDLE] = {{0}};
+    for (int64_t p = 0; p < part.size; p++) {
+        vec posterior[BUNDLE], mass = {0};
+        for (int s = 0; s < count; s++) {
+            posterior[s] = work->joint[(first + s) * stride + p] * work->weight[p];
+            total[s] += posterior[s];
+            mass += posterior[s];
         }
-        work->total[s] += total;
+        if (!vec_any_below(-mass, 0))
+            continue;
+        for (int64_t at = first_offset[p], end = first_offset[p + 1]; at < end; at++) {
+            vec *row = row_at(tallies, offsets[at]);
+            for (int s = 0; s < count; s++)
+                row[s * n_rows] += posterior[s];
+        }
     }
+    for (int s = 0; s < count; s++)
+        work->total[first + s] += total[s];
+}
+
+void scatter_wide(const layout *data, block part, workspace *work)
+{
+    int64_t s = 0;
+    for (; s + BUNDLE <= data->n_slices; s += BUNDLE)
+        scatter_slices(data, part, work, s, BUNDLE);
+    for (; s < data->n_slices; s++)
+        scatter_slices(data, part, work, s, 1);
 }
