@@ -1,0 +1,74 @@
+"""The label models as scikit-learn estimators."""
+
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_array_equal
+from sklearn.base import clone
+from sklearn.exceptions import NotFittedError
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+from pylod import CIModel, ICIModel, ILModel, LatentClassModel, SLModel
+
+TRUTH = SLModel.from_parameters([0.5, 0.3, 0.2], [0.7 * np.eye(3) + 0.1] * 6)
+ROWS, STATES = TRUTH.sample(1500, random_state=0)
+FRAME = pd.DataFrame(np.array(["a", "b", "c"])[ROWS], columns=list("uvwxyz"))
+
+
+def expected_failures(model):
+    reasons = {
+        "check_sample_weight_equivalence_on_dense_data": "it ignores the categorical tag, and "
+        "scores continuous values that the fit never saw"
+    }
+    if getattr(model, "method", None) == "sampled":
+        reasons["check_estimators_pickle"] = "its rows have gaps, which sampling cannot take"
+    return reasons
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@parametrize_with_checks(
+    [
+        *(cls(n_init=2) for cls in (SLModel, ILModel, CIModel, ICIModel)),
+        CIModel(n_init=1, method="sampled", max_iter=5),
+    ],
+    expected_failed_checks=expected_failures,
+)
+def test_scikit_learn_checks(estimator, check):
+    check(estimator)
+
+
+def test_in_a_pipeline_with_frames_out():
+    pipeline = make_pipeline(SLModel(3, random_state=0), LogisticRegression())
+    pipeline.set_output(transform="pandas").fit(FRAME, STATES)
+    assert pipeline.score(FRAME, STATES) > 0.97
+    assert list(pipeline[0].transform(FRAME)) == [f"latent0_state{k}" for k in range(3)]
+
+
+def test_a_parallel_grid_search_finds_the_number_of_classes():
+    search = GridSearchCV(SLModel(n_init=5, random_state=0), {"n_states": [1, 2, 3]}, n_jobs=2)
+    assert search.fit(FRAME).best_params_ == {"n_states": 3}
+
+
+@pytest.mark.parametrize("model", [SLModel(3), ICIModel(method="sampled", max_iter=9)], ids=repr)
+def test_pickle_keeps_the_fit_and_clone_does_not(model):
+    model.fit(FRAME)
+    copy = pickle.loads(pickle.dumps(model))
+    assert_array_equal(copy.transform(FRAME), model.transform(FRAME))
+    pd.testing.assert_frame_equal(copy.starts_, model.starts_)
+    with pytest.raises(NotFittedError):
+        clone(model).predict(FRAME)
+
+
+def test_a_refit_keeps_nothing_of_the_earlier_fit():
+    model = LatentClassModel(3, random_state=0).fit(FRAME).set_params(n_states=2).fit(ROWS[:, :4])
+    fresh = SLModel(2, random_state=0).fit(ROWS[:, :4])
+    assert vars(model).keys() == vars(fresh).keys()
+    assert_array_equal(model.emissions_, fresh.emissions_)
+    with pytest.raises(ValueError, match="empty"):
+        model.fit(ROWS[:0])
+    assert vars(model).keys() == vars(SLModel()).keys()
