@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -30,6 +31,7 @@ from pylod.labels.mixture import checked_shape
 
 # Without it, one held-out answer that no class gave in training would make the mean -inf.
 _FOLD_SMOOTHING = 0.1
+_MAX_MODELS = 1000
 _MAX_FOLDS = 100
 _MAX_DEALT_CASES = 5 * 10**8  # NumPy deals fewer than 10^9, and weights are rounded up
 
@@ -96,9 +98,11 @@ def fit_and_compare(
     if not isinstance(candidates, Iterable) or isinstance(candidates, str):
         raise TypeError(f"models must be a list or a range, like range(1, 7), got {candidates!r}")
     seed = fixed_seed(random_state)
-    models = as_models(candidates, seed)
+    models = as_models(islice(candidates, _MAX_MODELS + 1), seed)
     if not models:
         raise ValueError("there are no models to compare")
+    if len(models) > _MAX_MODELS:
+        raise ValueError(f"there are too many models to compare: the limit is {_MAX_MODELS:,}")
     levels, patterns = shared_patterns(models, X, sample_weight)
     for model in models:  # refuse an oversized model before the others are fitted
         checked_shape(levels.counts, model._latent_shape())

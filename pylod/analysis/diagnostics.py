@@ -75,7 +75,8 @@ def on_boundary(model: LabelModel, patterns: Patterns) -> NDArray[np.bool_]:
     if model.smoothing > 0:
         return np.zeros(table.shape, bool)
     is_zero, is_small = table < _ZERO, table < _SMALL
-    if (is_small & ~is_zero).any() and getattr(model, "method", "exact") == "exact":
+    can_go_on = getattr(model, "method", "exact") == "exact" and not model.lod_weight
+    if can_go_on and (is_small & ~is_zero).any():
         further = fit_copy(
             model, mixture.levels, patterns, init=start_at(mixture), tol=1e-14, max_iter=1000
         )
@@ -133,10 +134,7 @@ def _merged(mixture: Mixture, pair: tuple[int, int]) -> tuple[float, Mixture]:
 
 
 def _meets_kruskal_bound(mixture: Mixture) -> bool:
-    """Enough for identification: three groups of items whose min(L, cells) sum to 2L + 2.
-
-    See Allman, Matias and Rhodes (2009), theorem 4.
-    """
+    """Enough for identification: three groups of items whose min(L, cells) sum to 2L + 2."""
     n_classes, cells = len(mixture.prior()), [1, 1, 1]
     for count in sorted(mixture.levels.counts.tolist(), reverse=True):
         smallest = cells.index(min(cells))

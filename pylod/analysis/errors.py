@@ -1,11 +1,13 @@
 """Standard errors of the class shares and profiles."""
 
+from contextlib import suppress
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
+from scipy.linalg import LinAlgError, cholesky, solve_triangular
 from scipy.optimize import linear_sum_assignment
 from scipy.spatial.distance import cdist
 
@@ -23,7 +25,7 @@ from pylod.data.warnings import IdentifiabilityWarning
 from pylod.labels.base import LabelModel
 from pylod.labels.starts import MAX_START_VALUES
 
-_LEAST_INFORMATION = 1e-8  # in any direction, as a part of what known classes would give
+_MOST_VARIANCE = 1e8  # beyond it, all that is left of the information may be rounding
 
 
 class StandardErrors(NamedTuple):
@@ -90,9 +92,9 @@ def labelled_errors(levels: Levels, table: Floats) -> StandardErrors:
 
 def why_no_information(model: LabelModel) -> str | None:
     if model._product_posterior:
-        return f"a {model_kind(model)} fit is not a maximum of the likelihood"
+        return f"wake-sleep, which fits {model_kind(model)}, does not maximise the likelihood"
     if model.lod_weight > 0:
-        return "a fit with lod_weight is not a maximum of the likelihood"
+        return "a fit with lod_weight does not maximise the likelihood"
     if model.n_parameters_ > MAX_INFORMATION_SIDE:
         return (
             f"the model has {model.n_parameters_:,} parameters, and the limit for an information "
@@ -108,6 +110,8 @@ def from_information(
     _require_identified(model)
     mixture = model._generative()
     coordinates = LogOdds(mixture, model._product_prior, held)
+    if coordinates.size == 0:
+        raise Undetermined("no parameter is free to vary")
     if method == "opg":
         information = coordinates.outer_product(patterns)
     else:
@@ -115,14 +119,8 @@ def from_information(
     scale = np.sqrt(coordinates.complete(patterns, model.smoothing).diagonal())
     if not (scale > 0).all():
         raise Undetermined("a class has no cases, or none that answered some item")
-    values, vectors = np.linalg.eigh(information / scale / scale[:, None])
-    if not (values > _LEAST_INFORMATION).all():
-        raise Undetermined(
-            "the information matrix is singular or indefinite, as it is when there are too many "
-            "classes for the data, or when the model was not fitted to them"
-        )
-    root = vectors / np.sqrt(values) / scale[:, None]
-    table = coordinates.standard_errors(root @ root.T)
+    scales = np.outer(scale, scale)
+    table = coordinates.standard_errors(_inverse(information / scales) / scales)
     n_varying = np.add.reduceat(~held, mixture.shape.first_row, dtype=np.int64)
     table[1:][held[1:] | (n_varying == 1).repeat(mixture.levels.counts, axis=0)] = np.nan
     return table
@@ -132,6 +130,18 @@ def align_classes(parameters: Floats, reference: Floats) -> Floats:
     """The columns of `parameters`, in the order that brings them closest to `reference`."""
     _, order = linear_sum_assignment(cdist(reference.T, parameters.T, "sqeuclidean"))
     return parameters[:, order]
+
+
+def _inverse(information: Floats) -> Floats:
+    """`information` is in units of what known classes would give for each coordinate."""
+    with suppress(LinAlgError):
+        root = solve_triangular(cholesky(information), np.eye(len(information)))
+        if ((root**2).sum(axis=1) < _MOST_VARIANCE).all():
+            return root @ root.T
+    raise Undetermined(
+        "the information matrix is singular or indefinite, as it is when there are too many "
+        "classes for the data, or when the model was not fitted to them"
+    )
 
 
 def _bootstrap(

@@ -55,7 +55,7 @@ class LogOdds:
         return total
 
     def observed(self, patterns: Patterns, pseudo_count: float = 0.0) -> Floats:
-        """Minus the Hessian of the objective, by Louis's (1982) identity.
+        """Minus the Hessian of the objective, by Louis's identity.
 
         It is the information if the classes were known, less the posterior variance of s(x, y).
         """

@@ -8,6 +8,7 @@ import numpy as np
 from scipy.special import chdtrc, entr, logsumexp
 
 from pylod.data.patterns import Patterns
+from pylod.data.types import Floats
 from pylod.labels.base import LabelModel
 from pylod.labels.mixture import Mixture
 from pylod.metrics.exact import lod_of_patterns
@@ -79,10 +80,10 @@ def _criteria(mean: float, n: float, n_parameters: int) -> dict[str, float]:
 
 
 def _goodness_of_fit(
-    patterns: Patterns, log_p: np.ndarray, n_cells: int, n_parameters: int
+    patterns: Patterns, log_p: Floats, n_cells: int, n_parameters: int
 ) -> dict[str, float]:
     """G² and χ² of the table of complete rows. Its empty cells need no visit."""
-    df = n_cells - 1 - n_parameters
+    df: float = n_cells - 1 - n_parameters
     g2 = chi2 = p_value = math.nan
     is_complete = patterns.is_complete
     if is_complete.any():
@@ -94,8 +95,8 @@ def _goodness_of_fit(
             chi2 = max(float(complete.total * np.expm1(logsumexp(log_shares + log_ratio))), 0.0)
         if is_complete.all() and df > 0 and complete.total >= _FEWEST_CASES_PER_CELL * n_cells:
             p_value = float(chdtrc(df, g2))
-    if df >= 2**53:
-        df = float(df) if df <= sys.float_info.max else math.inf  # type: ignore[assignment]
+    if df >= 2**53:  # a column of a data frame cannot hold integers of every size
+        df = float(df) if df <= sys.float_info.max else math.inf
     return {"g2": g2, "chi2": chi2, "df": df, "g2_p_value": p_value}
 
 

@@ -1,5 +1,6 @@
 """The HTML report of a survey analysis."""
 
+from collections import Counter
 from collections.abc import Hashable, Iterator
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
@@ -21,11 +22,13 @@ from pylod.report.summary_text import (
 )
 from pylod.report.survey_plots import (
     LARGE_RESIDUAL,
+    Profiles,
     draw_profiles,
     draw_residuals,
     plot_selection,
     profile_size,
     residual_size,
+    scale_of,
     split_by_item,
 )
 
@@ -140,26 +143,28 @@ def _add_profiles(page: Page, result: "Summary", can_draw: bool) -> None:
     shares = result.classes.share.to_numpy()
     groups = _figure_groups(split_by_item(result.profiles)) if can_draw else []
     for group in groups[:_MOST_FIGURES]:
-        figure, (ax,) = new_figure(*profile_size(len(group), len(shares)))
+        figure, (ax,) = new_figure(*profile_size(group, len(shares)))
         draw_profiles(ax, group, shares)
-        page.figure(to_png(figure), "Each bar divides a class among an item's answers.")
+        page.figure(to_png(figure), "The probability of each answer in each class, from 0 to 1.")
     if len(groups) > _MOST_FIGURES:
         page.paragraph("The remaining items are in the table only.", "note")
     cells = profile_cells(result)
     page.table(cells, caption=f"{profile_caption(result)}.", numbers=list(cells.columns[2:]))
 
 
-def _figure_groups(profiles: dict[Hashable, pd.DataFrame]) -> list[dict[Hashable, pd.DataFrame]]:
-    """Items with the same levels share a figure and its legend, unless that takes too many."""
+def _figure_groups(profiles: Profiles) -> list[Profiles]:
+    """Three or more items with the same levels get figures of their own. The rest come last."""
+    n_items = Counter(map(scale_of, profiles.values()))
     by_scale: dict[tuple[str, ...], list[Hashable]] = {}
     for item, table in profiles.items():
-        by_scale.setdefault(tuple(map(str, table.index)), []).append(item)
-    scales = by_scale.values() if len(by_scale) <= _MOST_FIGURES // 2 else [list(profiles)]
-    return [
-        {item: profiles[item] for item in items[first : first + _ITEMS_PER_FIGURE]}
-        for items in scales
-        for first in range(0, len(items), _ITEMS_PER_FIGURE)
-    ]
+        scale = scale_of(table)
+        by_scale.setdefault(scale if n_items[scale] >= 3 else (), []).append(item)
+    groups = []
+    for scale in sorted(by_scale, key=lambda scale: not scale):
+        items, step = by_scale[scale], _ITEMS_PER_FIGURE if scale else _ITEMS_PER_FIGURE // 3
+        for first in range(0, len(items), step):
+            groups.append({item: profiles[item] for item in items[first : first + step]})
+    return groups
 
 
 def _add_classification(page: Page, result: "Summary") -> None:

@@ -79,7 +79,8 @@ def lod_range(statistics: Any) -> str:
 
 
 def starts_at_best(statistics: Any) -> str:
-    return f"{statistics['n_starts_at_best']} of {statistics['n_starts']}"
+    n_starts = statistics["n_starts"]
+    return f"{statistics['n_starts_at_best']} of {n_starts}" if n_starts else ""
 
 
 def number(value: float, spec: str) -> str:
@@ -117,13 +118,13 @@ def plain_table(table: pd.DataFrame, formats: dict[str, str]) -> str:
     columns = []
     for name, values in table.items():
         spec, is_float = formats.get(str(name), ".3f"), values.dtype.kind == "f"
-        texts = [str(name), *(number(x, spec) if is_float else _one_line(x) for x in values)]
+        texts = [str(name), *(number(x, spec) if is_float else one_line(x) for x in values)]
         justify = str.rjust if values.dtype.kind in "fi" else str.ljust
         width = max(map(len, texts))
         columns.append([justify(text, width) for text in texts])
     return "\n".join("  ".join(row).rstrip() for row in zip(*columns, strict=True))
 
 
-def _one_line(label: object) -> str:
+def one_line(label: object) -> str:
     """A label from a file may hold line ends, or codes that a terminal would obey."""
     return "".join(letter if letter.isprintable() else " " for letter in str(label))

@@ -1,9 +1,10 @@
 """Plots for choosing and reading a label model. Each takes and returns matplotlib axes."""
 
 import math
+import textwrap
 from collections.abc import Hashable, Sequence
-from itertools import cycle
-from typing import TYPE_CHECKING, Any
+from itertools import cycle, pairwise
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -13,11 +14,15 @@ from pylod.analysis.tables import bivariate_residuals, item_names, profile_table
 from pylod.data.types import Floats
 from pylod.labels.base import LabelModel
 from pylod.report.figures import COLOURS, MARKERS, plain_text, require_matplotlib
+from pylod.report.summary_text import one_line
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+Profiles: TypeAlias = dict[Hashable, pd.DataFrame]  # by item: a row per level, a column per class
+
 LARGE_RESIDUAL = 4.0
+_COLUMN_WIDTH = 0.92  # of a class, which leaves a gap before the next
 _MOST_TICKS = 100
 _MOST_LEGEND_LEVELS = 12
 _AXIS_NAMES = {"aic": "AIC", "bic": "BIC", "caic": "CAIC", "adjusted_bic": "adjusted BIC"}
@@ -26,7 +31,10 @@ _AXIS_NAMES = {"aic": "AIC", "bic": "BIC", "caic": "CAIC", "adjusted_bic": "adju
 def plot_profiles(
     model: LabelModel, *, items: Sequence[Hashable] | None = None, ax: "Axes | None" = None
 ) -> "Axes":
-    """The profiles: a row per item, a column per class, and each bar divided among the answers.
+    """The profiles: a column per class, and a bar for the probability of each answer.
+
+    Items that all have the same levels get a row each, in which the bars are stacked.
+    Otherwise every answer has its own row.
 
     Parameters
     ----------
@@ -41,7 +49,7 @@ def plot_profiles(
     if not chosen or any(item not in profiles for item in chosen):
         raise ValueError(f"items must be a list of the model's columns, got {items!r}")
     profiles = {item: profiles[item] for item in chosen}
-    ax = ax or _pyplot_axes(*profile_size(len(profiles), len(model.prior_)))
+    ax = ax or _pyplot_axes(*profile_size(profiles, len(model.prior_)))
     return draw_profiles(ax, profiles, model.prior_)
 
 
@@ -86,14 +94,27 @@ def plot_residuals(
     return draw_residuals(ax or _pyplot_axes(*residual_size(len(items))), residuals, items)
 
 
-def split_by_item(profiles: pd.DataFrame) -> dict[Hashable, pd.DataFrame]:
+def split_by_item(profiles: pd.DataFrame) -> Profiles:
     """Each item's part of a profile table, indexed by level."""
-    groups = profiles.groupby(level="item", sort=False)
-    return {item: rows.droplevel("item") for item, rows in groups}
+    items = profiles.index.get_level_values("item")
+    firsts = np.flatnonzero(~items.duplicated())
+    rows = profiles.droplevel("item")
+    return {items[a]: rows.iloc[a:b] for a, b in pairwise([*firsts, len(rows)])}
 
 
-def profile_size(n_items: int, n_classes: int) -> tuple[float, float]:
-    return min(3 + 1.6 * n_classes, 10), 1.5 + 0.26 * min(n_items, _MOST_TICKS)
+def scale_of(table: pd.DataFrame) -> tuple[str, ...]:
+    return tuple(map(str, table.index))
+
+
+def share_a_scale(profiles: Profiles) -> bool:
+    """Whether one legend can serve all these items."""
+    first, *others = {scale_of(table) for table in profiles.values()}
+    return not others and len(first) <= _MOST_LEGEND_LEVELS
+
+
+def profile_size(profiles: Profiles, n_classes: int) -> tuple[float, float]:
+    n_rows = len(profiles) if share_a_scale(profiles) else sum(map(len, profiles.values()))
+    return min(3.5 + 1.6 * n_classes, 10), 1.5 + 0.26 * min(n_rows, _MOST_TICKS)
 
 
 def residual_size(n_items: int) -> tuple[float, float]:
@@ -101,44 +122,32 @@ def residual_size(n_items: int) -> tuple[float, float]:
     return side + 1, side
 
 
-def draw_profiles(ax: "Axes", profiles: dict[Hashable, pd.DataFrame], shares: Floats) -> "Axes":
+def draw_profiles(ax: "Axes", profiles: Profiles, shares: Floats) -> "Axes":
     from matplotlib.collections import PolyCollection
-    from matplotlib.patches import Patch
 
-    scales = [tuple(map(str, table.index)) for table in profiles.values()]
+    is_stacked = share_a_scale(profiles)
     boxes, colours = [], []
-    for row, table in enumerate(profiles.values()):
-        right = np.arange(len(shares)) + 0.92 * table.to_numpy().cumsum(axis=0)
-        left, top, bottom = right - 0.92 * table.to_numpy(), row - 0.4, row + 0.4
-        for a, b in zip(left.ravel(), right.ravel(), strict=True):
-            boxes.append([(a, top), (b, top), (b, bottom), (a, bottom)])
+    names: list[str] = []
+    for item, table in profiles.items():
+        widths = _COLUMN_WIDTH * table.to_numpy()
+        rights = np.arange(len(shares)) + (widths.cumsum(axis=0) if is_stacked else widths)
+        rows = len(names) + np.arange(len(table)) * (not is_stacked)
+        for (level, y), right in np.ndenumerate(rights):
+            left, top, bottom = right - widths[level, y], rows[level] - 0.4, rows[level] + 0.4
+            boxes.append([(left, top), (right, top), (right, bottom), (left, bottom)])
         colours.append(_level_colours(len(table)).repeat(len(shares), axis=0))
+        if is_stacked:
+            names.append(_short(item))
+        else:
+            ax.axhline(len(names) - 0.5, color="0.8", linewidth=0.8)
+            names += [f"{_short(item, 22)}: {_short(level, 22)}" for level in table.index]
     ax.add_collection(PolyCollection(boxes, facecolors=np.vstack(colours), linewidths=0))
-
-    step = math.ceil(len(shares) / 16)
-    word = "class " if len(shares) <= 8 else ""
-    headers = [f"{word}{y}\n{share:.0%}" for y, share in enumerate(shares)]
-    ax.set_xticks(np.arange(len(shares))[::step] + 0.46, headers[::step])
-    _name_items(ax.set_yticks, list(profiles))
-    ax.set(xlim=(-0.02, len(shares) - 0.06), ylim=(len(profiles) - 0.5, -0.5))
-    ax.xaxis.tick_top()
+    _head_columns(ax, shares)
+    _name_rows(ax.set_yticks, names)
+    ax.set_ylim(len(names) - 0.5, -0.5)
     _strip(ax)
-
-    if len(set(scales)) == 1 and len(scales[0]) <= _MOST_LEGEND_LEVELS:
-        labels = [_short(label, 28) for label in scales[0]]
-    else:
-        labels = ["an item's first level", "its last level"]
-    ax.legend(
-        [Patch(facecolor=colour) for colour in _level_colours(len(labels))],
-        labels,
-        loc="upper center",
-        bbox_to_anchor=(0.5, 0),
-        ncols=_legend_columns(ax, labels),
-        frameon=False,
-        fontsize="small",
-        columnspacing=1.2,
-        handlelength=1.2,
-    )
+    if is_stacked:
+        _add_legend(ax, scale_of(next(iter(profiles.values()))))
     return ax
 
 
@@ -155,8 +164,9 @@ def draw_residuals(ax: "Axes", residuals: pd.DataFrame, items: list[Hashable]) -
     image = ax.imshow(grid, colours, norm, interpolation="nearest")
     ax.figure.colorbar(image, ax=ax, label="χ² per degree of freedom", shrink=0.6)
     size = "medium" if len(items) <= 30 else "x-small"
-    _name_items(ax.set_xticks, items[:-1], rotation=90, fontsize=size)
-    _name_items(ax.set_yticks, items[1:], fontsize=size)
+    names = [_short(item) for item in items]
+    _name_rows(ax.set_xticks, names[:-1], rotation=90, fontsize=size)
+    _name_rows(ax.set_yticks, names[1:], fontsize=size)
     _strip(ax)
     return ax
 
@@ -168,20 +178,45 @@ def _level_colours(n_levels: int) -> Floats:
     return colormaps["viridis"](np.linspace(0.15, 0.92, n_levels))
 
 
-def _legend_columns(ax: "Axes", labels: list[str]) -> int:
+def _head_columns(ax: "Axes", shares: Floats) -> None:
+    """Each class gets a heading, and a pale ground whose full width is a probability of 1."""
+    classes, step = np.arange(len(shares)), math.ceil(len(shares) / 16)
+    word = "class " if len(shares) <= 8 else ""
+    headings = [f"{word}{y}\n{share:.0%}" for y, share in enumerate(shares)]
+    ax.set_xticks(classes[::step] + _COLUMN_WIDTH / 2, headings[::step])
+    ax.xaxis.tick_top()
+    spans = [(y, _COLUMN_WIDTH) for y in range(len(shares))]
+    ax.broken_barh(spans, (0, 1), transform=ax.get_xaxis_transform(), color="0.96", zorder=0)
+    ax.set_xlim(-0.02, classes[-1] + _COLUMN_WIDTH + 0.02)
+
+
+def _add_legend(ax: "Axes", scale: tuple[str, ...]) -> None:
+    from matplotlib.patches import Patch
+
+    labels = [textwrap.fill(_short(level, 40), 22) for level in scale]
     room = int(ax.bbox.width / ax.figure.dpi * 14)  # in letters
-    widths = [len(label) + 5 for label in labels]
-    return len(labels) if sum(widths) <= room else max(room // max(widths), 1)
+    widths = [max(map(len, label.split("\n"))) + 5 for label in labels]
+    ax.legend(
+        [Patch(facecolor=colour) for colour in _level_colours(len(labels))],
+        labels,
+        loc="upper center",
+        bbox_to_anchor=(0.5, 0),
+        ncols=len(labels) if sum(widths) <= room else max(room // max(widths), 1),
+        frameon=False,
+        fontsize="small",
+        columnspacing=1.2,
+        handlelength=1.2,
+    )
 
 
-def _name_items(set_ticks: Any, items: list[Hashable], **style: Any) -> None:
-    step = math.ceil(len(items) / _MOST_TICKS)
-    set_ticks(range(0, len(items), step), [_short(item, 32) for item in items[::step]], **style)
+def _name_rows(set_ticks: Any, names: list[str], **style: Any) -> None:
+    step = math.ceil(len(names) / _MOST_TICKS)
+    set_ticks(range(0, len(names), step), names[::step], **style)
 
 
-def _short(label: object, width: int) -> str:
+def _short(label: object, width: int = 32) -> str:
     """Cut in the middle: long questions often differ only at one end."""
-    text = " ".join(str(label).split())
+    text = one_line(label)
     if len(text) > width:
         text = f"{text[: width // 2]}…{text[-(width // 2 - 1) :]}"
     return plain_text(text)

@@ -1,0 +1,159 @@
+import joblib
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from scipy.special import entr, xlogy
+from scipy.stats import chi2
+from sklearn.base import clone
+from sklearn.exceptions import NotFittedError
+
+import pylod
+from pylod import CIModel, ICIModel, ILModel, SLModel, compare_models
+from pylod.analysis.comparison import deal_folds
+from pylod.data.patterns import Patterns
+from tests.analysis.oracles import cells, codes_of, joint, mixed_survey, separated
+
+X = mixed_survey()
+
+
+@pytest.mark.parametrize("model", [SLModel(2), ILModel(), CIModel(), ICIModel(2, (2, 1))], ids=repr)
+def test_every_column_matches_enumeration_of_the_36_cells(model):
+    row = compare_models([model], X, random_state=4).iloc[0]
+    assert f"{row.model}Model" == type(model).__name__
+    fit = clone(model).set_params(random_state=4).fit(X)
+    codes, p_xy = cells(fit)
+    p, n, k = p_xy.sum(axis=1), len(X), fit.n_parameters_
+    observed = (codes_of(fit, X)[:, None] == codes).all(axis=2).sum(axis=0)
+    posterior, total = p_xy / p[:, None], observed @ np.log(p)
+    entropy = observed @ entr(posterior).sum(axis=1) / n
+    g2 = 2 * xlogy(observed, observed / (n * p)).sum()
+    spread = pylod.lod_by_start(fit, X).lod
+    expected = {
+        "total_log_likelihood": total,
+        "mean_log_likelihood": total / n,
+        "aic": -2 * total + 2 * k,
+        "bic": fit.bic(X),
+        "caic": -2 * total + k * (np.log(n) + 1),
+        "adjusted_bic": -2 * total + k * np.log((n + 2) / 24),
+        "g2": g2,
+        "chi2": ((observed - n * p) ** 2 / (n * p)).sum(),
+        "df": 35 - k,
+        "g2_p_value": chi2.sf(g2, 35 - k),
+        "classification_entropy": entropy,
+        "relative_entropy": 1 - entropy / np.log(len(fit.prior_)),
+        "entropy_r2": 1 - entropy / entr(fit.prior_).sum(),
+        "classification_error": 1 - observed @ posterior.max(axis=1) / n,
+        "smallest_class": fit.prior_.min(),
+        "mutual_information": pylod.mutual_information(fit, X),
+        "lod": pylod.lod(fit, X),
+        "lod_min": spread.min(),
+        "lod_max": spread.max(),
+    }
+    assert_allclose(row[list(expected)].astype(float), list(expected.values()), rtol=1e-9)
+
+
+def test_three_classes_on_2_3_and_5_levels_have_23_parameters():
+    row = compare_models([3], X[X.mood != "f"], lod=False, random_state=0).iloc[0]
+    assert (row.n_parameters, row.df) == (23, 6)
+
+
+def test_with_gaps_the_likelihood_uses_every_row_and_g2_the_complete_ones():
+    gappy = mixed_survey(gaps=0.15)
+    model = SLModel(2, random_state=0).fit(gappy)
+    row, complete = (compare_models([model], rows).iloc[0] for rows in (gappy, gappy.dropna()))
+    p = joint(model.prior_, model.emissions_, codes_of(model, gappy)).sum(axis=1)
+    assert row.total_log_likelihood == pytest.approx(np.log(p).sum())
+    assert_allclose([row.g2, row.chi2, row.lod], [complete.g2, complete.chi2, complete.lod])
+    assert np.isnan(row.g2_p_value)
+    assert 0 < complete.g2_p_value < 1
+
+
+def test_weights_equal_repeated_rows_in_any_order():
+    counts = X.value_counts().reset_index()
+    weighted = compare_models([1, 2], counts[X.columns], counts["count"], cv=3, random_state=1)
+    pd.testing.assert_frame_equal(weighted, compare_models([1, 2], X[::-1], cv=3, random_state=1))
+
+
+@pytest.mark.parametrize("backend", ["threading", "loky"])
+def test_workers_do_not_change_the_table(backend):
+    def run(n_jobs):
+        rng = np.random.default_rng(5)
+        models = [2, SLModel(3, random_state=rng), CIModel(n_init=3)]
+        return compare_models(models, X, cv=2, random_state=rng, n_jobs=n_jobs)
+
+    with joblib.parallel_config(backend):
+        parallel = run(2)
+    pd.testing.assert_frame_equal(parallel, run(None), check_exact=True)
+
+
+def test_criteria_and_cross_validation_find_three_classes_and_flag_the_rest():
+    table = compare_models(range(1, 13), separated([0.5, 0.3, 0.2]), lod=False, random_state=0)
+    assert table.n_classes[table.bic.idxmin()] == 3
+    assert (table.warnings[:3] == "").all()
+    assert table.warnings[6:].str.contains("duplicate classes").all()
+    held_out = compare_models([2, 3, 8], separated([0.5, 0.3, 0.2]), cv=5, random_state=0)
+    assert held_out.cv_mean_log_likelihood.idxmax() == 1
+    assert (held_out.cv_mean_log_likelihood < held_out.mean_log_likelihood).all()
+
+
+def test_leave_one_out_matches_a_hand_calculation_with_an_answer_given_once():
+    table = compare_models([1], pd.DataFrame({"a": list("xxxxxyyyz")}), cv=9)
+    counts = np.array([5, 3, 1])
+    expected = counts @ np.log((counts - 1 + 0.1) / (8 + 0.3)) / 9
+    assert table.cv_mean_log_likelihood[0] == pytest.approx(expected)
+
+
+def test_folds_share_out_every_weight_evenly():
+    weights = np.array([50, 30, 0.4, 18.5])
+    folds = deal_folds(Patterns(np.zeros((4, 1), np.int16), weights), 4, np.random.default_rng(0))
+    assert_allclose(np.sum(folds, axis=0), weights)
+    assert_allclose(np.sum(folds, axis=1), 25, atol=1)
+
+
+def test_starts_at_the_best_are_counted():
+    model = SLModel(5, n_init=30, random_state=0).fit(rows := separated([0.5, 0.3, 0.2]))
+    row = compare_models([model], rows, lod=False).iloc[0]
+    totals = model.starts_.log_likelihood * len(rows)
+    assert 1 <= row.n_starts_at_best == (totals > totals.max() - 1e-3).sum() < row.n_starts == 30
+
+
+def test_the_given_models_are_left_alone():
+    model = SLModel(2)
+    compare_models([model], X, random_state=0)
+    assert model.random_state is None
+    with pytest.raises(NotFittedError):
+        model.predict(X)
+
+
+def test_a_table_too_large_to_count_in_floats():
+    wide = np.random.default_rng(0).integers(4, size=(40, 2000))
+    with pytest.warns(UserWarning, match="use estimate_lod"):
+        row = compare_models([SLModel(2, n_init=2)], wide, random_state=0).iloc[0]
+    assert np.isfinite([row.bic, row.g2]).all()
+    assert row.df == row.chi2 == np.inf
+    assert np.isnan(row.lod)
+
+
+@pytest.mark.parametrize(
+    ("models", "options", "message"),
+    [
+        (3, {}, "list or a range"),
+        ([], {}, "no models"),
+        ([0], {}, "number of classes"),
+        (["sl"], {}, "expected an SL"),
+        (range(1, 10**12), {}, "limit is 1,000"),
+        ([2, 10**7], {}, "limit"),
+        ([2], {"cv": 1}, "cv must be"),
+        ([2], {"n_jobs": 0}, "n_jobs"),
+        ([2], {"cv": 5, "sample_weight": np.full(600, 1 / 600)}, "count as frequencies"),
+        (
+            [SLModel(categories={"region": r}) for r in ([10, 20, 99], [10, 20, 30, 99])],
+            {},
+            "differ",
+        ),
+    ],
+)
+def test_mistakes_are_named(models, options, message):
+    with pytest.raises((TypeError, ValueError), match=message):
+        compare_models(models, X, **options)
