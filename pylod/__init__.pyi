@@ -31,6 +31,9 @@ from pylod.metrics.tables import lod_from_tables as lod_from_tables
 from pylod.metrics.tables import log_likelihood_from_tables as log_likelihood_from_tables
 from pylod.metrics.tables import mutual_information_from_tables as mutual_information_from_tables
 from pylod.metrics.tables import virtual_probability_from_tables as virtual_probability_from_tables
+from pylod.paper.assignments import best_assignment as best_assignment
+from pylod.paper.study import Study as Study
+from pylod.paper.study import run_study as run_study
 from pylod.report.summary import Summary as Summary
 from pylod.report.summary import summary as summary
 from pylod.report.survey_plots import plot_profiles as plot_profiles

@@ -12,8 +12,9 @@ from types import ModuleType
 from typing import Any, NoReturn
 
 import pylod
+from pylod.cli import reproduce
 
-COMMANDS: list[ModuleType] = []
+COMMANDS: list[ModuleType] = [reproduce]
 
 _USER_ERROR, _INTERRUPTED = 2, 130
 

@@ -1,0 +1,122 @@
+"""The study's unit of work: one lower model, and every higher model on top of it."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pylod.belief.rbm import RBM
+from pylod.data.blas import single_blas_thread
+from pylod.data.levels import Levels
+from pylod.data.patterns import Patterns, enumerate_states
+from pylod.labels.base import LabelModel
+from pylod.labels.bijection import choose_bijection
+from pylod.labels.chain import Chain, as_patterns
+from pylod.labels.measures import lod_by_start
+from pylod.labels.models import CIModel, ICIModel, ILModel, SLModel
+from pylod.metrics.encoder import Encoder
+from pylod.metrics.exact import lod_of_patterns
+
+PAPER_MODELS = ("SL", "IL", "CI", "ICI")
+MODELS = (*PAPER_MODELS, "RBM")
+FEWEST_STACKED_LATENTS = 3
+
+Row = dict[str, Any]
+
+
+class Rows(NamedTuple):
+    """Encoded rows, and those of them that LOD can use."""
+
+    every: Patterns
+    complete: Patterns
+
+
+@dataclass(frozen=True)
+class Settings:
+    """What all trials share. It has been checked."""
+
+    n_init: int
+    accelerate: bool
+    lod_weight: float
+    bijection: str
+    support: str
+    n_threads: int
+
+
+@dataclass(frozen=True)
+class Trial:
+    """`stream` seeds every fit, so the result does not depend on where or when it is run."""
+
+    model: str
+    n_latents: int
+    levels: Levels
+    train: Rows
+    test: Rows | None
+    settings: Settings
+    stream: tuple[int, ...]
+
+    def run(self) -> tuple[Row, list[Row]]:
+        """The scores of the lower model, and those of each stack."""
+        rng = np.random.default_rng(self.stream)
+        fit = self._fit_rbm if self.model == "RBM" else self._fit_label_model
+        lower, details = fit(int(rng.integers(2**63)))
+        row = self._scores(lower, with_likelihood=True) | details
+        return row, self._stack(lower, rng) if self.n_latents >= FEWEST_STACKED_LATENTS else []
+
+    def _fit_label_model(self, seed: int) -> tuple[Encoder, Row]:
+        kind = {"SL": SLModel, "IL": ILModel, "CI": CIModel, "ICI": ICIModel}[self.model]
+        model = kind(2**self.n_latents if kind is SLModel else self.n_latents)
+        model.lod_weight = self.settings.lod_weight
+        self._fit(model, self.levels, self.train.every, seed)
+        X, weights = self.levels.decode(self.train.complete.codes), self.train.complete.weights
+        lods = lod_by_start(model, X, weights, support=self.settings.support).lod
+        spread = {"lod_low": lods.min(), "lod_high": lods.max(), "n_equal_starts": len(lods)}
+        return model._generative(), spread | {"converged": model.converged_}
+
+    def _fit_rbm(self, seed: int) -> tuple[Encoder, Row]:
+        rbm = RBM(
+            self.n_latents,
+            method="exact",
+            n_init=self.settings.n_init,
+            categories=[range(count) for count in self.levels.counts],
+            random_state=seed,
+            n_threads=self.settings.n_threads,
+        )
+        with single_blas_thread():
+            rbm.fit(self.train.every.codes, sample_weight=self.train.every.weights)
+        return rbm._encoder(), {"converged": rbm.converged_}
+
+    def _stack(self, lower: Encoder, rng: np.random.Generator) -> list[Row]:
+        """What `Stack` would fit for K_z = 2 … 2^(N_y - 2), with one lower layer for them all."""
+        chain = Chain(lower, lower.aggregate_posterior(self.train.every))
+        below = {f"lower_{name}": value for name, value in self._scores(chain).items()}
+        sizes = [2] * self.n_latents
+        if self.model == "SL":
+            method, n_threads = self.settings.bijection, self.settings.n_threads
+            codes = choose_bijection(chain.prior(), method, rng, n_threads)
+        else:
+            codes = enumerate_states(sizes)
+        levels, data, rows = Levels.numbered(sizes), as_patterns(codes, chain.prior()), []
+        for n_states in range(2, 2 ** (self.n_latents - 2) + 1):
+            higher = self._fit(SLModel(n_states), levels, data, int(rng.integers(2**63)))
+            scores = self._scores(chain.topped(higher._generative(), codes))
+            fit = {"higher_log_likelihood": higher.log_likelihood_, "converged": higher.converged_}
+            rows.append({"n_higher_states": n_states} | below | scores | fit)
+        return rows
+
+    def _fit(self, model: LabelModel, levels: Levels, data: Patterns, seed: int) -> LabelModel:
+        model.n_init, model.accelerate = self.settings.n_init, self.settings.accelerate
+        model.random_state, model.n_threads = seed, self.settings.n_threads
+        return model._fit_encoded(levels, data, data.total, quiet=True)
+
+    def _scores(self, encoder: Encoder, with_likelihood: bool = False) -> Row:
+        scores = {}
+        for suffix, rows in ("", self.train), ("_test", self.test):
+            if rows is None:
+                continue
+            if with_likelihood:
+                log_p = encoder.log_likelihood(rows.every.codes)
+                scores[f"log_likelihood{suffix}"] = rows.every.mean(log_p)
+            scores[f"mi{suffix}"] = rows.every.mean(encoder.information(rows.every.codes))
+            scores[f"lod{suffix}"] = lod_of_patterns(encoder, rows.complete, self.settings.support)
+        return scores
