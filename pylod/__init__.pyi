@@ -8,7 +8,10 @@ from pylod.analysis.likelihood_ratio import bootstrap_lrt as bootstrap_lrt
 from pylod.analysis.tables import bivariate_residuals as bivariate_residuals
 from pylod.analysis.tables import classification_table as classification_table
 from pylod.analysis.tables import profile_table as profile_table
+from pylod.belief.boltzmann import BoltzmannMachine as BoltzmannMachine
 from pylod.belief.deep import DeepBeliefNet as DeepBeliefNet
+from pylod.belief.markov import MarkovChain as MarkovChain
+from pylod.belief.markov import UnrolledChain as UnrolledChain
 from pylod.belief.rbm import RBM as RBM
 from pylod.belief.sigmoid import SigmoidBeliefNet as SigmoidBeliefNet
 from pylod.data.warnings import IdentifiabilityWarning as IdentifiabilityWarning

@@ -121,14 +121,11 @@ cdef class Projection:
         self.unpack(2, moments[1])
         return {"centre": self.centre[:self.n_inputs].copy(), "moments": moments}
 
-    def is_within(self, limit):
-        """Whether every weight is a number no larger than `limit`, and every bias finite."""
-        weights = self.panels[0]
-        return bool(
-            -limit <= weights.min(initial=0)
-            and weights.max(initial=0) <= limit
-            and np.isfinite(self.biases[0]).all()
-        )
+    def largest(self):
+        """The size of the largest weight; NaN if a weight or a bias is not finite."""
+        if not np.isfinite(self.biases[0]).all():
+            return np.nan
+        return float(np.maximum(self.panels[0].max(initial=0), -self.panels[0].min(initial=0)))
 
 
 cdef class Network:

@@ -12,10 +12,10 @@ from sklearn.base import clone
 from sklearn.utils.validation import check_is_fitted
 
 from pylod.belief import saved
-from pylod.belief.base import check_net_size, is_auto
 from pylod.belief.layered import MAX_LAYERS, LayeredEstimator
 from pylod.belief.machine import Machine
 from pylod.belief.net import Net, kernel_seed
+from pylod.belief.options import check_net_size, is_auto
 from pylod.belief.rbm import RBM
 from pylod.belief.training import Rows, Trainer
 from pylod.data.checks import as_generator, check_choice, check_count
@@ -181,9 +181,8 @@ class DeepBeliefNet(LayeredEstimator):
         if is_auto(learning_rate):
             settings = replace(settings, learning_rate=settings.learning_rate / 5)
         trainer = Trainer.start(net, rows, settings, as_generator(self.random_state))
-        self._set_net(self._levels, trainer.run(net, rows, settings)[0], self._n_layers)
-        self.n_iter_ += settings.n_epochs
-        return self
+        self._net, _ = trainer.run(net, rows, settings)
+        return self._finish(self._levels, self.n_iter_ + settings.n_epochs)
 
     def _starts_transposed(self, two_below: int, is_binary: bool, n_hidden: int) -> bool:
         is_possible = is_binary and n_hidden >= two_below
@@ -216,22 +215,21 @@ class DeepBeliefNet(LayeredEstimator):
 
     def _adopt(self, stages: list[RBM]) -> Self:
         self.rbms_: list[RBM] = stages
-        self.n_iter_: int = sum(stage.n_iter_ for stage in stages)
-        self._set_net(stages[0]._levels, _stacked(stages), len(stages))
-        return self
+        self._net = _stacked(stages)
+        return self._finish(stages[0]._levels, sum(stage.n_iter_ for stage in stages))
 
     def _state(self) -> dict[str, Any]:
         return super()._state() | {"rbms": list(self.rbms_)}
 
     def _restore(self, state: dict[str, Any]) -> None:
-        levels, net, n_iter = self._restored_net(state)
+        net = self._restored_net(state)
         stages = saved.entry(state, "rbms", list)
         _check_stages(stages)
         found, wanted = ([u.counts.tolist() for u in n.layers] for n in (net, _stacked(stages)))
         if found != wanted:
             raise ValueError("the saved RBMs do not match the net's layers")
-        self.rbms_, self.n_iter_ = stages, n_iter
-        self._set_net(levels, net, len(stages))
+        self.rbms_, self._net = stages, net
+        super()._restore(state)
 
 
 def _stacked(stages: Sequence[RBM]) -> Net:

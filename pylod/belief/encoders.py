@@ -39,12 +39,7 @@ class LayerEncoder(Encoder):
         return np.exp(self._log_priors[self.layer])
 
     def posterior(self, codes: Codes) -> Floats:
-        n_states = len(self._log_priors[self.layer])
-        if len(codes) * n_states > MAX_POSTERIOR_CELLS:
-            raise ValueError(
-                f"a table of {len(codes):,} rows by {n_states:,} joint states is too large: pass "
-                "fewer rows, or use transform for the units' own probabilities"
-            )
+        check_posterior_size(len(codes), len(self._log_priors[self.layer]))
         parts, widest = [], max(map(len, self._log_priors.values()))
         for rows in blocks(len(codes), widest):
             # The layers form a Markov chain under either posterior.
@@ -147,3 +142,11 @@ class MachineEncoder(LayerEncoder):
         first, last = self._halves
         head, tail = np.split(self._logits(codes), [first.n_units], axis=1)
         return np.exp(first.log_table(head)), np.exp(last.log_table(tail))
+
+
+def check_posterior_size(n_rows: int, n_states: int) -> None:
+    if n_rows * n_states > MAX_POSTERIOR_CELLS:
+        raise ValueError(
+            f"a table of {n_rows:,} rows by {n_states:,} joint states is too large: pass fewer "
+            "rows, or use transform for the units' own probabilities"
+        )

@@ -12,7 +12,7 @@ from pylod.belief.machine import Machine, log_sum
 from pylod.belief.net import MAX_LAYER_STATES, Net
 from pylod.belief.training import Rows
 from pylod.belief.units import Units, blocks
-from pylod.data.checks import check_count, check_non_negative, warn
+from pylod.data.checks import check_non_negative, warn
 from pylod.data.progress import progress
 from pylod.data.types import Floats
 
@@ -31,17 +31,18 @@ class Ascent(NamedTuple):
 
 
 def maximise(
-    objective: Objective, starts: list[Floats], max_iter: Any, tol: float, verbose: bool
+    objective: Objective, starts: list[Floats], max_iter: int, tol: float, verbose: bool
 ) -> Ascent:
     """Climb from each start until no entry of the gradient exceeds `tol`."""
-    limit = check_count("max_iter, unless it is 'auto',", max_iter, 1, 10**7)
-    options: Any = {"maxiter": limit, "maxfun": 25 * limit, "ftol": 0, "maxcor": 30}
+    options: Any = {"maxiter": max_iter, "maxfun": 25 * max_iter, "ftol": 0, "maxcor": 30}
     options["gtol"] = check_non_negative("tol", tol)
 
     def loss(point: Floats) -> tuple[float, Floats]:
         value, gradient = objective(point)
         return -value, -gradient
 
+    if len(starts[0]) == 0:  # every column is constant
+        return Ascent(starts[0], 0, True)
     ends = []
     with progress(verbose, len(starts), "start") as show:
         for start in starts:
@@ -69,7 +70,7 @@ def check_size(visible: Units, hidden: Units) -> None:
 
 
 def fit_top(
-    starts: list[Net], rows: Rows, weight_decay: float, max_iter: Any, tol: float, verbose: bool
+    starts: list[Net], rows: Rows, weight_decay: float, max_iter: int, tol: float, verbose: bool
 ) -> tuple[Machine, Ascent]:
     """Fit a net's RBM to the rows, or to their exact posterior in its visible layer."""
     net = starts[0]

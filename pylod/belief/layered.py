@@ -10,8 +10,9 @@ from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 
 from pylod.belief import estimates
-from pylod.belief.base import BeliefEstimator, read_only
+from pylod.belief.estimator import read_only
 from pylod.belief.net import MAX_LAYER_STATES, MAX_PAIRS_OF_STATES
+from pylod.belief.net_estimator import NetEstimator
 from pylod.belief.units import States
 from pylod.data.checks import as_generator, check_count
 from pylod.data.types import Floats, Seed
@@ -25,14 +26,14 @@ MAX_LAYERS = 100
 class Layer:
     """One hidden layer of a net, to be passed to the measures in place of a model."""
 
-    model: BeliefEstimator
+    model: NetEstimator
     number: int
 
     def _encoder(self, posterior: str = "generative") -> Encoder:
         return self.model._encoder(posterior, self.number)
 
 
-class LayeredEstimator(BeliefEstimator):
+class LayeredEstimator(NetEstimator):
     """A net with generative weights leading down and recognition weights leading up."""
 
     hidden_sizes: Iterable[int]

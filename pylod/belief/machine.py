@@ -97,13 +97,8 @@ class Machine:
     def sample(self, n: int, generator: np.random.Generator, n_threads: int | None) -> States:
         """Exact, independent draws of the visible layer."""
         small = self.smaller_first()
-        log_z, points = self.log_partition(n_threads), generator.random(n)
-        numbers, mass_before = np.zeros(n, np.int64), 0.0
-        for table in small.log_unnormalised_blocks(n_threads):
-            mass = mass_before + np.cumsum(np.exp(table - log_z))
-            numbers += np.searchsorted(mass, points, side="right")
-            mass_before = mass[-1]
-        states = small.visible.numbered(np.minimum(numbers, small.visible.n_states - 1))
+        tables, log_z = small.log_unnormalised_blocks(n_threads), self.log_partition(n_threads)
+        states = small.visible.numbered(draw_numbers(tables, log_z, n, generator))
         return states if small is self else draw(self.visible, self.down, states, generator)
 
     def _log_normalisers(self, high: Floats, low: Floats, n_threads: int | None) -> Floats:
@@ -116,6 +111,19 @@ def draw(units: Units, affine: Affine, given: States, generator: np.random.Gener
     """A draw of one layer for each state of its neighbour."""
     parts = blocks(len(given), max(affine.weights.shape))
     return np.concatenate([units.draw(affine(given[rows]), generator) for rows in parts])
+
+
+def draw_numbers(
+    tables: Iterator[Floats], log_z: float, n: int, generator: np.random.Generator
+) -> NDArray[np.int64]:
+    """Draws from a distribution whose unnormalised log table comes a block at a time."""
+    points, numbers = generator.random(n), np.zeros(n, np.int64)
+    mass_before, n_states = 0.0, 0
+    for table in tables:
+        mass = mass_before + np.cumsum(np.exp(table - log_z))
+        numbers += np.searchsorted(mass, points, side="right")
+        mass_before, n_states = mass[-1], n_states + len(table)
+    return np.minimum(numbers, n_states - 1)
 
 
 def log_sum(logs: Floats) -> Floats:

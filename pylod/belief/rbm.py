@@ -9,14 +9,17 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from pylod.belief import estimates, exact_gradient, saved
-from pylod.belief.base import BeliefEstimator, check_net_size, is_auto, read_only
+from pylod.belief.estimator import read_only
 from pylod.belief.inputs import declared_levels
 from pylod.belief.layered import MAX_LAYERS
 from pylod.belief.machine import Machine
-from pylod.belief.net import Net, kernel_seed
+from pylod.belief.markov import MarkovChain, check_n_states
+from pylod.belief.net import MAX_LAYER_STATES, Net
+from pylod.belief.net_estimator import NetEstimator
+from pylod.belief.options import check_iterations, check_net_size
 from pylod.belief.sigmoid import SigmoidBeliefNet
 from pylod.belief.training import Rows, Settings, Trainer, random_machine, warn_of_stuck_units
-from pylod.belief.units import States, Units
+from pylod.belief.units import States, Units, blocks
 from pylod.data.checks import as_generator, check_choice, check_count, check_non_negative
 from pylod.data.columns import Table
 from pylod.data.levels import Declared, Levels
@@ -24,10 +27,9 @@ from pylod.data.types import Floats, Seed
 from pylod.metrics.estimate import Estimate
 
 METHODS = ("pcd", "cd", "exact")
-_EXACT_ITERATIONS = 5000
 
 
-class RBM(BeliefEstimator):
+class RBM(NetEstimator):
     """A restricted Boltzmann machine, p(x, y) ∝ exp(xᵀWy + bᵀx + cᵀy), with a true likelihood.
 
     Hidden units are binary. A column of K levels has K - 1 visible units, one for each level
@@ -82,7 +84,6 @@ class RBM(BeliefEstimator):
 
     _trainer: Trainer | None
     _estimate: Estimate | None
-    _gibbs_stream: list[int]  # a seed and a count of calls
 
     def __init__(
         self,
@@ -193,7 +194,7 @@ class RBM(BeliefEstimator):
     def partial_fit(self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None) -> Self:
         """One pass over these rows, going on from the present weights, momentum and chains."""
         generator = as_generator(self.random_state)
-        if self.__sklearn_is_fitted__():
+        if goes_on := self.__sklearn_is_fitted__():
             levels, rows, machine = self._levels, self._rows(X, sample_weight), self._machine
             if machine.hidden.n_units != self.n_hidden:
                 raise ValueError("n_hidden has changed since the last call: use fit to start anew")
@@ -204,10 +205,8 @@ class RBM(BeliefEstimator):
         settings = self._chain_settings(net, rows, max_iter=1, decay=False)
         trainer = getattr(self, "_trainer", None) or Trainer.start(net, rows, settings, generator)
         net, trainer = trainer.run(net, rows, settings)
-        stream = getattr(self, "_gibbs_stream", None)
-        self._adopt(levels, net.top, generator, trainer, getattr(self, "n_iter_", 0) + 1)
-        self._gibbs_stream = stream or self._gibbs_stream
-        return self
+        n_iter = getattr(self, "n_iter_", 0) + 1
+        return self._adopt(levels, net.top, None if goes_on else generator, trainer, n_iter)
 
     def log_partition(self) -> float:
         """The exact log Z, by enumerating the smaller layer."""
@@ -239,14 +238,24 @@ class RBM(BeliefEstimator):
         """
         states, machine = self._states(X), self._machine
         betas = np.ones(check_count("n_steps", n_steps, 1, estimates.MAX_STEPS) + 1)
-        if random_state is None:
-            self._gibbs_stream = [self._gibbs_stream[0], self._gibbs_stream[1] + 1]
-            random_state = np.random.default_rng(self._gibbs_stream)
-        seed = kernel_seed(as_generator(random_state))
+        seed = self._gibbs_seed(random_state)
         network = Net(machine).compiled()
         return self._decode(
             network.anneal(states, machine.visible_bias, betas, seed, self.n_threads)[0]
         )
+
+    def markov_chain(self) -> MarkovChain:
+        """The chain x → y → x of `gibbs` over the visible states, numbered in C order."""
+        machine = self._machine
+        check_n_states(machine.visible.n_states)
+        check_count("the number of hidden states", machine.hidden.n_states, 1, MAX_LAYER_STATES)
+        visible, hidden = machine.visible.every_state(), machine.hidden.every_state()
+        up, transition = machine.up(visible), np.zeros((len(visible), len(visible)))
+        normalisers = machine.hidden.log_normaliser(up)[:, None]
+        for some in blocks(len(hidden), len(visible)):
+            down = machine.visible.log_table(machine.down(hidden[some]))
+            transition += np.exp(up @ hidden[some].T - normalisers) @ np.exp(down)
+        return MarkovChain(transition)
 
     def transposed(self, n_hidden: int | None = None) -> Self:
         """The RBM over our hidden layer that has the same distribution: Wᵀ, with biases swapped.
@@ -327,13 +336,11 @@ class RBM(BeliefEstimator):
                 starts,
                 rows,
                 check_non_negative("weight_decay", self.weight_decay),
-                _EXACT_ITERATIONS if is_auto(self.max_iter) else self.max_iter,
+                check_iterations(self.max_iter),
                 self.tol,
                 self.verbose,
             )
-            self._adopt(levels, machine, generator, n_iter=ascent.n_iter)
-            self.converged_ = ascent.converged
-            return self
+            return self._adopt(levels, machine, generator, None, ascent.n_iter, ascent.converged)
         [net] = starts
         settings = self._chain_settings(net, rows)
         net, trainer = Trainer.start(net, rows, settings, generator).run(net, rows, settings)
@@ -345,36 +352,27 @@ class RBM(BeliefEstimator):
         self,
         levels: Levels,
         machine: Machine,
-        generator: np.random.Generator,
+        generator: np.random.Generator | None,
         trainer: Trainer | None = None,
         n_iter: int = 0,
+        converged: bool | None = None,
     ) -> Self:
-        self._forget()
-        self._trainer, self._estimate, self.n_iter_ = trainer, None, n_iter
-        self._gibbs_stream = [kernel_seed(generator), 0]
-        self._set_net(levels, Net(machine), 1)
-        return self
+        self._net, self._trainer, self._estimate = Net(machine), trainer, None
+        return self._finish(levels, n_iter, converged, generator)
 
     def _state(self) -> dict[str, Any]:
         return super()._state() | {
             "trainer": saved.trainer_state(self._trainer),
-            "log_partition": self._estimate and list(self._estimate),
-            "gibbs_stream": list(self._gibbs_stream),
-            "converged": getattr(self, "converged_", None),
+            "log_partition": list(self._estimate) if self._estimate else None,
         }
 
     def _restore(self, state: dict[str, Any]) -> None:
-        levels, net, n_iter = self._restored_net(state)
+        net = self._restored_net(state)
         if net.depth or not net.top.hidden.is_binary or not net.top.hidden.n_units:
             raise ValueError("the saved net is not an RBM")
-        trainer = saved.restored_trainer(saved.entry(state, "trainer"), net)
         estimate = saved.entry(state, "log_partition")
         if estimate is not None:
             estimate = Estimate(*saved.check_parameter("log_partition", estimate, (4,)).tolist())
-        stream = saved.entry(state, "gibbs_stream", list)
-        seed, n_calls = (check_count("gibbs_stream", number, 0, 2**63) for number in stream)
-        converged = saved.entry(state, "converged", bool | None)
-        self._adopt(levels, net.top, as_generator(0), trainer, n_iter)
-        self._estimate, self._gibbs_stream = estimate, [seed, n_calls]
-        if converged is not None:
-            self.converged_ = converged
+        self._trainer = saved.restored_trainer(saved.entry(state, "trainer"), net)
+        self._net, self._estimate = net, estimate
+        super()._restore(state)

@@ -109,6 +109,11 @@ class SigmoidBeliefNet(LayeredEstimator):
         net, trainer = trainer.run(net, rows, settings)
         return self._adopt(levels, net, trainer, getattr(self, "n_iter_", 0) + 1)
 
+    @property
+    def _n_layers(self) -> int:
+        """The directed layers alone: an RBM above them is only their prior."""
+        return self._net.depth
+
     def _start(
         self, X: Any, sample_weight: ArrayLike | None, generator: np.random.Generator
     ) -> tuple[Levels, Rows, Net]:
@@ -135,15 +140,15 @@ class SigmoidBeliefNet(LayeredEstimator):
     def _adopt(
         self, levels: Levels, net: Net, trainer: Trainer | None = None, n_iter: int = 0
     ) -> Self:
-        self._trainer, self.n_iter_ = trainer, n_iter
-        self._set_net(levels, net, net.depth)
-        return self
+        self._net, self._trainer = net, trainer
+        return self._finish(levels, n_iter)
 
     def _state(self) -> dict[str, Any]:
         return super()._state() | {"trainer": saved.trainer_state(self._trainer)}
 
     def _restore(self, state: dict[str, Any]) -> None:
-        levels, net, n_iter = self._restored_net(state)
+        net = self._restored_net(state)
         if net.depth == 0:
             raise ValueError("the saved net has no directed layers")
-        self._adopt(levels, net, saved.restored_trainer(saved.entry(state, "trainer"), net), n_iter)
+        self._net, self._trainer = net, saved.restored_trainer(saved.entry(state, "trainer"), net)
+        super()._restore(state)

@@ -20,8 +20,6 @@ from pylod.data.checks import warn
 from pylod.data.progress import progress
 from pylod.data.types import Floats
 
-MAX_WEIGHTS = 2**27
-MAX_BATCH_CELLS = 2**27  # rows of a batch, with their samples, times the units of all layers
 LONGEST_EPOCH = 10**6  # unless there are more patterns than that
 LARGEST_WEIGHT = 500  # far past saturation: only a diverging fit gets here
 
@@ -143,11 +141,8 @@ class Trainer:
                 n_updates = network.train(
                     rows.states, order, chains, n_updates, options, seed, settings.n_threads
                 )
-                if not all(part.is_within(LARGEST_WEIGHT) for part in self._learners(network)):
-                    raise FloatingPointError(
-                        f"the fit diverged in epoch {self.n_epochs + epoch + 1}: a weight passed "
-                        f"{LARGEST_WEIGHT}. Lower learning_rate (it is {settings.learning_rate:g})"
-                    )
+                largest = np.max([part.largest() for part in self._learners(network)])
+                check_bounded(largest, self.n_epochs + epoch + 1, settings.learning_rate)
                 if show:
                     show(epoch + 1)
         # The RBM's downward weights only mirror the upward ones, so they keep no moments.
@@ -163,6 +158,14 @@ class Trainer:
     def _learners(self, network: Network) -> list[Any]:
         parts = network.up + network.down
         return [part for part, memory in zip(parts, self.memories, strict=True) if memory]
+
+
+def check_bounded(largest_weight: float, epoch: int, learning_rate: float) -> None:
+    if not largest_weight <= LARGEST_WEIGHT:
+        raise FloatingPointError(
+            f"the fit diverged in epoch {epoch}: a weight passed {LARGEST_WEIGHT}. "
+            f"Lower learning_rate (it is {learning_rate:g})"
+        )
 
 
 def warn_of_stuck_units(net: Net, layer: int, rows: Rows, n_threads: int | None) -> None:

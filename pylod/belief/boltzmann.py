@@ -1,0 +1,338 @@
+"""The general Boltzmann machine."""
+
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.special import softmax
+from sklearn.utils.validation import check_is_fitted
+
+from pylod.belief import saved
+from pylod.belief.encoders import check_posterior_size
+from pylod.belief.estimates import MAX_STEPS
+from pylod.belief.estimator import MAX_SAMPLED_CELLS, UnitsEstimator, read_only
+from pylod.belief.inputs import declared_levels, encode_rows, learn_rows
+from pylod.belief.machine import log_sum
+from pylod.belief.markov import MarkovChain, check_n_states
+from pylod.belief.net import kernel_seed
+from pylod.belief.options import MAX_BATCH_CELLS, check_epochs, check_iterations, check_rate
+from pylod.belief.pairwise import Pairwise, free_pairs
+from pylod.belief.pairwise_learning import Learner
+from pylod.belief.training import Rows
+from pylod.belief.units import States, Units
+from pylod.data.checks import as_generator, check_choice, check_count, check_non_negative
+from pylod.data.columns import Table
+from pylod.data.levels import Declared, Levels
+from pylod.data.types import Codes, Floats, Seed
+from pylod.metrics.encoder import Encoder
+
+MAX_UNITS = 4096
+
+
+class BoltzmannMachine(UnitsEstimator):
+    """A pairwise Markov random field, p(s) ∝ exp(sᵀWs / 2 + bᵀs), in which any two units may meet.
+
+    W is symmetric with a zero diagonal, so p(s_i = 1 | the rest) = σ(Σ_j W_ij s_j + b_i). A state s
+    lists the visible units, made from the columns as for `RBM`, and then the hidden ones.
+
+    Parameters
+    ----------
+    n_hidden : int
+        With 0 the machine is fully visible, and its log-likelihood is concave.
+    method : {"pcd", "exact"}
+        Adam on persistent Gibbs chains, with a rate that falls to zero; or L-BFGS on the exact
+        gradient, which enumerates every state.
+    n_gibbs_steps : int
+        Sweeps of each chain for each update.
+    max_iter, batch_size, learning_rate, weight_decay, n_init, tol
+        As for `RBM`.
+    categories, random_state, n_threads, verbose
+        As for `RBM`.
+
+    Attributes
+    ----------
+    weights_ : array of shape (units, units)
+    bias_ : array of shape (units,)
+    categories_ : list of arrays
+    n_parameters_ : int
+    n_iter_ : int
+    converged_ : bool
+        Only after method="exact": whether `tol` was met.
+    """
+
+    _pairwise: Pairwise
+
+    def __init__(
+        self,
+        n_hidden: int = 0,
+        *,
+        method: str = "pcd",
+        max_iter: int | str = "auto",
+        n_gibbs_steps: int = 1,
+        batch_size: int = 100,
+        learning_rate: float | str = "auto",
+        weight_decay: float = 0.0,
+        n_init: int = 5,
+        tol: float = 1e-5,
+        categories: Declared = "auto",
+        random_state: Seed = None,
+        n_threads: int | None = None,
+        verbose: bool = False,
+    ) -> None:
+        self.n_hidden = n_hidden
+        self.method = method
+        self.max_iter = max_iter
+        self.n_gibbs_steps = n_gibbs_steps
+        self.batch_size = batch_size
+        self.learning_rate = learning_rate
+        self.weight_decay = weight_decay
+        self.n_init = n_init
+        self.tol = tol
+        self.categories = categories
+        self.random_state = random_state
+        self.n_threads = n_threads
+        self.verbose = verbose
+
+    @classmethod
+    def from_parameters(
+        cls,
+        weights: ArrayLike,
+        bias: ArrayLike,
+        *,
+        n_hidden: int = 0,
+        categories: Declared = "auto",
+        random_state: Seed = None,
+    ) -> Self:
+        """A ready machine whose last `n_hidden` units are hidden.
+
+        Its columns are 0 or 1, unless `categories` lists the levels of each.
+        """
+        n_units = check_count("the number of biases", np.size(bias), 1, MAX_UNITS)
+        n_visible = n_units - check_count("n_hidden", n_hidden, 0, n_units - 1)
+        levels = declared_levels(categories, n_visible)
+        machine = cls(n_hidden, categories=categories, random_state=random_state)
+        checked = _checked(levels, n_hidden, weights, bias)
+        return machine._adopt(levels, checked, 0, None, as_generator(random_state))
+
+    @property
+    def weights_(self) -> Floats:
+        return read_only(self._machine.weights)
+
+    @property
+    def bias_(self) -> Floats:
+        return read_only(self._machine.bias)
+
+    @property
+    def n_parameters_(self) -> int:
+        return len(self.bias_) + int(free_pairs(self._machine.units).sum()) // 2
+
+    def fit(self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None) -> Self:
+        """Match the model's sufficient statistics to the data's. Weights count as frequencies."""
+        self._forget()
+        is_exact = check_choice("method", self.method, ("pcd", "exact")) == "exact"
+        n_hidden, generator = (
+            check_count("n_hidden", self.n_hidden, 0),
+            as_generator(self.random_state),
+        )
+        levels, patterns = learn_rows(X, sample_weight, self.categories)
+        visible = Units(levels.counts)
+        n_units = check_count("the number of units", visible.n_units + n_hidden, 0, MAX_UNITS)
+        rows = Rows(visible.states(patterns.codes), patterns.weights)
+        learner = Learner(
+            visible, n_hidden, rows, check_non_negative("weight_decay", self.weight_decay)
+        )
+        if is_exact:
+            learner.machine(learner.random_point(generator)).check_enumerable()
+            n_starts = check_count("n_init", self.n_init, 1, 10_000)
+            starts = [learner.random_point(generator) for _ in range(n_starts if n_hidden else 1)]
+            point, n_iter, converged = learner.by_exact_gradient(
+                starts, check_iterations(self.max_iter), self.tol, self.verbose
+            )
+            return self._adopt(levels, learner.machine(point), n_iter, converged, generator)
+        batch_size = check_count("batch_size", self.batch_size, 1, MAX_BATCH_CELLS // (n_units + 1))
+        n_epochs = check_epochs(self.max_iter, rows, batch_size, visible.n_units)
+        point = learner.by_persistent_chains(
+            n_epochs,
+            batch_size,
+            check_rate(self.learning_rate, n_units, adaptive=True),
+            check_count("n_gibbs_steps", self.n_gibbs_steps),
+            generator,
+            self.n_threads,
+            self.verbose,
+        )
+        return self._adopt(levels, learner.machine(point), n_epochs, None, generator)
+
+    def transform(self, X: Any) -> Floats:
+        """Each hidden unit's exact posterior probability of being on."""
+        states, machine = self._states(X), self._machine
+        return np.concatenate(
+            [softmax(table, axis=1) @ machine.hidden_states for _, table in machine.clamped(states)]
+        )
+
+    def energy(self, states: ArrayLike) -> Floats:
+        """-(sᵀWs / 2 + bᵀs) for each row of 0 and 1 over all the units."""
+        return -self._machine.exponent(self._check_states(states))
+
+    def gibbs(self, states: ArrayLike, n_steps: int = 1, random_state: Seed = None) -> States:
+        """Each row of 0 and 1 over all the units, after `n_steps` Gibbs sweeps in a fixed order.
+
+        `random_state` is as for `RBM.gibbs`.
+        """
+        start, n_sweeps = self._check_states(states), check_count("n_steps", n_steps)
+        return self._machine.sweep(start, n_sweeps, self._gibbs_seed(random_state), self.n_threads)
+
+    def log_partition(self) -> float:
+        """The exact log Z, by enumerating every state."""
+        machine = self._machine
+        if "log_z" not in self._cache:
+            self._cache["log_z"] = machine.log_partition()
+        return self._cache["log_z"]
+
+    def sufficient_statistics(
+        self, X: Any = None, sample_weight: ArrayLike | None = None
+    ) -> tuple[Floats, Floats]:
+        """The exact E[s] and E[ssᵀ]: of the model, or with the visible units clamped to X.
+
+        The gradient of the mean log-likelihood is those of X less those of the model.
+        """
+        if X is not None:
+            rows = self._rows(X, sample_weight)
+            return self._machine.data_moments(rows.states, rows.shares)[1:]
+        if sample_weight is not None:
+            raise ValueError("sample_weight was given without X")
+        return self._machine.model_moments()[1:]
+
+    def sample(
+        self, n: int = 1, random_state: Seed = None, *, n_steps: int | None = None
+    ) -> tuple[Table, States]:
+        """Independent draws: rows in the data's own labels, and the hidden units.
+
+        Without `n_steps` they are exact. With it, each is the end of that many Gibbs sweeps from
+        a uniform start, which works at any size and is approximate.
+        """
+        machine, generator = self._machine, as_generator(random_state)
+        check_count("n", n, 1, MAX_SAMPLED_CELLS // (8 * len(machine.bias) + 8))
+        if n_steps is None:
+            states = machine.sample(n, generator)
+        else:
+            n_sweeps = check_count("n_steps", n_steps, 1, MAX_STEPS)
+            start = machine.units.draw(np.zeros((n, len(machine.bias))), generator)
+            states = machine.sweep(start, n_sweeps, kernel_seed(generator), self.n_threads)
+        visible, hidden = np.hsplit(states, [machine.visible.n_units])
+        return self._decode(visible), hidden
+
+    def markov_chain(self) -> MarkovChain:
+        """The random-scan Gibbs sampler, over the joint states of all the variables."""
+        machine = self._machine
+        check_n_states(machine.units.n_states)
+        counts = machine.units.counts
+        return MarkovChain.gibbs(
+            softmax(np.concatenate(list(machine.free()))).reshape(counts[counts > 1])
+        )
+
+    @property
+    def _machine(self) -> Pairwise:
+        check_is_fitted(self)
+        return self._pairwise
+
+    @property
+    def _n_latent_units(self) -> int:
+        return self._machine.n_hidden
+
+    def _check_states(self, states: ArrayLike) -> States:
+        array, units = np.asarray(states), self._machine.units
+        if array.ndim != 2 or array.shape[1] != units.n_units:
+            raise ValueError(
+                f"states must have a column for each of the {units.n_units} units, visible and "
+                f"hidden, got shape {array.shape}"
+            )
+        if not ((array == 0) | (array == 1)).all() or not units.is_distribution(array.astype(int)):
+            raise ValueError("states must be 0 or 1, with at most one unit on for each variable")
+        return array.astype(np.uint8)
+
+    def _log_likelihood(self, states: States) -> Floats:
+        log_z = self.log_partition()
+        return (
+            np.concatenate([log_sum(table) for _, table in self._machine.clamped(states)]) - log_z
+        )
+
+    def _encoder(self, posterior: str = "generative") -> Encoder:
+        return _HiddenEncoder(self._machine, self._levels)
+
+    def _adopt(
+        self,
+        levels: Levels,
+        machine: Pairwise,
+        n_iter: int,
+        converged: bool | None,
+        generator: np.random.Generator,
+    ) -> Self:
+        self._pairwise = machine
+        return self._finish(levels, n_iter, converged, generator)
+
+    def _state(self) -> dict[str, Any]:
+        return super()._state() | {"weights": self._pairwise.weights, "bias": self._pairwise.bias}
+
+    def _restore(self, state: dict[str, Any]) -> None:
+        levels, bias = saved.entry(state, "levels", Levels), saved.entry(state, "bias", np.ndarray)
+        n_hidden = check_count("n_hidden", bias.size - Units(levels.counts).n_units, 0)
+        self._pairwise = _checked(levels, n_hidden, saved.entry(state, "weights"), bias)
+        super()._restore(state)
+
+
+class _HiddenEncoder(Encoder):
+    def __init__(self, machine: Pairwise, levels: Levels) -> None:
+        super().__init__(levels)
+        self.machine = machine
+
+    @property
+    def latent_shape(self) -> tuple[int, ...]:
+        return (2,) * self.machine.n_hidden
+
+    def encode(self, X: Any) -> Codes:
+        return encode_rows(self.levels, X)
+
+    def prior(self) -> Floats:
+        return self._prior
+
+    def posterior(self, codes: Codes) -> Floats:
+        check_posterior_size(len(codes), len(self.machine.hidden_states))
+        tables = self.machine.clamped(self.machine.visible.states(codes))
+        return np.concatenate([softmax(table, axis=1) for _, table in tables])
+
+    def log_likelihood(self, codes: Codes) -> Floats:
+        tables = self.machine.clamped(self.machine.visible.states(codes))
+        return np.concatenate([log_sum(table) for _, table in tables]) - self._log_z
+
+    @cached_property
+    def _log_z(self) -> float:
+        return self.machine.log_partition()
+
+    @cached_property
+    def _prior(self) -> Floats:
+        log_z, total = self._log_z, np.zeros(len(self.machine.hidden_states))
+        for codes in self.observed_states():
+            for _, table in self.machine.clamped(self.machine.visible.states(codes)):
+                total += np.exp(table - log_z).sum(axis=0)
+        return total
+
+
+def _checked(levels: Levels, n_hidden: int, weights: Any, bias: Any) -> Pairwise:
+    visible = Units(levels.counts)
+    n = visible.n_units + n_hidden
+    matrix = saved.check_parameter("weights", weights, (n, n))
+    uneven = np.argwhere(~np.isclose(matrix, matrix.T, rtol=1e-12, atol=1e-12))
+    if len(uneven):
+        i, j = uneven[0]
+        raise ValueError(
+            f"weights must be symmetric, but [{i}, {j}] is {matrix[i, j]:g} and [{j}, {i}] is "
+            f"{matrix[j, i]:g}. For a triangular matrix U, pass U + U.T"
+        )
+    vector = saved.check_parameter("bias", bias, (n,))
+    machine = Pairwise(visible, n_hidden, (matrix + matrix.T) / 2, vector)
+    if matrix[~free_pairs(machine.units)].any():
+        raise ValueError(
+            "weights must be zero on the diagonal, and between the units of one variable"
+        )
+    return machine

@@ -1,0 +1,146 @@
+"""What every model made of units shares: complete rows, a true likelihood, a latent layer."""
+
+from abc import ABC, abstractmethod
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from sklearn.base import TransformerMixin
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
+
+from pylod.belief.inputs import encode_rows
+from pylod.belief.net import kernel_seed
+from pylod.belief.saved import entry
+from pylod.belief.training import Rows
+from pylod.belief.units import States, Units, blocks
+from pylod.data.checks import as_generator, check_count
+from pylod.data.columns import Table
+from pylod.data.estimator import DiscreteEstimator
+from pylod.data.levels import Levels
+from pylod.data.types import Codes, Floats, Seed
+from pylod.metrics.encoder import Encoder
+
+MAX_SAMPLED_CELLS = 2**31
+
+
+class UnitsEstimator(TransformerMixin, DiscreteEstimator, ABC):
+    """A fit ends with `_finish`, and a subclass's `_restore` ends with ours."""
+
+    n_threads: int | None
+    random_state: Seed
+
+    _visible: Units
+    _cache: dict[str, float]  # of the exact log Z, which is found only when it is needed
+    _gibbs_stream: list[int]  # a seed and a count of calls
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = False
+        return tags
+
+    def score_samples(self, X: Any) -> Floats:
+        """log p(x) for each row, in nats."""
+        return self._log_likelihood(self._states(X))
+
+    def score(self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None) -> float:
+        """The mean of log p(x) over the rows, in nats: a true log-likelihood."""
+        rows = self._rows(X, sample_weight)
+        return float((rows.shares * self._log_likelihood(rows.states)).sum())
+
+    def predict_proba(self, X: Any) -> Floats:
+        """The exact posterior over the latent layer's joint states, if they are few enough."""
+        return self._encoder().posterior(self._encode(X))
+
+    def predict(self, X: Any) -> NDArray[np.intp]:
+        """The most probable joint state of the latent layer; its first unit is the highest bit."""
+        encoder, codes = self._encoder(), self._encode(X)
+        parts = blocks(len(codes), 2**self._n_latent_units)
+        return np.concatenate([encoder.posterior(codes[rows]).argmax(axis=1) for rows in parts])
+
+    def get_feature_names_out(self, input_features: ArrayLike | None = None) -> NDArray[Any]:
+        """Names for the columns of `transform`."""
+        self._check_input_features(input_features)
+        prefix = type(self).__name__.lower()
+        return np.array([f"{prefix}{unit}" for unit in range(self._n_latent_units)], dtype=object)
+
+    @property
+    def prior_(self) -> Floats:
+        """p(y) over the latent layer's joint states, if they are few enough."""
+        return self._encoder().prior()
+
+    @property
+    @abstractmethod
+    def _n_latent_units(self) -> int: ...
+
+    @abstractmethod
+    def _log_likelihood(self, states: States) -> Floats: ...
+
+    @abstractmethod
+    def _encoder(self, posterior: str = "generative") -> Encoder: ...
+
+    def _encode(self, X: Any) -> Codes:
+        check_is_fitted(self)
+        return encode_rows(self._levels, X, type(self).__name__)
+
+    def _states(self, X: Any) -> States:
+        codes = self._encode(X)
+        return self._visible.states(codes)
+
+    def _decode(self, states: States) -> Table:
+        return self._levels.decode(self._visible.codes(states))
+
+    def _rows(self, X: Any, sample_weight: ArrayLike | None) -> Rows:
+        patterns = self._patterns(X, sample_weight)
+        return Rows(self._visible.states(patterns.codes), patterns.weights)
+
+    def _gibbs_seed(self, random_state: Seed) -> int:
+        if random_state is None:
+            self._gibbs_stream = [self._gibbs_stream[0], self._gibbs_stream[1] + 1]
+            random_state = np.random.default_rng(self._gibbs_stream)
+        return kernel_seed(as_generator(random_state))
+
+    def _finish(
+        self,
+        levels: Levels,
+        n_iter: int,
+        converged: bool | None = None,
+        generator: np.random.Generator | None = None,
+    ) -> Self:
+        """Call this whenever the parameters have changed. `generator` begins a Gibbs stream."""
+        self._visible, self._cache, self.n_iter_ = Units(levels.counts), {}, n_iter
+        if converged is not None:
+            self.converged_ = converged
+        elif hasattr(self, "converged_"):
+            del self.converged_
+        if generator is not None:
+            self._gibbs_stream = [kernel_seed(generator), 0]
+        self._set_levels(levels)
+        return self
+
+    def _state(self) -> dict[str, Any]:
+        check_is_fitted(self)
+        return {
+            "levels": self._levels,
+            "n_iter": self.n_iter_,
+            "converged": getattr(self, "converged_", None),
+            "gibbs_stream": list(getattr(self, "_gibbs_stream", (0, 0))),
+        }
+
+    def _restore(self, state: dict[str, Any]) -> None:
+        stream = entry(state, "gibbs_stream", list)
+        if len(stream) != 2:
+            raise ValueError("the model's saved gibbs_stream must be a seed and a count")
+        self._gibbs_stream = [check_count("gibbs_stream", number, 0, 2**63) for number in stream]
+        self._finish(
+            entry(state, "levels", Levels),
+            check_count("n_iter", entry(state, "n_iter"), 0),
+            entry(state, "converged", bool | None),
+        )
+
+
+def read_only(array: Floats) -> Floats:
+    """A view for the user, who could otherwise change a model behind its cached log Z."""
+    view = array.view()
+    view.flags.writeable = False
+    return view

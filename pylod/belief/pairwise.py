@@ -1,0 +1,126 @@
+"""The mathematics of a general Boltzmann machine: p(s) = exp(sᵀWs / 2 + bᵀs) / Z."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pylod._kernels import markov
+from pylod.belief.machine import MAX_ENUMERATED_STATES, draw_numbers, log_sum
+from pylod.belief.units import States, Units, blocks
+from pylod.data.types import Floats
+
+MAX_HIDDEN_STATES = 2**18
+
+
+class Moments(NamedTuple):
+    """The mean of log Z p(x) (or log Z itself), E[s] and E[ssᵀ]."""
+
+    log_mass: float
+    means: Floats
+    products: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Pairwise:
+    """The visible units come first. Weights within one variable are zero."""
+
+    visible: Units
+    n_hidden: int
+    weights: Floats
+    bias: Floats
+
+    @cached_property
+    def units(self) -> Units:
+        return Units(np.append(self.visible.counts, np.full(self.n_hidden, 2)))
+
+    def exponent(self, states: NDArray[Any], units: slice = slice(None)) -> Floats:
+        """The terms of sᵀWs / 2 + bᵀs that lie within these units."""
+        return ((states @ self.weights[units, units] / 2 + self.bias[units]) * states).sum(axis=1)
+
+    def clamped(self, states: States) -> Iterator[tuple[slice, Floats]]:
+        """log Z p(x, y) for blocks of these visible rows and every hidden state."""
+        return self._tables(states, self.hidden_states)
+
+    def free(self) -> Iterator[Floats]:
+        """log Z p(s) for every state in order, a block at a time."""
+        return (table.ravel() for _, table in self._tables(*self._halves))
+
+    def log_partition(self) -> float:
+        return float(log_sum(np.array([log_sum(table) for table in self.free()])))
+
+    def model_moments(self) -> Moments:
+        first, last = self._halves
+        log_masses = np.concatenate([log_sum(table) for _, table in self._tables(first, last)])
+        log_z = float(log_sum(log_masses))
+        return self._moments(first, last, np.exp(log_masses - log_z))._replace(log_mass=log_z)
+
+    def data_moments(self, states: States, shares: Floats) -> Moments:
+        return self._moments(states, self.hidden_states, shares)
+
+    def sample(self, n: int, generator: np.random.Generator) -> States:
+        return self.units.numbered(draw_numbers(self.free(), self.log_partition(), n, generator))
+
+    def sweep(
+        self, states: States, n_sweeps: int, seed: int, n_threads: int | None, clamp: bool = False
+    ) -> States:
+        first_free = len(self.visible.ends) if clamp else 0
+        return markov.sweep(
+            self.weights, self.bias, self.units.ends, first_free, states, n_sweeps, seed, n_threads
+        )
+
+    @cached_property
+    def hidden_states(self) -> Floats:
+        if 2**self.n_hidden > MAX_HIDDEN_STATES:
+            raise ValueError(
+                f"a sum over {self.n_hidden} hidden units is past the limit of "
+                f"{MAX_HIDDEN_STATES:,} states: train with method='pcd', and use gibbs"
+            )
+        return Units.binary(self.n_hidden).every_state()
+
+    def check_enumerable(self) -> None:
+        if self.units.n_states > MAX_ENUMERATED_STATES:
+            raise ValueError(
+                f"a machine of {len(self.bias):,} units is too large to enumerate (the limit is "
+                f"{MAX_ENUMERATED_STATES:,} states): use method='pcd', and n_steps for sampling"
+            )
+
+    @cached_property
+    def _halves(self) -> tuple[Floats, Floats]:
+        self.check_enumerable()
+        first, last = self.units.split(max(self.units.n_states**0.5, 1))
+        return first.every_state(), last.every_state()
+
+    def _tables(self, first: NDArray[Any], last: Floats) -> Iterator[tuple[slice, Floats]]:
+        """The exponent for each pair of a state of the first units and a state of the others."""
+        head, tail = slice(first.shape[1]), slice(first.shape[1], None)
+        within_last = self.exponent(last, tail)
+        for rows in blocks(len(first), len(last) + first.shape[1]):
+            table = first[rows] @ self.weights[head, tail] @ last.T
+            table += within_last
+            table += self.exponent(first[rows], head)[:, None]
+            yield rows, table
+
+    def _moments(self, first: NDArray[Any], last: Floats, shares: Floats) -> Moments:
+        """The first units take their states with these shares, and the others follow."""
+        cut, log_mass, last_shares = first.shape[1], 0.0, np.zeros(len(last))
+        products = np.zeros_like(self.weights)
+        for rows, table in self._tables(first, last):
+            log_masses = log_sum(table)
+            joint = np.exp(table - log_masses[:, None]) * shares[rows, None]
+            log_mass += float(shares[rows] @ log_masses)
+            last_shares += joint.sum(axis=0)
+            products[:cut, :cut] += first[rows].T * shares[rows] @ first[rows]
+            products[:cut, cut:] += first[rows].T @ (joint @ last)
+        products[cut:, cut:] = last.T * last_shares @ last
+        products = np.triu(products) + np.triu(products, 1).T
+        return Moments(log_mass, products.diagonal().copy(), products)
+
+
+def free_pairs(units: Units) -> NDArray[np.bool_]:
+    """Which weights exist: those between units of different variables."""
+    variable = np.repeat(np.arange(len(units.counts)), units.counts - 1)
+    return variable[:, None] != variable
