@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 
 from pylod import RBM, CIModel, SLModel, Stack, lod, mutual_information, run_study
+from pylod.data.blas import single_blas_thread
 from pylod.datasets import Dataset, load_mnist_patches
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
@@ -121,7 +122,8 @@ def test_the_rbm_is_a_fifth_model_that_changes_no_other():
     pd.testing.assert_frame_equal(five.claims, four.claims)
     seed = int(np.random.default_rng((3, 4, 0, 0)).integers(2**63))
     rows = vars(PATCHES["r12c10"])
-    rbm = RBM(3, method="exact", n_init=1, random_state=seed).fit(**rows)
+    with single_blas_thread():
+        rbm = RBM(3, method="exact", n_init=1, random_state=seed).fit(**rows)
     ours = five.two_layer.query("model == 'RBM'").iloc[0]
     assert (ours.log_likelihood, ours.lod) == pytest.approx((rbm.score(**rows), lod(rbm, **rows)))
     assert (five.three_layer.model == "RBM").sum() == 2
