@@ -1,4 +1,4 @@
-"""Figures that belong to no window and touch none of matplotlib's global state."""
+"""Figures for files, which touch none of matplotlib's global state, and axes for plots to show."""
 
 import io
 from typing import TYPE_CHECKING, Any
@@ -37,6 +37,14 @@ def new_figure(
         panel.set_axisbelow(True)
         panel.grid(axis="y", color="0.92")
     return figure, axes
+
+
+def pyplot_axes(width: float, height: float) -> "Axes":
+    """A figure that pyplot knows, so that notebooks and `plt.show` display it."""
+    require_matplotlib()
+    from matplotlib import pyplot
+
+    return pyplot.subplots(figsize=(width, height), layout="constrained")[1]
 
 
 def plain_text(label: object) -> str:

@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 from pylod.analysis.tables import bivariate_residuals, item_names, profile_table
 from pylod.data.types import Floats
 from pylod.labels.base import LabelModel
-from pylod.report.figures import COLOURS, MARKERS, plain_text, require_matplotlib
+from pylod.report.figures import COLOURS, MARKERS, plain_text, pyplot_axes
 from pylod.report.summary_text import one_line
 
 if TYPE_CHECKING:
@@ -49,7 +49,7 @@ def plot_profiles(
     if not chosen or any(item not in profiles for item in chosen):
         raise ValueError(f"items must be a list of the model's columns, got {items!r}")
     profiles = {item: profiles[item] for item in chosen}
-    ax = ax or _pyplot_axes(*profile_size(profiles, len(model.prior_)))
+    ax = ax or pyplot_axes(*profile_size(profiles, len(model.prior_)))
     return draw_profiles(ax, profiles, model.prior_)
 
 
@@ -70,7 +70,7 @@ def plot_selection(
         raise ValueError(
             f"criteria must be numeric columns of a table from compare_models, got {criteria!r}"
         )
-    ax = ax or _pyplot_axes(6, 4)
+    ax = ax or pyplot_axes(6, 4)
     kinds = comparison.sort_values("n_classes", kind="stable").groupby("model", sort=False)
     for name, colour in zip(names, cycle(COLOURS), strict=False):
         for (kind, rows), marker in zip(kinds, cycle(MARKERS), strict=False):
@@ -91,7 +91,7 @@ def plot_residuals(
     if residuals.empty:
         raise ValueError("bivariate residuals need at least two items")
     items = item_names(model._levels)
-    return draw_residuals(ax or _pyplot_axes(*residual_size(len(items))), residuals, items)
+    return draw_residuals(ax or pyplot_axes(*residual_size(len(items))), residuals, items)
 
 
 def split_by_item(profiles: pd.DataFrame) -> Profiles:
@@ -226,11 +226,3 @@ def _strip(ax: "Axes") -> None:
     ax.grid(False)
     ax.spines[:].set_visible(False)
     ax.tick_params(length=0)
-
-
-def _pyplot_axes(width: float, height: float) -> "Axes":
-    """A figure that pyplot knows, so that notebooks and `plt.show` display it."""
-    require_matplotlib()
-    from matplotlib import pyplot
-
-    return pyplot.subplots(figsize=(width, height), layout="constrained")[1]
