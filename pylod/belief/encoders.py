@@ -5,16 +5,20 @@ from typing import Any
 
 import numpy as np
 
+from pylod.belief.estimates import estimate_log_partition
 from pylod.belief.inputs import encode_rows
 from pylod.belief.machine import log_sum
 from pylod.belief.net import MAX_LAYER_STATES, MAX_PAIRS_OF_STATES, Net
+from pylod.belief.surprise import sample_surprise
 from pylod.belief.units import Units, blocks
 from pylod.data.levels import Levels
 from pylod.data.patterns import Patterns
 from pylod.data.types import Codes, Floats
 from pylod.metrics.encoder import Encoder
+from pylod.metrics.estimate import Estimate, exactly
 
 MAX_LATENT_STATES = 2**24
+MAX_STATES_FOR_MANY_ROWS = 2**20
 MAX_POSTERIOR_CELLS = 2**28
 
 
@@ -54,6 +58,22 @@ class LayerEncoder(Encoder):
     def log_likelihood(self, codes: Codes) -> Floats:
         self._check_size()
         return self.net.log_unnormalised(self.net.layers[0].states(codes)) - self._log_z
+
+    @property
+    def samples_surprise(self) -> bool:
+        net = self.net
+        if net.depth == 0:
+            return net.top.hidden.n_states > MAX_STATES_FOR_MANY_ROWS
+        is_in_reach = self.by_recognition and self.layer >= net.depth
+        return is_in_reach and not net.is_enumerable_to(self.layer)
+
+    def sample_surprise(self, codes: Codes, n_samples: int, rng: np.random.Generator) -> Floats:
+        return sample_surprise(self.net, self.layer, codes, n_samples, rng)
+
+    def estimate_offset(self, rng: np.random.Generator) -> Estimate:
+        if self.net.top.is_enumerable:
+            return exactly(self._log_z)
+        return estimate_log_partition(self.net.top, 100, 10_000, rng, self.n_threads)
 
     @cached_property
     def _log_z(self) -> float:

@@ -61,6 +61,9 @@ class Chain(Encoder):
         finite = self._per_row(codes, lambda p: rel_entr(p[:, used], self._prior[used]).sum(axis=1))
         return np.where(self._strays(codes), np.inf, finite)
 
+    def components(self) -> Floats | None:
+        return self.bottom.components()
+
     def log_normaliser(self) -> float:
         if (self._unused_mass() * (self.bottom.prior() > 0)).any():
             return super().log_normaliser()

@@ -125,6 +125,9 @@ class Mixture(Encoder):
     def log_likelihood(self, codes: Codes) -> Floats:
         return self.infer(codes, keep=False)[0]
 
+    def components(self) -> Floats:
+        return self.parameters
+
     def log_normaliser(self) -> float:
         return self.log_normaliser_of(self_information(self.prior()))
 

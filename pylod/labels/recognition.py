@@ -30,6 +30,9 @@ class Recognition(Encoder):
     def log_likelihood(self, codes: Codes) -> Floats:
         return self.mixture.log_likelihood(codes)
 
+    def components(self) -> Floats:
+        return self.mixture.components()
+
     def factors(self, codes: Codes) -> list[Floats]:
         factors = marginals(self.mixture.posterior(codes), self.latent_shape)
         if self.logits is not None:

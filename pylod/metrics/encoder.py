@@ -6,6 +6,7 @@ Notation: X is observed, Y is latent, p̃ is the data distribution, and everythi
     q(x) = exp(-f(x)) / C              C sums over every state of X
 """
 
+import inspect
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -19,6 +20,7 @@ from pylod.data.columns import as_table
 from pylod.data.levels import Levels
 from pylod.data.patterns import Patterns, collapse, enumerate_states, weighted_rows
 from pylod.data.types import Codes, Floats
+from pylod.metrics.estimate import Estimate
 
 POSTERIORS = ("generative", "recognition")
 _CELLS_PER_BLOCK = 1 << 20
@@ -77,6 +79,23 @@ class Encoder(ABC):
         """What `surprise` leaves out of f(x), such as an RBM's log Z."""
         return 0.0
 
+    @property
+    def samples_surprise(self) -> bool:
+        """Whether estimates should use `sample_surprise`, as `surprise` is out of reach or slow."""
+        return False
+
+    def sample_surprise(self, codes: Codes, n_samples: int, rng: np.random.Generator) -> Floats:
+        """Independent unbiased draws of f(x) less `estimate_offset`, shape (rows, n_samples)."""
+        raise NotImplementedError
+
+    def estimate_offset(self, rng: np.random.Generator) -> Estimate:
+        """What `sample_surprise` leaves out of f(x)."""
+        raise NotImplementedError
+
+    def components(self) -> Floats | None:
+        """The model as a mixture of products to draw x from, laid out as `Mixture.parameters`."""
+        return None
+
     def information(self, codes: Codes) -> Floats:
         """KL(p(Y|x) ‖ p(Y)) for each row."""
         prior = self.prior()
@@ -110,8 +129,12 @@ class Encoder(ABC):
         for start in range(0, n_states, step):
             yield enumerate_states(self.levels.counts, start, min(start + step, n_states))
 
+    def count_observed_states(self) -> int:
+        """The size of the observed space. Raises if the encoder does not know that space."""
+        return self.levels.n_states
+
     def check_enumerable(self) -> int:
-        n_states = self.levels.n_states
+        n_states = self.count_observed_states()
         if n_states > self.max_observed_states:
             raise ValueError(
                 f"the observed space has about 10^{np.log10(self.levels.counts).sum():.1f} states, "
@@ -135,9 +158,15 @@ def self_information(prior: Floats) -> Floats:
 
 
 def as_encoder(model: Any, posterior: str = "generative") -> Encoder:
+    """The encoder of a pylod model, or of any object with `predict_proba` and `prior_`."""
+    from pylod.metrics.foreign import foreign_encoder  # its classes derive from Encoder
+
     check_choice("posterior", posterior, POSTERIORS)
     if isinstance(model, Encoder):
         return model
-    if hasattr(model, "_encoder"):
+    if inspect.ismethod(getattr(model, "_encoder", None)):  # elsewhere it may be a network
         return model._encoder(posterior)
-    raise TypeError(f"expected a fitted pylod model, got {type(model).__name__}")
+    encoder = foreign_encoder(model)
+    if posterior != "generative":
+        raise ValueError(f"{type(model).__name__} has only one posterior: that of predict_proba")
+    return encoder

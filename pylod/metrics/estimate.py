@@ -1,5 +1,6 @@
 """A number that comes with its error."""
 
+import math
 from typing import NamedTuple
 
 
@@ -10,3 +11,32 @@ class Estimate(NamedTuple):
     stderr: float
     low: float
     high: float
+
+
+def exactly(value: float) -> Estimate:
+    return Estimate(float(value), 0.0, float(value), float(value))
+
+
+def normal_estimate(value: float, stderr: float) -> Estimate:
+    """With the 95% interval of a normal error."""
+    value, stderr = float(value), float(stderr)
+    return Estimate(value, stderr, value - 1.96 * stderr, value + 1.96 * stderr)
+
+
+def add_estimates(*terms: Estimate) -> Estimate:
+    """The sum of terms with independent errors. Each side of the interval is kept apart."""
+    infinite = [term.value for term in terms if math.isinf(term.value)]
+    if infinite:
+        return exactly(max(infinite))  # an infinite surprise outweighs an empty C
+    value = math.fsum(term.value for term in terms)
+    return Estimate(
+        value,
+        math.hypot(*(term.stderr for term in terms)),
+        value - math.hypot(*(term.value - term.low for term in terms)),
+        value + math.hypot(*(term.high - term.value for term in terms)),
+    )
+
+
+def not_negative(estimate: Estimate) -> Estimate:
+    value, stderr, low, high = estimate
+    return Estimate(max(value, 0.0), stderr, max(low, 0.0), max(high, 0.0))

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import logsumexp
+from scipy.special import logsumexp, softmax
 
 from pylod.data.checks import check_choice, warn
 from pylod.data.patterns import Patterns, distinct_rows
@@ -12,6 +12,7 @@ from pylod.data.types import MISSING, Floats
 from pylod.metrics.encoder import Encoder, as_encoder
 
 SUPPORTS = ("full", "observed")
+_FEW_ROWS = 30
 
 
 def lod(
@@ -27,13 +28,15 @@ def lod(
     Parameters
     ----------
     model : fitted model
+        One of pylod's, or any other that has `predict_proba` and `prior_`: see `make_encoder`.
     X : array or data frame
         Rows with a missing answer are left out, with a warning.
     sample_weight : array, optional
         How often each row occurs.
     support : {"full", "observed"}
         "full" normalises q over every state of X, as the paper does. "observed", our
-        variation, normalises it over the distinct rows of X, and works at any size.
+        variation, normalises it over the distinct rows of X, and works at any size. It warns
+        when q rests on a few of them.
     posterior : {"generative", "recognition"}
         The exact posterior, or the factorial one of a CI or ICI model.
     """
@@ -89,23 +92,44 @@ def complete_patterns(encoder: Encoder, X: Any, sample_weight: ArrayLike | None)
     return drop_incomplete(encoder.patterns(X, sample_weight))
 
 
-def drop_incomplete(patterns: Patterns) -> Patterns:
+def drop_incomplete(patterns: Patterns, *, quiet: bool = False) -> Patterns:
     is_complete = patterns.is_complete
     if is_complete.all():
         return patterns
     if not is_complete.any():
         raise ValueError("LOD needs complete rows, and every row of X has a missing answer")
     left_out = patterns.weights[~is_complete].sum()
-    warn(
-        f"LOD needs complete rows: {left_out:,.10g} of {patterns.total:,.10g} "
-        "have a missing answer and are left out"
-    )
+    if not quiet:
+        warn(
+            f"LOD needs complete rows: {left_out:,.10g} of {patterns.total:,.10g} "
+            "have a missing answer and are left out"
+        )
     return patterns.subset(is_complete)
 
 
 def lod_of_patterns(encoder: Encoder, patterns: Patterns, support: str = "full") -> float:
     """LOD = -H(p̃) + mean f + log C."""
     surprise = encoder.surprise(patterns.codes)
+    if np.isinf(surprise).any():
+        return np.inf
+    if support == "observed":
+        warn_if_few_rows(patterns, surprise)
     log_c = encoder.log_normaliser() if support == "full" else float(logsumexp(-surprise))
     log_shares = np.log(patterns.weights) - np.log(patterns.total)
     return max(patterns.mean(log_shares + surprise) + log_c, 0.0)  # rounding may dip below 0
+
+
+def effective_rows(surprise: Floats) -> float:
+    """1 / Σ q², with q normalised over these rows: from 1 to their number, if any is possible."""
+    return float(1 / np.square(softmax(-surprise)).sum()) if surprise.min() < np.inf else 0.0
+
+
+def warn_if_few_rows(patterns: Patterns, surprise: Floats) -> None:
+    """A narrow q is no fault where the data are as narrow."""
+    n_effective = effective_rows(surprise)
+    if 0 < n_effective < min(_FEW_ROWS, 0.1 / np.square(patterns.shares).sum()):
+        warn(
+            f"q rests on about {n_effective:.1f} of the {len(patterns):,} distinct rows, so the "
+            "observed-support LOD (our variation) mostly describes those, and may be very "
+            "different on other rows. explain_lod shows which they are"
+        )

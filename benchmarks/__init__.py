@@ -1,0 +1,1 @@
+"""Speed, memory and quality. Run each as `python -m benchmarks.NAME`."""

@@ -1,0 +1,109 @@
+"""The adapter that makes an encoder of a posterior function."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from pylod.data.checks import check_weights
+from pylod.data.columns import as_table
+from pylod.data.levels import Declared, Levels, learn_levels
+from pylod.data.patterns import weighted_rows
+from pylod.data.types import Floats, Labels
+from pylod.metrics.foreign import check_prior, declare_levels, read_posterior, take_rows
+
+_CELLS_PER_BLOCK = 1 << 20
+
+
+@dataclass(frozen=True, eq=False)
+class FunctionEncoder:
+    """The protocol's four attributes, and nothing else."""
+
+    predict_proba: Callable[[Any], ArrayLike]
+    prior_: Floats
+    categories_: list[Labels] | None
+    feature_names_in_: tuple[Any, ...] | None
+
+
+def make_encoder(
+    posterior: Callable[[Any], ArrayLike],
+    prior: ArrayLike | None = None,
+    *,
+    X: Any = None,
+    sample_weight: ArrayLike | None = None,
+    categories: Declared | None = None,
+) -> FunctionEncoder:
+    """An encoder for `lod`, `mutual_information` and the other measures, from any model.
+
+    The measures take every object that has `predict_proba(X)` and `prior_`, and optionally
+    `categories_` and `feature_names_in_`. This function builds such an object.
+
+    Parameters
+    ----------
+    posterior : callable
+        Maps a table of rows to p(y|x), of shape (rows, joint latent states), or to one integer
+        code per row. A row's result must not depend on the other rows, or on chance.
+    prior : array of shape (joint latent states,), optional
+        p(y). Without it, the prior is the aggregate posterior: the mean of p(y|x) over `X`.
+    X : array or data frame, optional
+        The rows for the aggregate posterior, and for `categories="auto"`.
+    sample_weight : array, optional
+        How often each of those rows occurs.
+    categories : "auto", list or dict, optional
+        Each column's levels, which define the observed space. `posterior` is then shown rows made
+        of them: as a data frame if `X` is one or `categories` is a dict. Without categories the
+        rows may hold anything, such as real numbers, and LOD needs `support="observed"`.
+
+    Returns
+    -------
+    encoder
+        With the attributes `predict_proba`, `prior_`, `categories_` and `feature_names_in_`.
+    """
+    if not callable(posterior):
+        raise TypeError(
+            "posterior must be a function, such as model.predict_proba, got "
+            f"{type(posterior).__name__}: for a table over every state of X use lod_from_tables"
+        )
+    if X is None and prior is None:
+        raise ValueError("pass a prior, or the rows X over which to average the posterior")
+    if X is None and sample_weight is not None:
+        raise ValueError("sample_weight was given without X")
+    levels = None if categories is None else _levels(categories, X, sample_weight)
+    states = _aggregate(posterior, X, sample_weight) if prior is None else check_prior(prior)
+    if levels is None:
+        return FunctionEncoder(posterior, states, None, None)
+    return FunctionEncoder(posterior, states, list(levels.categories), levels.names)
+
+
+def _levels(categories: Declared, X: Any, sample_weight: ArrayLike | None) -> Levels:
+    if X is not None:
+        table, weights = weighted_rows(X, sample_weight)
+        return learn_levels(table, categories, n_cases=0 if weights is None else weights.sum())[0]
+    if isinstance(categories, str) or not hasattr(categories, "__len__"):
+        raise ValueError(f"categories={categories!r} needs X, or else each column's levels")
+    return declare_levels(categories, categories if isinstance(categories, Mapping) else None)
+
+
+def _aggregate(
+    posterior: Callable[[Any], ArrayLike], X: Any, sample_weight: ArrayLike | None
+) -> Floats:
+    table = as_table(X)
+    weights = check_weights(sample_weight, len(table))
+    weights = np.ones(len(table)) if weights is None else weights
+    waiting, total, n_states, step = np.flatnonzero(weights), np.zeros(0), None, 16
+    while len(waiting):
+        rows, waiting = waiting[:step], waiting[step:]
+
+        def name(row: int, rows: Any = rows) -> str:
+            return f"row {rows[row]} of X"
+
+        block = read_posterior(posterior(take_rows(table, rows)), len(rows), n_states, name)
+        if block.ndim == 1:
+            part = np.bincount(block, weights[rows], minlength=len(total)).astype(np.float64)
+        else:
+            part, n_states = np.einsum("x,xy->y", weights[rows], block), block.shape[1]
+        part[: len(total)] += total
+        total, step = part, max(_CELLS_PER_BLOCK // block[0].size, 1)
+    return total / total.sum()

@@ -1,0 +1,142 @@
+"""LOD and mutual information with error bars: from sampling the model, and from the rows."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.special import softmax
+
+from pylod.data.checks import as_generator, check_count
+from pylod.data.patterns import Patterns
+from pylod.data.types import Floats, Seed
+from pylod.metrics.encoder import as_encoder
+from pylod.metrics.estimate import Estimate, add_estimates, exactly, not_negative
+from pylod.metrics.exact import complete_patterns
+from pylod.metrics.measurement import N_DRAWS, check_options, measure
+
+_MAX_RESAMPLES = 10**7
+
+
+def estimate_lod(
+    model: Any,
+    X: Any,
+    sample_weight: ArrayLike | None = None,
+    *,
+    support: str = "full",
+    posterior: str = "generative",
+    n_draws: int = N_DRAWS,
+    random_state: Seed = None,
+) -> Estimate:
+    """LOD in nats at any size, with a 95% interval for the error of sampling.
+
+    C is estimated from uniform draws mixed with draws from the model. The interval allows for
+    states that no draw reached, so its coverage is guaranteed, and it is wider than
+    ± 1.96 `stderr`. The rows of X count as given: `bootstrap_lod` adds their error.
+
+    In an RBM of more than 20 hidden units, f(x) is sampled too, and the interval is approximate.
+    With `support="full"` it may then have no upper end, which draws a warning.
+
+    Parameters
+    ----------
+    model, X, sample_weight, support, posterior
+        As for `lod`.
+    n_draws : int
+        The number of states of X to draw. An observed space no larger than this is summed.
+        Where f(x) is sampled, it is the number of latent states to draw beyond 16 for each row.
+    random_state : int, Generator, RandomState or None
+    """
+    encoder, rng = as_encoder(model, posterior), as_generator(random_state)
+    check_options(encoder, support, n_draws)
+    return measure(encoder, complete_patterns(encoder, X, sample_weight), support, n_draws, rng).lod
+
+
+def bootstrap_lod(
+    model: Any,
+    X: Any,
+    sample_weight: ArrayLike | None = None,
+    *,
+    support: str = "full",
+    posterior: str = "generative",
+    n_resamples: int = 1000,
+    n_draws: int = N_DRAWS,
+    random_state: Seed = None,
+) -> Estimate:
+    """LOD in nats, with a 95% interval from resampling the rows. The model is not refitted.
+
+    The interval is for the mean LOD of samples of this size. That is the population's LOD only
+    if the rows far outnumber their patterns, for H(p̃) cannot exceed the log of their number.
+
+    Parameters
+    ----------
+    model, X, sample_weight, support, posterior
+        As for `lod`. Weights count as frequencies, so their sum is the sample size.
+    n_resamples : int
+    n_draws : int
+        If LOD must itself be estimated: as for `estimate_lod`. That error is then included.
+    random_state : int, Generator, RandomState or None
+    """
+    encoder, rng = as_encoder(model, posterior), as_generator(random_state)
+    check_options(encoder, support, n_draws)
+    patterns = complete_patterns(encoder, X, sample_weight)
+    _check_resampling(patterns, n_resamples)
+    measured = measure(encoder, patterns, support, n_draws, rng, prefer_exact=True)
+    if measured.lod.value == np.inf:
+        return measured.lod
+    # A row drawn twice stands for two like rows, which need not be identical. So each row keeps
+    # its log p̃, and a pattern that was seen once brings its part of C for every time it is drawn.
+    per_row, q = measured.log_shares + measured.surprise, softmax(-measured.surprise)
+    is_single = (patterns.weights < 1.5) & (support == "observed")
+    q_single, q_settled = q[is_single] / patterns.shares[is_single], q[~is_single].sum()
+
+    def change(shares: Floats) -> float:
+        part_of_c = q_settled + (q_single * shares[is_single]).sum()
+        return ((shares - patterns.shares) * per_row).sum() + np.log(max(part_of_c, 1e-300))
+
+    return not_negative(add_estimates(measured.lod, _error(change, patterns, n_resamples, rng)))
+
+
+def bootstrap_mutual_information(
+    model: Any,
+    X: Any,
+    sample_weight: ArrayLike | None = None,
+    *,
+    posterior: str = "generative",
+    n_resamples: int = 1000,
+    random_state: Seed = None,
+) -> Estimate:
+    """Data-based mutual information in nats, with a 95% interval from resampling the rows.
+
+    The model is not refitted. Arguments are as for `bootstrap_lod`.
+    """
+    encoder, rng = as_encoder(model, posterior), as_generator(random_state)
+    patterns = encoder.patterns(X, sample_weight)
+    _check_resampling(patterns, n_resamples)
+    per_row = encoder.information(patterns.codes)
+    value = patterns.mean(per_row)
+    if value == np.inf:
+        return exactly(value)
+    error = _error(lambda shares: (shares * per_row).sum() - value, patterns, n_resamples, rng)
+    return not_negative(add_estimates(exactly(value), error))
+
+
+def _check_resampling(patterns: Patterns, n_resamples: int) -> None:
+    check_count("n_resamples", n_resamples, 40, _MAX_RESAMPLES)
+    if not 1.5 <= patterns.total <= 2**62:
+        raise ValueError(
+            f"the rows count as a sample of {patterns.total:g}, and the bootstrap needs from 2 to "
+            "2^62: sample_weight must hold frequencies, not shares"
+        )
+
+
+def _error(
+    change: Callable[[Floats], float],
+    patterns: Patterns,
+    n_resamples: int,
+    rng: np.random.Generator,
+) -> Estimate:
+    """Zero, with the spread of a statistic's `change` under the shares of resampled rows."""
+    n_rows, shares = round(patterns.total), patterns.shares
+    changes = [change(rng.multinomial(n_rows, shares) / n_rows) for _ in range(n_resamples)]
+    low, high = np.quantile(changes, [0.025, 0.975]).tolist()
+    return Estimate(0.0, float(np.std(changes, ddof=1)), min(low, 0.0), max(high, 0.0))

@@ -1,0 +1,117 @@
+"""What a LOD is made of: its three terms, and each pattern's share."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike, NDArray
+
+from pylod.data.checks import as_generator
+from pylod.data.patterns import distinct_rows, weighted_rows
+from pylod.data.types import Codes, Seed
+from pylod.metrics.encoder import Encoder, as_encoder
+from pylod.metrics.estimate import Estimate, add_estimates, exactly
+from pylod.metrics.exact import complete_patterns, effective_rows
+from pylod.metrics.measurement import N_DRAWS, check_options, measure
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class LodExplanation:
+    """LOD = -H(p̃) + mean f + log C, in nats. A term that is exact has no error.
+
+    Attributes
+    ----------
+    lod, negative_entropy, mean_surprise, log_normaliser : Estimate
+        LOD and its three terms, with 95% intervals for the error of sampling.
+    support : str
+        What C sums over: "full", or "observed", which is our variation.
+    effective_rows : float
+        1 / Σ q², with q normalised over the distinct rows of X.
+    patterns : DataFrame
+        One line per distinct row, by falling share. The index is its first position in X.
+        The columns are its `weight`, `log_p_data`, `log_q`, `surprise` (f) with the
+        `surprise_stderr` of its own sampling, and `lod_share`, which is p̃ log(p̃ / q) and adds up
+        to LOD. A share is positive where the latent layer takes the row for rarer than it is.
+    """
+
+    lod: Estimate
+    negative_entropy: Estimate
+    mean_surprise: Estimate
+    log_normaliser: Estimate
+    support: str
+    effective_rows: float
+    patterns: pd.DataFrame
+
+    def __repr__(self) -> str:
+        title = "LOD" if self.support == "full" else "Observed-support LOD (our variation)"
+        terms = {
+            "-H(data)": self.negative_entropy,
+            "mean f": self.mean_surprise,
+            "log C": self.log_normaliser,
+            "sum": self.lod,
+        }
+        lines = [f"{title}, in nats"]
+        for name, (value, stderr, low, high) in terms.items():
+            interval = f"  (95%: {low:.4f} to {high:.4f})" if stderr else ""
+            lines.append(f"  {name:<9}{value:>11.4f}{interval}")
+        rows = f"q rests on {self.effective_rows:,.1f} of {len(self.patterns):,} distinct rows"
+        return "\n".join([*lines, rows])
+
+
+def explain_lod(
+    model: Any,
+    X: Any,
+    sample_weight: ArrayLike | None = None,
+    *,
+    support: str = "full",
+    posterior: str = "generative",
+    n_draws: int = N_DRAWS,
+    random_state: Seed = None,
+) -> LodExplanation:
+    """LOD's three terms, the effective number of rows of q, and each pattern's share.
+
+    Terms are exact where that takes about a second, and otherwise estimated. Arguments are as
+    for `estimate_lod`. A large RBM's log Z is annealed for the terms; it cancels in their sum.
+    """
+    encoder, rng = as_encoder(model, posterior), as_generator(random_state)
+    check_options(encoder, support, n_draws)
+    patterns = complete_patterns(encoder, X, sample_weight)
+    measured = measure(encoder, patterns, support, n_draws, rng, prefer_exact=True)
+    if encoder.samples_surprise:
+        offset = encoder.estimate_offset(rng)
+    else:
+        offset = exactly(encoder.surprise_offset())
+    is_possible = measured.surprise < np.inf
+    log_q = -measured.surprise - np.where(is_possible, measured.log_normaliser.value, 0)
+    table = pd.DataFrame(
+        {
+            "weight": patterns.weights,
+            "log_p_data": measured.log_shares,
+            "log_q": log_q,
+            "surprise": measured.surprise + offset.value,
+            "surprise_stderr": np.sqrt(measured.variance),
+            "lod_share": patterns.shares * (measured.log_shares - log_q),
+        },
+        index=pd.Index(_first_positions(encoder, patterns.codes, X, sample_weight), name="row"),
+    )
+    minus_offset = Estimate(-offset.value, offset.stderr, -offset.high, -offset.low)
+    return LodExplanation(
+        measured.lod,
+        exactly(measured.negative_entropy),
+        add_estimates(measured.mean_surprise, offset),
+        add_estimates(measured.log_normaliser, minus_offset),
+        support,
+        effective_rows(measured.surprise),
+        table.sort_index().sort_values("lod_share", ascending=False, kind="stable"),
+    )
+
+
+def _first_positions(
+    encoder: Encoder, codes: Codes, X: Any, sample_weight: ArrayLike | None
+) -> NDArray[np.intp]:
+    """Where in X each of these distinct rows of codes first occurs with a weight."""
+    table, _ = weighted_rows(X, sample_weight)
+    pattern_of_row = distinct_rows(np.vstack([codes, encoder.encode(table)]))[1][len(codes) :]
+    firsts = np.unique(pattern_of_row, return_index=True)[1][: len(codes)]
+    return firsts if sample_weight is None else np.flatnonzero(np.asarray(sample_weight))[firsts]

@@ -1,0 +1,184 @@
+"""Anybody's model as an encoder. The protocol is stated under `make_encoder`."""
+
+from abc import abstractmethod
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike, NDArray
+
+from pylod.data.checks import check_distributions
+from pylod.data.columns import Table, as_table
+from pylod.data.levels import Levels, learn_levels
+from pylod.data.patterns import Patterns
+from pylod.data.types import MISSING, Codes, Floats
+from pylod.metrics.encoder import Encoder
+
+MAX_LATENT_STATES = 2**24
+_ROUNDING = 1e-12
+_BASE = 2**15  # of the digits in which codes spell a row's number
+
+RowName = Callable[[int], str]
+
+
+def foreign_encoder(model: Any) -> "ForeignEncoder":
+    if not callable(getattr(model, "predict_proba", None)) or not hasattr(model, "prior_"):
+        raise TypeError(
+            f"expected a fitted pylod model, or one with predict_proba and prior_, got "
+            f"{type(model).__name__}: make_encoder makes one from a posterior function"
+        )
+    categories = getattr(model, "categories_", None)
+    if categories is None:
+        return RowEncoder(model, Levels.numbered([1, _BASE, _BASE, _BASE]))
+    names = getattr(model, "feature_names_in_", None)
+    return DiscreteEncoder(model, declare_levels(list(categories), names))
+
+
+def declare_levels(categories: Any, names: Any = None) -> Levels:
+    """The levels of columns that are known from a declaration alone."""
+    blank = np.full((1, len(categories)), np.nan)
+    table = blank if names is None else pd.DataFrame(blank, columns=list(names))
+    return learn_levels(as_table(table), categories)[0]
+
+
+def check_prior(prior: ArrayLike) -> Floats:
+    return check_distributions("prior", prior, 1, _tolerance(np.asarray(prior)))
+
+
+def read_posterior(output: Any, n_rows: int, n_states: int | None, name: RowName) -> NDArray[Any]:
+    """What a posterior function returned, checked: a table, or one whole number per row."""
+    values = np.asarray(output)
+    is_hard = values.ndim == 1 and values.dtype.kind in "biu"
+    if not is_hard and (values.ndim != 2 or values.dtype.kind not in "biuf"):
+        raise ValueError(
+            f"the posterior must be a (rows, states) table of numbers or one integer code per row, "
+            f"but from {name(0)} on it has shape {values.shape} and dtype {values.dtype}"
+        )
+    if len(values) != n_rows:
+        raise ValueError(f"the posterior has {len(values)} rows for the {n_rows} from {name(0)} on")
+    if is_hard:
+        limit = n_states or MAX_LATENT_STATES
+        for row in np.flatnonzero((values < 0) | (values >= np.int64(limit)))[:1]:
+            raise ValueError(
+                f"{name(row)} has the code {values[row]}, and only 0 to {limit - 1:,} have a prior"
+            )
+        return values.astype(np.intp)
+    if values.shape[1] != (n_states or values.shape[1]):
+        raise ValueError(
+            f"the posterior of {name(0)} has {values.shape[1]} states, but the prior has {n_states}"
+        )
+    table = values.astype(np.float64)
+    for row, state in np.argwhere(~np.isfinite(table) | (table < 0))[:1]:
+        raise ValueError(
+            f"the posterior of {name(row)} is {table[row, state]} at state {state}; "
+            "it must be finite and not negative"
+        )
+    totals = table.sum(axis=1, keepdims=True)
+    for row in np.flatnonzero(np.abs(totals - 1) > _tolerance(values))[:1]:
+        raise ValueError(
+            f"the posterior of {name(row)} sums to {totals[row, 0]:.8g}, not to 1. It needs one "
+            "column per joint latent state, not one per unit"
+        )
+    return table / totals
+
+
+def _tolerance(values: NDArray[Any]) -> float:
+    return 1e-3 if values.dtype.kind == "f" and values.itemsize < 8 else 1e-6
+
+
+def take_rows(table: Table, positions: NDArray[np.intp]) -> Table:
+    return table.iloc[positions] if isinstance(table, pd.DataFrame) else table[positions]
+
+
+class ForeignEncoder(Encoder):
+    """Serves one call of a measure. It remembers that call's X, to name a row that is at fault."""
+
+    def __init__(self, model: Any, levels: Levels) -> None:
+        super().__init__(levels)
+        self.predict_proba = model.predict_proba
+        self._prior = check_prior(model.prior_)
+        self._codes = np.empty((0, len(levels)), np.int16)
+        self._positions: NDArray[np.intp] | None = None  # in X, if rows of weight zero were dropped
+
+    @abstractmethod
+    def _rows(self, codes: Codes) -> Table:
+        """What the model is to be shown for these codes."""
+
+    @property
+    def latent_shape(self) -> tuple[int, ...]:
+        return self._prior.shape
+
+    def prior(self) -> Floats:
+        return self._prior
+
+    def patterns(self, X: Any, sample_weight: ArrayLike | None) -> Patterns:
+        patterns = super().patterns(X, sample_weight)
+        if sample_weight is not None:
+            self._positions = np.flatnonzero(np.asarray(sample_weight))
+        return patterns
+
+    def posterior(self, codes: Codes) -> Floats:
+        def name(row: int) -> str:
+            return self._name(codes[row])
+
+        output = self.predict_proba(self._rows(codes))
+        table = read_posterior(output, len(codes), len(self._prior), name)
+        if table.ndim == 1:
+            table = (table[:, None] == np.arange(len(self._prior))).astype(np.float64)
+        unused = np.flatnonzero(self._prior == 0)
+        for row, at in np.argwhere(table[:, unused] > _ROUNDING)[:1]:
+            raise ValueError(
+                f"the posterior of {name(row)} puts mass on state {unused[at]}, whose prior is zero"
+            )
+        table[:, unused] = 0
+        return table
+
+    def _name(self, codes: Codes) -> str:
+        for row in np.flatnonzero((self._codes == codes).all(axis=1))[:1]:
+            return f"row {row if self._positions is None else self._positions[row]} of X"
+        labels = np.asarray(self._rows(codes[None]))[0]
+        return f"the unseen row {np.array2string(labels, threshold=20)}"
+
+
+class DiscreteEncoder(ForeignEncoder):
+    """A model that declares its columns' levels, and so can be asked about any state of X."""
+
+    def encode(self, X: Any) -> Codes:
+        self._codes = super().encode(X)
+        return self._codes
+
+    def _rows(self, codes: Codes) -> Table:
+        table, is_gap = self.levels.decode(codes), codes == MISSING
+        if not is_gap.any():
+            return table
+        masked = pd.DataFrame(table).mask(is_gap)
+        return masked if isinstance(table, pd.DataFrame) else masked.to_numpy()
+
+
+class RowEncoder(ForeignEncoder):
+    """A model of any rows, such as real numbers. It can be asked only about those of X.
+
+    A row's codes are a flag for gaps, then the digits of the place where it first occurs.
+    """
+
+    _table: Table
+
+    def encode(self, X: Any) -> Codes:
+        self._table = as_table(X)
+        frame = pd.DataFrame(self._table).set_axis(range(self._table.shape[1]), axis=1)
+        groups = frame.groupby(list(frame), sort=False, dropna=False, observed=True).ngroup()
+        _, firsts, group_of_row = np.unique(groups, return_index=True, return_inverse=True)
+        digits = np.unravel_index(firsts[group_of_row], (_BASE,) * 3)
+        flag = np.where(frame.isna().any(axis=1), MISSING, 0)
+        self._codes = np.column_stack([flag, *digits]).astype(np.int16)
+        return self._codes
+
+    def _rows(self, codes: Codes) -> Table:
+        return take_rows(self._table, np.ravel_multi_index(tuple(codes[:, 1:].T), (_BASE,) * 3))
+
+    def count_observed_states(self) -> int:
+        raise ValueError(
+            "this model does not list the states of X, so nothing can be summed over them: give "
+            "it categories, or measure on the rows of X (for LOD, with support='observed')"
+        )
