@@ -23,12 +23,19 @@ from pylod.labels.models import ICIModel as ICIModel
 from pylod.labels.models import ILModel as ILModel
 from pylod.labels.models import LatentClassModel as LatentClassModel
 from pylod.labels.models import SLModel as SLModel
+from pylod.labels.path import lod_path as lod_path
 from pylod.labels.stack import Stack as Stack
+from pylod.metrics.adapter import make_encoder as make_encoder
 from pylod.metrics.estimate import Estimate as Estimate
+from pylod.metrics.estimated import bootstrap_lod as bootstrap_lod
+from pylod.metrics.estimated import bootstrap_mutual_information as bootstrap_mutual_information
+from pylod.metrics.estimated import estimate_lod as estimate_lod
 from pylod.metrics.exact import latent_surprise as latent_surprise
 from pylod.metrics.exact import lod as lod
 from pylod.metrics.exact import mutual_information as mutual_information
 from pylod.metrics.exact import virtual_probability as virtual_probability
+from pylod.metrics.explain import LodExplanation as LodExplanation
+from pylod.metrics.explain import explain_lod as explain_lod
 from pylod.metrics.tables import latent_surprise_from_tables as latent_surprise_from_tables
 from pylod.metrics.tables import lod_from_tables as lod_from_tables
 from pylod.metrics.tables import log_likelihood_from_tables as log_likelihood_from_tables
@@ -37,6 +44,7 @@ from pylod.metrics.tables import virtual_probability_from_tables as virtual_prob
 from pylod.paper.assignments import best_assignment as best_assignment
 from pylod.paper.study import Study as Study
 from pylod.paper.study import run_study as run_study
+from pylod.report.lod_path import plot_lod_path as plot_lod_path
 from pylod.report.summary import Summary as Summary
 from pylod.report.summary import summary as summary
 from pylod.report.survey_plots import plot_profiles as plot_profiles

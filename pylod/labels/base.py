@@ -224,7 +224,9 @@ class LabelModel(TransformerMixin, DensityMixin, DiscreteEstimator):
             n_threads=self.n_threads,
             verbose=bool(self.verbose),
         )
-        for_lod = LodTrainer(plan, levels, data, self.lod_weight) if self.lod_weight else None
+        for_lod = (
+            LodTrainer(plan, levels, data, self.lod_weight, quiet) if self.lod_weight else None
+        )
         rng = as_generator(self.random_state)
         parameters = initial_parameters(self.init, self.n_init, plan.shape, plan.product_prior, rng)
         starts = self._train(plan, levels, data, parameters, rng)

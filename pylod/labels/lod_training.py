@@ -79,12 +79,17 @@ class LodTrainer:
     """Made before the ordinary fit, so that a job that cannot be done is refused at once."""
 
     def __init__(
-        self, plan: Plan, levels: Levels, data: Patterns | RemoteCounts, lod_weight: float
+        self,
+        plan: Plan,
+        levels: Levels,
+        data: Patterns | RemoteCounts,
+        lod_weight: float,
+        quiet: bool = False,
     ) -> None:
         if not isinstance(data, Patterns):
             raise ValueError("lod_weight needs the data in memory: set it to 0, or load the rows")
-        _check_size(levels, plan.shape, lod_weight)
-        complete = drop_incomplete(data)
+        check_trainable(levels, plan.shape, lod_weight)
+        complete = drop_incomplete(data, quiet=quiet)
         self.plan, self.lod_weight = plan, float(lod_weight)
         self.roots = Roots(plan.shape, plan.product_prior)
         self.entropy = float(entr(complete.shares).sum())
@@ -165,7 +170,7 @@ class LodTrainer:
         return roots, trace, self.tol > 0 and (is_flat() or len(trace) <= max_iter)
 
 
-def _check_size(levels: Levels, shape: Shape, lod_weight: float) -> None:
+def check_trainable(levels: Levels, shape: Shape, lod_weight: float) -> None:
     if lod_weight > MAX_LOD_WEIGHT:
         raise ValueError(f"lod_weight is {lod_weight:g}, and the limit is {MAX_LOD_WEIGHT:g}")
     limit = MAX_JOINT_STATES // max(shape.table[1], 8)

@@ -8,9 +8,10 @@ from numpy.typing import ArrayLike
 from scipy.special import entr
 
 from pylod.data.checks import check_choice, check_non_negative
+from pylod.data.patterns import Patterns
 from pylod.data.types import Floats
 from pylod.labels.base import LabelModel
-from pylod.labels.mixture import marginals
+from pylod.labels.mixture import Mixture, marginals
 from pylod.metrics.exact import SUPPORTS, complete_patterns, lod_of_patterns
 
 
@@ -30,7 +31,10 @@ def constraint_gaps(
 ) -> ConstraintGaps:
     """How far a fitted label model is from each constraint that defines SL, IL, CI and ICI."""
     mixture = check_label_model(model)._generative()
-    patterns = mixture.patterns(X, sample_weight)
+    return gaps_of_patterns(mixture, mixture.patterns(X, sample_weight))
+
+
+def gaps_of_patterns(mixture: Mixture, patterns: Patterns) -> ConstraintGaps:
     per_row = [
         _total_correlation(posterior, mixture.latent_shape)
         for _, posterior in mixture.infer_in_blocks(patterns.codes)

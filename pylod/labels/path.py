@@ -1,0 +1,86 @@
+"""The trade between likelihood and LOD, over a range of weights."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+from sklearn.base import clone
+from sklearn.exceptions import ConvergenceWarning
+
+from pylod.data.checks import check_non_negative, warn
+from pylod.data.jobs import map_tasks, task_seeds, threads_per_task
+from pylod.labels.base import LabelModel
+from pylod.labels.lod_training import check_trainable
+from pylod.labels.measures import check_label_model, gaps_of_patterns
+from pylod.labels.mixture import checked_shape
+from pylod.metrics.exact import drop_incomplete, lod_of_patterns
+
+
+def lod_path(
+    model: LabelModel,
+    X: Any,
+    sample_weight: ArrayLike | None = None,
+    *,
+    lod_weights: Sequence[float] = (0.0, 0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1.0),
+    n_jobs: int | None = None,
+    verbose: bool = False,
+) -> pd.DataFrame:
+    """Fit a copy of `model` for each `lod_weight`, to see what a lower LOD costs in likelihood.
+
+    Every copy begins at the same starts, and equals a fit of its own with that weight.
+
+    Parameters
+    ----------
+    model : SL, IL, CI or ICI model
+        It need not be fitted, and is left as it is.
+    X, sample_weight
+        As for `fit`.
+    lod_weights : list of float
+    n_jobs : int or None
+        Fits to run at once, through joblib. Results do not depend on it.
+    verbose : bool
+        Show a progress bar over the fits.
+
+    Returns
+    -------
+    DataFrame
+        One row per `lod_weight`, in rising order: the mean `log_likelihood`, `lod`,
+        `mutual_information` and `posterior_gap` (see `constraint_gaps`) on X in nats, whether the
+        fit `converged`, and the fitted `model`.
+    """
+    template = clone(check_label_model(model))
+    template._check_settings()
+    if np.ndim(lod_weights) != 1 or not len(lod_weights):
+        raise ValueError(f"lod_weights must be a list of one number or more, got {lod_weights!r}")
+    weights = sorted({check_non_negative("each of lod_weights", value) for value in lod_weights})
+    if template.random_state is None:
+        template.random_state = task_seeds(None, 1)[0]
+    template.n_threads = threads_per_task(model.n_threads, n_jobs)
+    levels, patterns = template._learn_patterns(X, sample_weight)
+    check_trainable(levels, checked_shape(levels.counts, template._latent_shape()), weights[-1])
+    complete = drop_incomplete(patterns)
+
+    def fit(weight: float) -> dict[str, Any]:
+        fitted = clone(template).set_params(lod_weight=weight)
+        mixture = fitted._fit_encoded(levels, patterns, patterns.total, quiet=True)._generative()
+        return {
+            "log_likelihood": fitted.log_likelihood_,
+            "lod": lod_of_patterns(mixture, complete),
+            "mutual_information": max(patterns.mean(mixture.information(patterns.codes)), 0.0),
+            "posterior_gap": gaps_of_patterns(mixture, patterns).posterior,
+            "converged": fitted.converged_,
+            "model": fitted.set_params(n_threads=model.n_threads),
+        }
+
+    rows = map_tasks(fit, weights, n_jobs=n_jobs, verbose=verbose)
+    path = pd.DataFrame(rows, index=pd.Index(weights, name="lod_weight"))
+    unfinished = [m.lod_weight for m in path.model if m._has_stopping_rule() and not m.converged_]
+    if unfinished:
+        warn(
+            f"the fits with lod_weight in {unfinished} did not converge in "
+            f"max_iter={model.max_iter} steps: raise max_iter or tol",
+            ConvergenceWarning,
+        )
+    return path
