@@ -154,8 +154,8 @@ def draw_profiles(ax: "Axes", profiles: Profiles, shares: Floats) -> "Axes":
 def draw_residuals(ax: "Axes", residuals: pd.DataFrame, items: list[Hashable]) -> "Axes":
     from matplotlib.colors import BoundaryNorm, ListedColormap
 
-    position = {item: i for i, item in enumerate(items)}
-    first, second = (np.array([position[x] for x in residuals[k]]) for k in ("item_1", "item_2"))
+    positions = pd.Index([*items, *residuals.item_1, *residuals.item_2], tupleize_cols=False)
+    first, second = positions.factorize(use_na_sentinel=False)[0][len(items) :].reshape(2, -1)
     grid = np.full((len(items) - 1, len(items) - 1), np.nan)
     grid[second - 1, first] = np.minimum(residuals.residual, 1e6)
     edges = [0, 2, LARGE_RESIDUAL, 10, 30]

@@ -87,10 +87,12 @@ def test_labels_stay_text():
     assert "\x1b" not in str(result)
 
 
-def test_labels_of_any_type_become_json():
+def test_labels_of_any_type_become_json_and_html():
     days = pd.to_datetime(["2020-01-01", "2021-01-01"] * 5)
     frame = pd.DataFrame({("when", 1): days, 7: pd.cut(range(10), 2), None: [True, False] * 5})
-    plain = json.loads(json.dumps(summary(SLModel(1).fit(frame), frame).to_dict(), allow_nan=False))
+    result = summary(SLModel(1).fit(frame), frame)
+    assert "(-0.009, 4.5]" in result.to_html()
+    plain = json.loads(json.dumps(result.to_dict(), allow_nan=False))
     assert [row["level"] for row in plain["profiles"]][::2] == [
         *("2020-01-01 00:00:00", "(-0.009, 4.5]", False)
     ]
