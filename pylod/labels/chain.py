@@ -31,9 +31,8 @@ class Chain(Encoder):
         """The chain with one more layer, which reads top state z as the row `codes[z]`."""
         step = layer.posterior(codes)
         taller = copy.copy(self)
-        # einsum, not BLAS, whose rounding may follow its thread count.
-        taller._table = step if self._table is None else np.einsum("yz,zw->yw", self._table, step)
-        taller._prior = np.einsum("z,zw->w", self._prior, step)
+        taller._table = step if self._table is None else self._table @ step
+        taller._prior = self._prior @ step
         taller._top_shape = layer.latent_shape
         return taller
 
@@ -48,7 +47,7 @@ class Chain(Encoder):
         if self._table is None:
             return self.bottom.posterior(codes)
         blocks = (self.bottom.posterior(codes[block]) for block in self.bottom._blocks(len(codes)))
-        return np.concatenate([np.einsum("xy,yz->xz", block, self._table) for block in blocks])
+        return np.concatenate([block @ self._table for block in blocks])
 
     def posterior_mean(self, codes: Codes, values: Floats) -> Floats:
         return self.bottom.posterior_mean(codes, self._at_bottom(values))
@@ -74,7 +73,7 @@ class Chain(Encoder):
 
     def _at_bottom(self, values: Floats) -> Floats:
         """Σ_z p(z|y) values[z] for each y."""
-        return values if self._table is None else np.einsum("yz,z->y", self._table, values)
+        return values if self._table is None else self._table @ values
 
     def _unused_mass(self) -> Floats:
         return self._at_bottom((self._prior == 0).astype(np.float64))

@@ -1,6 +1,5 @@
 """Label models in layers, learnt greedily from the bottom up."""
 
-import copy
 import math
 from collections.abc import Callable, Sequence
 from itertools import pairwise
@@ -100,8 +99,7 @@ class Stack(TransformerMixin, DiscreteEstimator):
         start, stop, step = depth.indices(len(self.layers))
         if (start, step) != (0, 1) or stop == 0:
             raise ValueError("a part of a Stack starts with its first layer, as in stack[:k]")
-        lower = copy.copy(self)
-        lower.layers = self.layers[:stop]
+        lower = clone(self).set_params(layers=self.layers[:stop])
         if self.__sklearn_is_fitted__():
             lower._adopt(self.layers_[:stop], self.bijections_[: stop - 1], self._shares)
         return lower

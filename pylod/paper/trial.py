@@ -59,9 +59,10 @@ class Trial:
         """The scores of the lower model, and those of each stack."""
         rng = np.random.default_rng(self.stream)
         fit = self._fit_rbm if self.model == "RBM" else self._fit_label_model
-        lower, details = fit(int(rng.integers(2**63)))
-        row = self._scores(lower, with_likelihood=True) | details
-        return row, self._stack(lower, rng) if self.n_latents >= FEWEST_STACKED_LATENTS else []
+        with single_blas_thread():  # back ends differ in BLAS's threads, and so in its rounding
+            lower, details = fit(int(rng.integers(2**63)))
+            stacks = self._stack(lower, rng) if self.n_latents >= FEWEST_STACKED_LATENTS else []
+            return self._scores(lower, with_likelihood=True) | details, stacks
 
     def _fit_label_model(self, seed: int) -> tuple[Encoder, Row]:
         kind = {"SL": SLModel, "IL": ILModel, "CI": CIModel, "ICI": ICIModel}[self.model]
@@ -81,9 +82,7 @@ class Trial:
             categories=[range(count) for count in self.levels.counts],
             random_state=seed,
             n_threads=self.settings.n_threads,
-        )
-        with single_blas_thread():
-            rbm.fit(self.train.every.codes, sample_weight=self.train.every.weights)
+        ).fit(self.train.every.codes, sample_weight=self.train.every.weights)
         return rbm._encoder(), {"converged": rbm.converged_}
 
     def _stack(self, lower: Encoder, rng: np.random.Generator) -> list[Row]:

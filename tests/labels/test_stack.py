@@ -1,4 +1,3 @@
-import itertools
 import pickle
 
 import numpy as np
@@ -12,11 +11,12 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 from pylod import CIModel, ICIModel, ILModel, SLModel, Stack, lod, mutual_information
 from pylod.datasets import load_mnist_patches
 from pylod.labels.bijection import choose_bijection
+from tests.oracles import all_states, infer
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 
 LEVELS = (2, 3, 4)
-STATES = np.array(list(itertools.product(*map(range, LEVELS))))
+STATES = all_states(LEVELS)
 COUNTS = np.random.default_rng(0).integers(1, 40, len(STATES)) ** 2.0
 COUNTS[[3, 11]] = 0  # C must still sum over these states
 
@@ -35,18 +35,12 @@ def stack(request):
 
 
 def bayes(model, rows):
-    table = np.array(
-        [
-            model.prior_ * np.prod([e[:, k] for e, k in zip(model.emissions_, row, strict=True)], 0)
-            for row in rows
-        ]
-    )
-    return table / table.sum(axis=1, keepdims=True)
+    return infer(model.prior_, model.emissions_, rows)[1]
 
 
 def rows_of(stack, layer):
     bits, sizes = stack.bijections_[layer], stack.layers_[layer].latent_shape_
-    return np.array(list(np.ndindex(*sizes))) if bits is None else bits
+    return all_states(sizes) if bits is None else bits
 
 
 def joint_table(stack):
