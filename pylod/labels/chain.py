@@ -23,6 +23,7 @@ class Chain(Encoder):
         super().__init__(bottom.levels, bottom.handle_unknown)
         self.bottom = bottom
         self.max_observed_states = bottom.max_observed_states
+        self.n_threads = getattr(bottom, "n_threads", None)
         self._table: Floats | None = None  # None stands for the identity: Z is Y
         self._top_shape = bottom.latent_shape
         self._prior = shares
@@ -59,6 +60,9 @@ class Chain(Encoder):
         used = self._prior > 0
         finite = self._per_row(codes, lambda p: rel_entr(p[:, used], self._prior[used]).sum(axis=1))
         return np.where(self._strays(codes), np.inf, finite)
+
+    def components(self) -> Floats | None:
+        return self.bottom.components()
 
     def components(self) -> Floats | None:
         return self.bottom.components()

@@ -8,7 +8,7 @@ from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from pylod import CIModel, ICIModel, ILModel, SLModel, Stack, lod, mutual_information
+from pylod import CIModel, ICIModel, ILModel, SLModel, Stack, estimate_lod, lod, mutual_information
 from pylod.datasets import load_mnist_patches
 from pylod.labels.bijection import choose_bijection
 from tests.oracles import all_states, infer
@@ -111,6 +111,13 @@ def test_a_state_that_training_never_reached_has_infinite_surprise():
     stack = Stack([layer]).fit([[0], [0], [0], [1]])
     assert lod(stack, [[0], [0], [0], [1]]) == pytest.approx(0, abs=1e-15)  # so q(2) = 0
     assert lod(stack, [[0], [2]]) == mutual_information(stack, [[0], [2]]) == np.inf
+
+
+def test_the_estimate_covers_the_exact_lod():
+    X = np.random.default_rng(0).random((300, 14)) < np.repeat([0.1, 0.5, 0.9], 100)[:, None]
+    stack = Stack([CIModel(2, n_init=2), SLModel(2, n_init=2)], random_state=0).fit(X)
+    estimate = estimate_lod(stack, X, n_draws=5000, random_state=0)
+    assert estimate.low < lod(stack, X) < estimate.high < estimate.low + 0.2
 
 
 def test_smoothing_counts_rows_in_every_layer():
