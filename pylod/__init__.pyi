@@ -14,6 +14,8 @@ from pylod.belief.markov import MarkovChain as MarkovChain
 from pylod.belief.markov import UnrolledChain as UnrolledChain
 from pylod.belief.rbm import RBM as RBM
 from pylod.belief.sigmoid import SigmoidBeliefNet as SigmoidBeliefNet
+from pylod.data.files.record import Survey as Survey
+from pylod.data.files.survey import read_survey as read_survey
 from pylod.data.warnings import IdentifiabilityWarning as IdentifiabilityWarning
 from pylod.labels.measures import ConstraintGaps as ConstraintGaps
 from pylod.labels.measures import constraint_gaps as constraint_gaps
@@ -50,5 +52,7 @@ from pylod.report.summary import summary as summary
 from pylod.report.survey_plots import plot_profiles as plot_profiles
 from pylod.report.survey_plots import plot_residuals as plot_residuals
 from pylod.report.survey_plots import plot_selection as plot_selection
+from pylod.storage.models import load as load
+from pylod.storage.models import save as save
 
 __version__: str

@@ -5,18 +5,25 @@ modules import the rest of pylod only when they run, so that `--help` answers at
 """
 
 import argparse
+import io
+import os
+import re
+import signal
 import sys
+import threading
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from types import ModuleType
 from typing import Any, NoReturn
 
 import pylod
-from pylod.cli import reproduce
+from pylod.cli import compare, fit, predict, reproduce
+from pylod.cli.output import in_shell_words
 
-COMMANDS: list[ModuleType] = [reproduce]
+COMMANDS: list[ModuleType] = [fit, compare, predict, reproduce]
 
-_USER_ERROR, _INTERRUPTED = 2, 130
+_USER_ERROR, _INTERRUPTED, _PIPE_CLOSED = 2, 130, 141
 
 
 class _Parser(argparse.ArgumentParser):
@@ -37,17 +44,24 @@ def build_parser() -> argparse.ArgumentParser:
         command.add_parser(commands)
     for command_parser in commands.choices.values():
         command_parser.allow_abbrev = False
+        # So that "--missing -8,-9" is a value and not an unknown flag.
+        command_parser._negative_number_matcher = re.compile(r"-\.?\d")
     return parser
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a label must not fail in an ASCII terminal
+        sys.stdout.reconfigure(errors="backslashreplace")
     arguments = build_parser().parse_args(argv)
     try:
-        with warnings.catch_warnings():
-            warnings.showwarning = _show_warning
+        with _warnings_as_lines(), _stopping_cleanly():
             arguments.run(arguments)
+            sys.stdout.flush()
+    except BrokenPipeError:  # as in "pylod predict … | head"
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return _PIPE_CLOSED
     except (ValueError, OSError, ImportError, MemoryError) as error:
-        print(f"pylod: error: {_one_line(error)}", file=sys.stderr)
+        print(f"pylod: error: {_one_line(_explained(error))}", file=sys.stderr)
         return _USER_ERROR
     except KeyboardInterrupt:
         print("pylod: interrupted", file=sys.stderr)
@@ -55,9 +69,42 @@ def main(argv: Sequence[str] | None = None) -> int:
     return 0
 
 
-def _show_warning(message: Warning | str, *where: Any, **options: Any) -> None:
-    print(f"pylod: warning: {_one_line(message)}", file=sys.stderr)
+@contextmanager
+def _warnings_as_lines() -> Iterator[None]:
+    shown = set()
+
+    def show(message: Warning | str, *where: Any, **options: Any) -> None:
+        if (line := _one_line(message)) not in shown:
+            shown.add(line)
+            print(f"pylod: warning: {line}", file=sys.stderr)
+
+    with warnings.catch_warnings():
+        warnings.showwarning = show
+        yield
+
+
+@contextmanager
+def _stopping_cleanly() -> Iterator[None]:
+    """A request to terminate acts like Ctrl-C, so that drafts of the results are removed."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, before)
+
+
+def _explained(error: Exception) -> str:
+    if isinstance(error, OSError) and error.filename and error.strerror:
+        return f"{error.filename}: {error.strerror}"
+    if isinstance(error, MemoryError):
+        return f"there is not enough memory. {error}"
+    return str(error)
 
 
 def _one_line(message: object) -> str:
-    return " ".join(str(message).split())
+    """Messages quote the user's file, which may hold codes that a terminal would obey."""
+    line = " ".join(in_shell_words(str(message)).split())
+    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in line)

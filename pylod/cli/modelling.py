@@ -1,0 +1,158 @@
+"""The flags that describe models, and the folder of results that `fit` and `compare` share."""
+
+import argparse
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from copy import copy
+from math import inf, nan, prod
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import pylod
+from pylod.cli import options
+from pylod.cli.output import json_text, write_csv
+from pylod.cli.reading import add_file, open_reader
+from pylod.storage.atomic import atomic_folder
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from pylod.data.files.reader import Reader
+    from pylod.data.files.record import Survey
+    from pylod.labels.base import LabelModel
+    from pylod.report.summary import Summary
+
+KINDS = "sl", "il", "ci", "ici"
+_RESULTS = (
+    "model.npz",
+    "report.html",
+    "summary.json",
+    "profiles.csv",
+    "residuals.csv",
+    "classes.csv",
+)
+
+
+def add_survey(parser: argparse.ArgumentParser) -> None:
+    add_file(
+        parser,
+        "the answers: names, a range of names (q1:q9) or of positions (1-9) "
+        "(default: all but --id and --weights)",
+        weights=True,
+    )
+
+
+def add_fitting(flags: options.Flags) -> None:
+    options.add_starts(flags)
+    flags.add_argument(
+        "--max-iter",
+        type=options.whole_number(),
+        default=5000,
+        metavar="N",
+        help="the most steps of each start (default: %(default)s)",
+    )
+    flags.add_argument(
+        "--smoothing",
+        type=_pseudo_count,
+        default=0.0,
+        metavar="COUNT",
+        help="added to every cell, so that no answer is impossible in any class (default: 0)",
+    )
+    flags.add_argument(
+        "--replicates",
+        type=options.whole_number(2, 10**6),
+        metavar="N",
+        help="the size of the bootstrap (default: 200)",
+    )
+    options.add_seed(flags)
+    options.add_threads(flags)
+    options.add_jobs(flags)
+
+
+def add_results(parser: argparse.ArgumentParser, help: str) -> None:
+    flags = parser.add_argument_group("output")
+    options.add_out(flags, help)
+    options.add_json(flags)
+
+
+def latent_shapes(text: str) -> list[tuple[int, ...]]:
+    """Sizes such as "1-6" or "4,2x2,2x3", in the order given."""
+    shapes: list[tuple[int, ...]] = []
+    for part in text.split(","):
+        if re.fullmatch(r"\s*[1-9]\d{0,8}([x×][1-9]\d{0,8})+\s*", part):
+            shapes.append(tuple(map(int, re.split("[x×]", part))))
+        else:
+            shapes += [(number,) for number in options.number_list(part)]
+    return list(dict.fromkeys(shapes))
+
+
+def new_model(kind: str, shape: tuple[int, ...], arguments: argparse.Namespace) -> "LabelModel":
+    """SL takes 2x3 as six classes, and the others take 3 as 3x3."""
+    sizes = shape if len(shape) > 1 else shape * 2
+    return getattr(pylod, f"{kind.upper()}Model")(
+        *([prod(shape)] if kind == "sl" else [len(sizes), sizes]),
+        n_init=arguments.starts,
+        max_iter=arguments.max_iter,
+        smoothing=arguments.smoothing,
+        random_state=arguments.seed,
+        n_threads=arguments.threads,
+    )
+
+
+def bootstrap_options(arguments: argparse.Namespace) -> dict:
+    return {
+        "n_replicates": arguments.replicates or 200,
+        "random_state": arguments.seed,
+        "n_jobs": arguments.jobs,
+        "verbose": options.shows_progress(),
+    }
+
+
+@contextmanager
+def results_folder(
+    arguments: argparse.Namespace, more: Iterable[str] = ()
+) -> Iterator[Path | None]:
+    if arguments.out is None:
+        yield None
+        return
+    with atomic_folder(arguments.out, inputs=[arguments.file], names=[*_RESULTS, *more]) as folder:
+        yield folder
+
+
+def count_survey(arguments: argparse.Namespace) -> tuple["Reader", "Survey"]:
+    reader = open_reader(arguments)
+    survey = reader.read(collapse=True)
+    if not arguments.json:
+        print(survey, end="\n\n", flush=True)
+    return reader, survey
+
+
+def write_results(
+    folder: Path,
+    reader: "Reader",
+    model: "LabelModel",
+    result: "Summary",
+    record: dict,
+    comparison: "pd.DataFrame | None" = None,
+) -> None:
+    from pylod.cli.scoring import scored_rows
+    from pylod.report.summary import long_profiles
+
+    pylod.save(copy(model).set_params(n_threads=None, verbose=False), folder / "model.npz")
+    page = result.to_html(comparison=comparison, title=f"Latent classes in {reader.path.name}")
+    (folder / "report.html").write_text(page, "utf-8", "backslashreplace")
+    (folder / "summary.json").write_text(json_text(record) + "\n", "ascii")
+    write_csv([long_profiles(result)], folder / "profiles.csv")
+    write_csv([result.residuals], folder / "residuals.csv")
+    write_csv(scored_rows(model, reader.rows()), folder / "classes.csv")
+
+
+def _pseudo_count(text: str) -> float:
+    try:
+        count = float(text)
+    except ValueError:
+        count = nan
+    if not 0 <= count < inf:
+        raise argparse.ArgumentTypeError(f"expected a number of at least 0, got {text!r}")
+    return count

@@ -1,0 +1,94 @@
+"""`pylod predict`: the classes of new rows under a saved model."""
+
+import argparse
+import sys
+from contextlib import nullcontext
+from dataclasses import asdict
+from typing import Any
+
+import pylod
+from pylod.cli import options
+from pylod.cli.output import json_text, print_csv, write_csv
+from pylod.cli.reading import add_file, open_reader
+from pylod.storage.atomic import atomic_file
+
+
+def add_parser(commands: options.Commands) -> None:
+    parser = commands.add_parser(
+        "predict",
+        help="classify the rows of a file with a saved model",
+        usage="%(prog)s MODEL FILE [options]",
+        description="Write each row's most probable class and its probability of every class.",
+        epilog="example: pylod predict results/model.npz new.csv --out classes.csv",
+    )
+    parser.add_argument(
+        "model", type=options.path, metavar="MODEL", help="a file from 'pylod fit' or pylod.save"
+    )
+    add_file(
+        parser,
+        "the answers in the model's order, if their names are not the model's",
+        weights=False,
+    )
+    flags = parser.add_argument_group("prediction")
+    flags.add_argument(
+        "--unknown",
+        choices=["error", "missing"],
+        default="error",
+        help="what an answer is that the model has never seen (default: error)",
+    )
+    flags.add_argument(
+        "--impute",
+        choices=["mode", "sample"],
+        help="add the answers, each gap filled with its most probable answer or with a draw",
+    )
+    options.add_seed(flags)
+    options.add_threads(flags)
+    flags = parser.add_argument_group("output")
+    options.add_out(flags, "the CSV file to write (default: standard output)", "FILE")
+    options.add_json(flags)
+    parser.set_defaults(run=run)
+
+
+def run(arguments: argparse.Namespace) -> None:
+    from pylod.cli.scoring import scored_rows
+
+    out, inputs = arguments.out, [arguments.model, arguments.file]
+    with atomic_file(out, inputs=inputs) if out else nullcontext() as draft:
+        model = _usable_model(arguments)
+        names = model._levels.names
+        columns = arguments.columns or (names and [str(name) for name in names])
+        reader = open_reader(
+            arguments,
+            columns=columns,
+            categories=model.categories_,
+            handle_unknown=arguments.unknown,
+        )
+        description = reader.read(collapse=True)._description
+        tables = scored_rows(model, reader.rows(), arguments.impute, arguments.seed)
+        record: dict[str, Any] = {"data": asdict(description)}
+        if not arguments.json:
+            print(description, file=sys.stdout if draft else sys.stderr)
+        if draft:
+            write_csv(tables, draft)
+        elif arguments.json:
+            record["rows"] = [row for table in tables for row in table.to_dict("records")]
+        else:
+            print_csv(tables, sys.stdout)
+    if arguments.json:
+        print(json_text(record))
+
+
+def _usable_model(arguments: argparse.Namespace) -> Any:
+    from pylod.labels.base import LabelModel
+
+    model = pylod.load(arguments.model)
+    kind = type(model).__name__
+    if not hasattr(model, "transform"):
+        raise ValueError(f"{arguments.model} holds a {kind}, which has no latents to predict")
+    if arguments.impute and not isinstance(model, LabelModel):
+        raise ValueError(f"--impute needs an SL, IL, CI or ICI model, and this is a {kind}")
+    if not isinstance(model, pylod.Stack):
+        return model.set_params(n_threads=arguments.threads)
+    for layer in model.layers_:
+        layer.n_threads = arguments.threads
+    return model[:]  # chains the layers again, with their new setting

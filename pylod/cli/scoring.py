@@ -1,0 +1,62 @@
+"""The table that has a row for each respondent."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pylod.analysis.imputation import impute
+from pylod.labels.base import LabelModel
+from pylod.labels.stack import Stack
+
+_VALUES_PER_PART = 2**20
+_MANY_UNITS = 1024
+
+
+def scored_rows(
+    model: Any,
+    chunks: Iterable[tuple[pd.Series, pd.DataFrame]],
+    fill: str | None = None,
+    seed: int = 0,
+) -> Iterator[pd.DataFrame]:
+    """The chunks hold the model's columns in its order. `fill` is a method of `impute`."""
+    has_units = not isinstance(model, LabelModel | Stack)
+    n_columns = _MANY_UNITS if has_units else len(model.prior_)
+    step, rng = max(_VALUES_PER_PART // n_columns, 1), np.random.default_rng(seed)
+    for ids, answers in chunks:
+        for first in range(0, len(ids), step):
+            X = answers.iloc[first : first + step].reset_index(drop=True)
+            X.columns = pd.Index(list(model._levels.names or X.columns), tupleize_cols=False)
+            parts = [_units(model, X) if has_units else _classes(model, X)]
+            if fill:
+                parts.append(pd.DataFrame(impute(model, X, method=fill, random_state=rng)))
+            yield _side_by_side(ids.iloc[first : first + step].reset_index(drop=True), parts)
+
+
+def _units(model: Any, X: pd.DataFrame) -> pd.DataFrame:
+    return pd.DataFrame(model.transform(X)).add_prefix("unit_")
+
+
+def _classes(model: Any, X: pd.DataFrame) -> pd.DataFrame:
+    posterior = model.predict_proba(X)
+    bottom = model if isinstance(model, LabelModel) else model.layers_[0]
+    n_missing = X.isna().to_numpy().sum(axis=1)
+    causes = [n_missing == X.shape[1], bottom.score_samples(X) == -np.inf]
+    table = pd.DataFrame(posterior).add_prefix("probability_")
+    table.insert(0, "class", posterior.argmax(axis=1))
+    return table.assign(
+        n_missing=n_missing, flag=np.select(causes, ["no answers", "ruled out"], "")
+    )
+
+
+def _side_by_side(ids: pd.Series, parts: list[pd.DataFrame]) -> pd.DataFrame:
+    """The scores keep their names; a column of the user's that has one of them gains a "_"."""
+    table = pd.concat([ids, *parts], axis=1)
+    names, n_scores = [str(name) for name in table.columns], parts[0].shape[1]
+    taken = set(names[1 : 1 + n_scores])
+    for i in [0, *range(1 + n_scores, len(names))]:
+        while names[i] in taken:
+            names[i] += "_"
+        taken.add(names[i])
+    return table.set_axis(names, axis=1)

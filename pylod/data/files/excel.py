@@ -1,0 +1,121 @@
+"""Excel workbooks."""
+
+import re
+import warnings
+import zipfile
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from pathlib import Path
+from typing import IO, Any
+
+import pandas as pd
+
+from pylod.data.checks import warn
+from pylod.data.files.layout import SAMPLE_ROWS, check_last_row, check_width, find_layout
+from pylod.data.files.source import Source, as_text, import_extra, rows_per_chunk
+from pylod.data.files.typed import MAX_CELLS_AT_ONCE, library_errors
+from pylod.data.levels import listed
+
+MAX_WORKBOOK_BYTES = 2**29  # unpacked
+_MAX_SHEET_ROWS = 2**20
+# openpyxl's streaming reader gives an empty cell for each of these, so the XML is searched.
+_UNCOMPUTED = re.compile(
+    rb'<c r="(\w+)"(?![^>]*t="str")[^>]*><f[^<]*(?:</f>)?(?:<v ?/>|<v></v>)?</c>'
+)
+_MERGED = re.compile(rb'<mergeCell ref="([A-Z]+\d+:[A-Z]+(\d+))"')
+_HIDDEN = re.compile(rb'<row [^>]*hidden="(?:1|true)"')
+
+
+def excel_source(path: Path, *, sheet: str | None, skip: int | None, header_rows: int) -> Source:
+    with library_errors("Excel"), zipfile.ZipFile(path) as archive:
+        members = {member.filename: member.file_size for member in archive.infolist()}
+    if "xl/workbook.xml" not in members:
+        raise ValueError("it is a ZIP archive but no .xlsx workbook: unpack it, or save it as CSV")
+    if sum(members.values()) > MAX_WORKBOOK_BYTES:
+        raise ValueError(f"it unpacks to more than {MAX_WORKBOOK_BYTES:,} bytes: save it as CSV")
+    openpyxl = import_extra("openpyxl", "Excel")
+    with open(path, "rb") as file:
+        with library_errors("Excel"), warnings.catch_warnings(action="ignore"):  # about styles
+            book = openpyxl.load_workbook(file, read_only=True, data_only=True)
+        with closing(book):
+            page = _choose(book.worksheets, sheet)
+            with library_errors("Excel"), warnings.catch_warnings(action="ignore"):
+                rows = _rows(page)
+                with page._get_source() as xml:
+                    uncomputed, merged, hidden = _search(xml, [_UNCOMPUTED, _MERGED, _HIDDEN])
+    if rows is None:
+        raise ValueError(f"its sheet has more than {MAX_CELLS_AT_ONCE:,} cells: save it as CSV")
+    if uncomputed:
+        raise ValueError(
+            f"the formula in {uncomputed[0][0].decode()} has no stored result: open the workbook "
+            "in a spreadsheet program and save it"
+        )
+    layout = find_layout(rows[: SAMPLE_ROWS + (skip or 0)], skip, header_rows)
+    width, first = len(layout.names), layout.header[-1] + 1 if layout.header else layout.first
+    for cells, last_row in merged:
+        if int(last_row) > first:
+            raise ValueError(f"the cells {cells.decode()} are merged: give each its own answer")
+    if hidden:
+        warn(f"{path.name} has hidden rows, and they are read like the others")
+    body = rows[first:]
+    for number, row in enumerate(body, first + 1):
+        if len(row) > width:
+            check_width(row, width, f"row {number:,}")
+    check_last_row(next(filter(any, reversed(body)), []), layout)
+
+    def chunks(positions: Sequence[int]) -> Iterator[pd.DataFrame]:
+        step = rows_per_chunk(width)
+        for start in range(0, len(body), step):
+            part = body[start : start + step]
+            cells = {i: [row[i] if i < len(row) else "" for row in part] for i in positions}
+            yield pd.DataFrame(cells, dtype=object)
+
+    return Source(layout.names, chunks, ["Excel", f"sheet {page.title!r}", *layout.notes])
+
+
+def _choose(pages: list[Any], wanted: str | None) -> Any:
+    titles = [page.title for page in pages]
+    if wanted is not None:
+        if wanted not in titles:
+            raise ValueError(f"it has no sheet {wanted!r}, only {listed(titles, 20)}")
+        return pages[titles.index(wanted)]
+    with library_errors("Excel"):
+        fills = [_fill(page) if page.sheet_state == "visible" else 0 for page in pages]
+    if not any(fills):
+        raise ValueError("it is empty")
+    used = [page for page, fill in zip(pages, fills, strict=True) if fill == max(fills)]
+    if len(used) > 1:
+        titles = [page.title for page in used]
+        raise ValueError(f"it has the sheets {listed(titles, 20)}: choose one with sheet=")
+    return used[0]
+
+
+def _fill(page: Any) -> int:
+    """0 for an empty sheet, 1 for notes with a cell a row, and 2 for a table."""
+    page.reset_dimensions()
+    rows = page.iter_rows(max_row=SAMPLE_ROWS, values_only=True)
+    return min(max((len(row) - row.count(None) for row in rows), default=0), 2)
+
+
+def _rows(page: Any) -> list[list[str]] | None:
+    """None if they are too many."""
+    page.reset_dimensions()  # many programs write a wrong size
+    rows, n_cells = list[list[str]](), 0
+    spellings: dict[str, str] = {}  # equal cells share one string
+    for row in page.iter_rows(values_only=True):
+        n_cells += len(row)
+        if n_cells > MAX_CELLS_AT_ONCE or len(rows) > _MAX_SHEET_ROWS:
+            return None
+        rows.append([spellings.setdefault(text, text) for text in map(as_text, row)])
+    return rows
+
+
+def _search(xml: IO[bytes], patterns: list[re.Pattern[bytes]]) -> list[list[tuple[bytes, ...]]]:
+    found: list[list[tuple[bytes, ...]]] = [[] for _ in patterns]
+    block = b""
+    while more := xml.read(1 << 20):
+        block = block[-4096:] + more
+        for matches, pattern in zip(found, patterns, strict=True):
+            if len(matches) < 10_000:
+                matches += [match.groups() for match in pattern.finditer(block)]
+    return found

@@ -1,0 +1,72 @@
+"""A file's format, told by its first bytes and not by its name."""
+
+import codecs
+import re
+from pathlib import Path
+
+from pylod.data.checks import check_count
+from pylod.data.files.excel import excel_source
+from pylod.data.files.layout import SAMPLE_ROWS
+from pylod.data.files.source import Source
+from pylod.data.files.text import text_source
+from pylod.data.files.typed import parquet_source, statistics_source
+
+_SIGNATURES = {
+    "Excel": rb"PK\x03\x04",
+    "Parquet": rb"PAR1[\x00-\x1f]",
+    "SPSS": rb"\$FL[23]",
+    "Stata": rb"<stata_dta>|[\x68-\x73][\x01\x02]\x01\x00",
+    "old Excel": rb"\xd0\xcf\x11\xe0",
+}
+_OPTIONS_OF = {
+    "text": {"separator", "encoding", "skip", "header_rows"},
+    "Excel": {"sheet", "skip", "header_rows"},
+    "Parquet": set(),
+    "SPSS": {"encoding"},
+    "Stata": {"encoding"},
+}
+
+
+def open_source(
+    path: Path,
+    *,
+    separator: str | None = None,
+    encoding: str | None = None,
+    skip: int | None = None,
+    header_rows: int = 1,
+    sheet: str | None = None,
+) -> Source:
+    _check_options(separator, encoding, skip, header_rows)
+    if path.exists() and not path.is_file():
+        raise ValueError("it is a folder" if path.is_dir() else "it is no file that can be reread")
+    with open(path, "rb") as file:
+        magic = file.read(16)
+    kind = next((kind for kind, start in _SIGNATURES.items() if re.match(start, magic)), "text")
+    if kind == "old Excel":
+        raise ValueError("it is an old .xls workbook or has a password: save it as .xlsx or CSV")
+    given = {"separator": separator, "encoding": encoding, "skip": skip, "sheet": sheet}
+    for name, value in (given | {"header_rows": None if header_rows == 1 else header_rows}).items():
+        if value is not None and name not in _OPTIONS_OF[kind]:
+            raise ValueError(f"{name}= does not apply to {kind} files")
+    if kind == "text":
+        return text_source(
+            path, magic, separator=separator, encoding=encoding, skip=skip, header_rows=header_rows
+        )
+    if kind == "Excel":
+        return excel_source(path, sheet=sheet, skip=skip, header_rows=header_rows)
+    return parquet_source(path) if kind == "Parquet" else statistics_source(path, kind, encoding)
+
+
+def _check_options(
+    separator: str | None, encoding: str | None, skip: int | None, header_rows: int
+) -> None:
+    if separator is not None and not re.fullmatch(r"[\t !#-~]", separator):
+        raise ValueError(f"separator= takes one ASCII character and no quote, got {separator!r}")
+    if encoding is not None:
+        try:
+            "a".encode(codecs.lookup(encoding).name)
+        except (LookupError, UnicodeError):
+            raise ValueError(f"{encoding!r} is no known encoding of text") from None
+    if skip is not None:
+        check_count("skip", skip, 0, 10_000)
+    check_count("header_rows", header_rows, 0, SAMPLE_ROWS // 10)

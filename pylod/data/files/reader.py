@@ -1,0 +1,262 @@
+"""Reading a source in chunks, and counting its rows."""
+
+import os
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pylod.data.checks import check_choice, warn
+from pylod.data.files.answers import ID_REMEDY, Answers
+from pylod.data.files.formats import open_source
+from pylod.data.files.record import Survey, describe
+from pylod.data.files.selection import find_column, select
+from pylod.data.files.source import as_text, meaning
+from pylod.data.files.weights import Weights
+from pylod.data.levels import UNKNOWN_POLICIES, check_discrete, listed
+from pylod.data.patterns import distinct_rows
+from pylod.data.types import MISSING, Codes, Floats
+
+MAX_HELD_CELLS = 2**29
+_ID_NAME = re.compile(r"(.*[ _.])?id|(case|resp|respondent|response)(id)?", re.IGNORECASE)
+_WEIGHT_NAME = re.compile(r"(.*[ _.])?(weights?|wt|wgt)|count|freq|frequency", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class _Part:
+    """Rows, or patterns that each stand for `n_rows` rows. The codes number the spellings."""
+
+    codes: Codes
+    weights: Floats
+    n_rows: Floats
+    ids: pd.Series | None = None
+
+
+class Reader:
+    """The options are those of `read_survey`. `read` comes first, and `rows` may follow it."""
+
+    def __init__(
+        self,
+        path: str | os.PathLike[str],
+        *,
+        columns: Sequence[str] | None = None,
+        id_column: str | None = None,
+        weight_column: str | None = None,
+        missing: Any = (),
+        categories: Sequence[Any] | None = None,
+        handle_unknown: str = "error",
+        decimal: str | None = None,
+        **format_options: Any,
+    ) -> None:
+        self.path = Path(path).expanduser()
+        self.decimal = None if decimal is None else check_choice("decimal", decimal, [".", ","])
+        self.handle_unknown = check_choice("handle_unknown", handle_unknown, UNKNOWN_POLICIES)
+        with self._naming_the_file():
+            self.source = source = open_source(self.path, **format_options)
+            wanted = None if columns is None else _as_list(columns)
+            self.selection = select(source.names, wanted, id_column, weight_column)
+            self.known = {} if categories is None else self._known_by_position(categories)
+            self.missing = self._missing_by_position(missing)
+        self.answers = {
+            i: Answers(source.names[i], source.value_labels.get(i, {}))
+            for i in self.known or self.selection.answers
+        }
+        self._n_skipped = 0
+
+    def read(self, collapse: bool) -> Survey:
+        with self._naming_the_file():
+            parts = self._gather(collapse)
+            whole = _joined(parts)
+            self._settle()
+            codes = self._level_codes(whole.codes)
+            answered = codes.max(axis=1) > MISSING
+            whole = _Part(codes, whole.weights * answered, whole.n_rows, whole.ids)
+            if not self.known:
+                self._check_roles(whole)
+            description = describe(
+                self.path.name,
+                self._notes(whole, int(whole.n_rows[~answered].sum())),
+                self._frame(codes),
+                whole.n_rows,
+            )
+        if not collapse:
+            return Survey(self._frame(codes), whole.weights, whole.ids, description)
+        whole = _collapsed(whole)
+        counts = whole.weights > 0
+        X = self._frame(whole.codes[counts])
+        if not counts.all() and not self.known:
+            X = X.apply(lambda column: column.cat.remove_unused_categories())
+        return Survey(X, whole.weights[counts], None, description)
+
+    def rows(self) -> Iterator[tuple[pd.Series, pd.DataFrame]]:
+        """The file once more, a chunk at a time: IDs (or row numbers) and answers."""
+        n_done = 0
+        with self._naming_the_file():
+            for part in self._parts(with_ids=True):
+                numbers = pd.Series(np.arange(len(part.codes)) + n_done + 1, name="row")
+                n_done += len(numbers)
+                ids = numbers if part.ids is None else part.ids
+                yield ids, self._frame(self._level_codes(part.codes))
+
+    @contextmanager
+    def _naming_the_file(self) -> Iterator[None]:
+        try:
+            yield
+        except ValueError as error:
+            raise ValueError(f"cannot read {self.path}: {error}") from error.__cause__
+
+    def _known_by_position(self, categories: Sequence[Any]) -> dict[int, list[Any]]:
+        named = [i for i in self.selection.answers if self.source.names[i]]
+        if isinstance(categories, Mapping) or len(named) != len(categories):
+            raise ValueError(
+                f"it has {len(named):,} columns of answers, which do not match the "
+                f"{len(categories):,} lists of levels of the model: choose them with columns="
+            )
+        labels = (pd.Index(levels, tupleize_cols=False).tolist() for levels in categories)
+        return dict(zip(named, labels, strict=True))
+
+    def _missing_by_position(self, missing: Any) -> dict[int | None, set[Any]]:
+        by_name = missing if isinstance(missing, Mapping) else {None: missing}
+        found: dict[int | None, set[Any]] = {}
+        for name, values in by_name.items():
+            position = None if name is None else find_column(self.source.names, name)
+            codes = {meaning(as_text(value), self.decimal) for value in _as_list(values)}
+            found.setdefault(position, set()).update(codes - {""})
+        return found
+
+    def _parts(self, with_ids: bool) -> Iterator[_Part]:
+        """A row of empty cells is a respondent only between others, and without IDs or weights."""
+        names, chosen = self.source.names, self.selection
+        reader = chosen.weights is not None and Weights(
+            names[chosen.weights], self.decimal, self.source.point_is_doubtful
+        )
+        n_seen = n_waiting = self._n_skipped = 0
+        for chunk in self.source.chunks([*self.answers, *chosen.extras]):
+            chunk.index = pd.RangeIndex(n_seen + 1, n_seen + len(chunk) + 1)
+            n_seen += len(chunk)
+            codes = np.column_stack([column.add(chunk[i]) for i, column in self.answers.items()])
+            filled = codes.max(axis=1) > MISSING
+            for i in chosen.extras:
+                filled[~filled] = [bool(as_text(cell)) for cell in chunk[i][~filled]]
+            if chosen.extras:
+                self._n_skipped += int((~filled).sum())
+                codes, chunk = (codes, chunk) if filled.all() else (codes[filled], chunk[filled])
+            elif filled.any():
+                end = len(filled) - int(filled[::-1].argmax())
+                self._check_room(n_waiting)
+                waiting = np.full((n_waiting, codes.shape[1]), MISSING, np.int16)
+                codes, n_waiting = np.vstack([waiting, codes[:end]]), len(filled) - end
+            else:
+                codes, n_waiting = codes[:0], n_waiting + len(filled)
+            if len(codes):
+                ones, ids = np.ones(len(codes)), None
+                if with_ids and chosen.ids is not None:
+                    texts = [as_text(cell) for cell in chunk[chosen.ids].to_numpy()]
+                    ids = pd.Series(texts, name=names[chosen.ids])
+                yield _Part(
+                    codes, reader.read(chunk[chosen.weights]) if reader else ones, ones, ids
+                )
+        self._n_skipped += n_waiting
+
+    def _gather(self, collapse: bool) -> list[_Part]:
+        parts: list[_Part] = []
+        for part in self._parts(with_ids=not collapse):
+            parts.append(_collapsed(part) if collapse else part)
+            n_held = sum(len(part.codes) for part in parts)
+            self._check_room(n_held)
+            # Merging only when the backlog has doubled keeps the whole count linear.
+            if collapse and n_held > 2 * len(parts[0].codes):
+                parts = [_collapsed(_joined(parts))]
+        if not parts:
+            raise ValueError("it has no rows of answers")
+        return parts
+
+    def _check_room(self, n_rows: int) -> None:
+        if n_rows * max(len(self.answers), 8) > MAX_HELD_CELLS:
+            raise ValueError(f"its rows need more than the limit of {MAX_HELD_CELLS:,} cells")
+
+    def _settle(self) -> None:
+        found = set()
+        for i, column in self.answers.items():
+            missing = self.missing.get(None, set()) | self.missing.get(i, set())
+            found |= column.settle(missing, self.decimal, self.known.get(i), self.handle_unknown)
+        unused = sorted(set().union(*self.missing.values()) - found, key=str)
+        if unused and not self.known:
+            warn(f"{listed(unused)} is listed in missing=, but no answer is spelled that way")
+
+    def _level_codes(self, codes: Codes) -> Codes:
+        """In place."""
+        for j, column in enumerate(self.answers.values()):
+            codes[:, j] = column.level_of[codes[:, j]]
+        return codes
+
+    def _frame(self, codes: Codes) -> pd.DataFrame:
+        columns = enumerate(self.answers.values())
+        return pd.DataFrame({c.name: c.categorical(codes[:, j]) for j, c in columns if c.name})
+
+    def _check_roles(self, whole: _Part) -> None:
+        """Refuse or flag the columns that are taken for answers and do not look like them."""
+        n_rows, columns = int(whole.n_rows.sum()), list(self.answers.items())
+        for position, column in columns:
+            title, n_levels = f"column {column.name!r}", len(column.levels)
+            if not column.name:
+                # pandas and R write their row labels under an empty name.
+                if 0 < n_levels < n_rows:
+                    raise ValueError(
+                        f"column {position + 1} has no name: give it one or, if the names are in "
+                        "a lower row, count the rows above them with skip="
+                    )
+            elif not n_levels:
+                raise ValueError(f"{title} has no answers at all: leave it out with columns=")
+            elif not column.value_labels:
+                remedy = "bin it, leave it out with columns=, or name it with id_column= or "
+                levels = np.array(column.levels, object)
+                check_discrete(levels, title, n_rows, remedy + "weight_column=")
+                if n_levels == n_rows > 2 and _ID_NAME.fullmatch(column.name):
+                    warn(f"{title} is read as answers. If it holds IDs, {ID_REMEDY}")
+                elif self.selection.weights is None and _WEIGHT_NAME.fullmatch(column.name):
+                    warn(f"{title} is read as answers. If it holds weights, pass weight_column=")
+        if not any(column.name for _, column in columns):
+            raise ValueError("no column is left for the answers")
+        if len(columns) > 1 and all(column.name in column.levels for _, column in columns):
+            raise ValueError("the row of names comes again among the answers: delete the repeat")
+        if not whole.weights.any():
+            raise ValueError("every row with an answer has the weight 0")
+
+    def _notes(self, whole: _Part, n_unanswered: int) -> list[str]:
+        notes, chosen = list(self.source.notes), self.selection
+        if n_unnamed := sum(not column.name for column in self.answers.values()):
+            notes.append(f"unnamed columns left out: {n_unnamed}")
+        if self._n_skipped:
+            notes.append(f"empty rows skipped: {self._n_skipped:,}")
+        if n_unanswered:
+            notes.append(f"rows without an answer, which count for nothing: {n_unanswered:,}")
+        if chosen.weights is not None:
+            name = self.source.names[chosen.weights]
+            notes.append(f"the weights in {name!r} sum to {whole.weights.sum():,.10g}")
+        return notes
+
+
+def _as_list(values: Any) -> list[Any]:
+    return list(values) if np.iterable(values) and not isinstance(values, str) else [values]
+
+
+def _joined(parts: list[_Part]) -> _Part:
+    ids = [part.ids for part in parts if part.ids is not None]
+    return _Part(
+        np.concatenate([part.codes for part in parts]),
+        np.concatenate([part.weights for part in parts]),
+        np.concatenate([part.n_rows for part in parts]),
+        pd.concat(ids, ignore_index=True) if ids else None,
+    )
+
+
+def _collapsed(part: _Part) -> _Part:
+    codes, pattern_of_row = distinct_rows(part.codes)
+    weights, n_rows = (np.bincount(pattern_of_row, each) for each in (part.weights, part.n_rows))
+    return _Part(codes, np.asarray(weights, np.float64), np.asarray(n_rows, np.float64))

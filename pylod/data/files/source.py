@@ -1,0 +1,86 @@
+"""What every file format gives to the reader, and how one cell is spelled."""
+
+import datetime
+import importlib
+import re
+import unicodedata
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from decimal import Decimal
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+MAX_COLUMNS = 100_000
+_CELLS_PER_CHUNK = 1 << 21
+
+_INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b\u200e\u200f\u2060\x1a"))
+_NUMBER = re.compile(r"[+-]?(\d{1,30}\.?\d{0,30}|\.\d{1,30})([eE][+-]?\d{1,2})?")
+_WHOLE_WITH_COMMA = re.compile(r"[+-]?\d+,00?")
+# What R, Stata, SAS, pandas, databases and spreadsheets write for a gap.
+_GAP_WORDS = frozenset(["na", "n/a", "#n/a", "#na", "nan", "<na>", "null", ".", "\\n"])
+
+
+@dataclass(frozen=True)
+class Source:
+    """A table on disk. `chunks(positions)` yields frames whose columns are those positions."""
+
+    names: list[str]
+    chunks: Callable[[Sequence[int]], Iterator[pd.DataFrame]]
+    notes: list[str]  # how the file was understood
+    # By position: the label of each code, in the file's own order.
+    value_labels: dict[int, dict[str, str]] = field(default_factory=dict)
+    point_is_doubtful: bool = False  # 1.234 may be a thousand and more
+
+
+def rows_per_chunk(n_columns: int) -> int:
+    if n_columns > MAX_COLUMNS:
+        raise ValueError(f"it has {n_columns:,} columns, and the limit is {MAX_COLUMNS:,}")
+    return _CELLS_PER_CHUNK // max(n_columns, 8)
+
+
+def as_text(cell: Any) -> str:
+    """The cell as a clean CSV file would hold it: empty for a gap, and no stray spaces."""
+    if isinstance(cell, bytes):
+        cell = cell.decode("utf-8", "backslashreplace")
+    elif not isinstance(cell, str):
+        if cell is None or pd.isna(cell) is True:
+            return ""
+        if isinstance(cell, float | np.floating) and cell.is_integer() and -1e18 < cell < 1e18:
+            return str(int(cell))
+        if isinstance(cell, datetime.datetime):
+            return str(cell).removesuffix(" 00:00:00")
+        cell = str(cell)
+    return " ".join(unicodedata.normalize("NFC", cell).translate(_INVISIBLE).split())
+
+
+def meaning(text: str, decimal: str | None = None) -> int | float | str:
+    """The number that `text` spells, so that 1 and 1.0 are one answer; otherwise the text.
+
+    "1,2" is usually two ticked boxes, so a comma is a decimal mark only on request or in "1,0".
+    """
+    spelled = text.replace("−", "-")
+    if decimal == "," or _WHOLE_WITH_COMMA.fullmatch(spelled):
+        spelled = spelled.replace(",", ".")
+    if not _NUMBER.fullmatch(spelled):
+        return text
+    number = Decimal(spelled)
+    if abs(number) >= 2**63:
+        return text
+    return int(number) if number == int(number) else float(number)
+
+
+def is_gap_word(text: str) -> bool:
+    return text.casefold() in _GAP_WORDS
+
+
+def import_extra(module: str, kind: str) -> ModuleType:
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise ImportError(
+            f"reading {kind} files needs {module.partition('.')[0]} ({error}): "
+            'run pip install ".[formats]" in a clone of pylod'
+        ) from None

@@ -1,0 +1,254 @@
+"""Delimited text, plain or compressed.
+
+pandas reads the cells. It fills up short rows in silence, so the standard library's reader first
+checks the width of every row.
+"""
+
+import bz2
+import codecs
+import csv
+import gzip
+import io
+import lzma
+import re
+import zlib
+from collections import Counter, deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from itertools import chain, islice
+from pathlib import Path
+from typing import IO, Any
+
+import pandas as pd
+
+from pylod.data.checks import warn
+from pylod.data.files.layout import (
+    SAMPLE_ROWS,
+    Layout,
+    Row,
+    check_last_row,
+    check_width,
+    find_layout,
+    is_blank,
+)
+from pylod.data.files.source import Source, rows_per_chunk
+
+MAX_LINE_LENGTH = 1 << 22
+_BLOCK_LENGTH = 1 << 20
+_SEPARATORS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas", " ": "spaces"}
+_COMPRESSIONS: dict[bytes, tuple[str, Callable[..., Any]]] = {
+    b"\x1f\x8b": ("gzip", gzip.open),
+    b"BZh91AY&SY": ("bzip2", bz2.open),
+    b"\xfd7zXZ\0": ("xz", lzma.open),
+}
+_BYTE_ORDER_MARKS = {
+    codecs.BOM_UTF32_LE: "utf-32",
+    codecs.BOM_UTF32_BE: "utf-32",
+    codecs.BOM_UTF16_LE: "utf-16",
+    codecs.BOM_UTF16_BE: "utf-16",
+    codecs.BOM_UTF8: "utf-8",
+}
+_LEGACY_ENCODING = "windows-1252"
+
+
+@dataclass(frozen=True)
+class _File:
+    path: Path
+    opener: Callable[..., Any]
+    encoding: str
+
+    @contextmanager
+    def open(self) -> Iterator[IO[str]]:
+        is_utf8 = codecs.lookup(self.encoding).name == "utf-8"
+        encoding = "utf-8-sig" if is_utf8 else self.encoding
+        with _unpacking(), self.opener(self.path, "rt", encoding=encoding) as stream:
+            yield stream
+
+
+def text_source(
+    path: Path,
+    magic: bytes,
+    *,
+    separator: str | None,
+    encoding: str | None,
+    skip: int | None,
+    header_rows: int,
+) -> Source:
+    packing, opener = next(
+        (found for start, found in _COMPRESSIONS.items() if magic.startswith(start)), ("", open)
+    )
+    with _unpacking(), opener(path, "rb") as stream:
+        declared = encoding or _marked_encoding(stream.read(1024))
+    file = _File(path, opener, declared or "utf-8")
+    try:
+        if not declared and not _is_utf8(file):
+            file = replace(file, encoding=_LEGACY_ENCODING)
+            _warn_of_guess(file)
+        source = _source(file, separator, skip, header_rows)
+    except UnicodeError as error:
+        tried = declared or f"utf-8 or {_LEGACY_ENCODING}"
+        raise ValueError(
+            f"it is not text in {tried} ({error}): name its encoding with encoding="
+        ) from None
+    return replace(source, notes=[packing, *source.notes] if packing else source.notes)
+
+
+@contextmanager
+def _unpacking() -> Iterator[None]:
+    try:
+        yield
+    except (EOFError, zlib.error, lzma.LZMAError, OSError) as error:
+        if isinstance(error, OSError) and error.errno:
+            raise
+        raise ValueError(f"its compressed data are damaged or cut short ({error})") from None
+
+
+def _marked_encoding(start: bytes) -> str | None:
+    for mark, encoding in _BYTE_ORDER_MARKS.items():
+        if start.startswith(mark):
+            return encoding
+    # Without a mark, UTF-16 still shows by the zero in every other byte of Latin text.
+    even, odd = start[::2].count(0), start[1::2].count(0)
+    if max(even, odd) > len(start) / 4 > 4 * min(even, odd):
+        return "utf-16-le" if odd > even else "utf-16-be"
+    return None
+
+
+def _is_utf8(file: _File) -> bool:
+    try:
+        with file.open() as stream:
+            deque(_blocks(stream), maxlen=0)
+    except UnicodeError:
+        return False
+    return True
+
+
+def _warn_of_guess(file: _File) -> None:
+    with file.open() as stream:
+        line = next(line for line in _lines(stream) if not line.isascii())
+    at = next(i for i, character in enumerate(line) if not character.isascii())
+    warn(
+        f"{file.path.name} is not UTF-8 and is read as {_LEGACY_ENCODING}. If "
+        f"{line[max(at - 10, 0) : at + 15].strip()!r} looks wrong, pass encoding="
+    )
+
+
+def _lines(stream: IO[str]) -> Iterator[str]:
+    return chain.from_iterable(map(io.StringIO, _blocks(stream)))
+
+
+def _blocks(stream: IO[str]) -> Iterator[str]:
+    n_lines = 0
+    while block := stream.read(_BLOCK_LENGTH):
+        rest = stream.readline(MAX_LINE_LENGTH)
+        block += rest
+        if "\0" in block:
+            line = n_lines + block.count("\n", 0, block.index("\0")) + 1
+            raise ValueError(
+                f"line {line:,} holds a NUL character: the file is damaged, is no table that "
+                "pylod reads, or needs its encoding named with encoding="
+            )
+        if len(rest) == MAX_LINE_LENGTH:
+            raise ValueError(f"it has a line of more than {MAX_LINE_LENGTH:,} characters")
+        n_lines += block.count("\n")
+        yield block
+
+
+def _source(file: _File, separator: str | None, skip: int | None, header_rows: int) -> Source:
+    with file.open() as stream:
+        head = list(islice(_first_lines(stream), SAMPLE_ROWS + (skip or 0)))
+    if head and (hint := re.fullmatch(r'"?sep=(.)"?\W*', head[0])):  # written for Excel
+        separator, head[0] = separator or hint[1], "\n"
+    if re.match(r"\s*(<[!?a-zA-Z]|\[?\s*\{\s*\"|%PDF|```)", "".join(head[:3])):
+        raise ValueError(f"it begins with {head[0][:20]!r}, so it is no plain table of answers")
+    separator = separator or _guess_separator(head[skip or 0 :])
+    rows, first_lines = _parse_sample(head, separator)
+    rows_per_chunk(max(map(len, rows), default=0))
+    layout = find_layout(rows, skip, header_rows)
+    _check_rows(file, separator, layout, first_lines[layout.first])
+    # pandas gets one row of the header, which tells it the width of the table.
+    n_skipped = first_lines[layout.header[-1] if layout.header else layout.first]
+
+    def chunks(positions: Sequence[int]) -> Iterator[pd.DataFrame]:
+        with file.open() as stream:
+            for _ in range(n_skipped):
+                stream.readline()
+            for chunk in pd.read_csv(
+                stream,
+                sep=separator,
+                header=0 if layout.header else None,
+                index_col=False,
+                usecols=sorted(positions),
+                dtype=object,
+                na_filter=False,
+                skipinitialspace=True,
+                low_memory=False,
+                chunksize=rows_per_chunk(len(layout.names)),
+            ):
+                yield chunk.set_axis(sorted(positions), axis=1)
+
+    notes = [f"separated by {_SEPARATORS.get(separator, repr(separator))}", file.encoding]
+    return Source(layout.names, chunks, notes + layout.notes, point_is_doubtful=separator == ";")
+
+
+def _first_lines(stream: IO[str]) -> Iterator[str]:
+    return chain.from_iterable(map(io.StringIO, islice(_blocks(stream), 2)))
+
+
+def _parse_sample(lines: Iterable[str], separator: str) -> tuple[list[Row], list[int]]:
+    """The rows, and how many lines come before each."""
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    rows: list[Row] = []
+    first_lines = [0]
+    try:
+        for row in reader:
+            rows.append(row)
+            first_lines.append(reader.line_num)
+    except csv.Error as error:
+        raise _quoting_error(first_lines[-1] + 1, error) from None
+    return rows, first_lines
+
+
+def _guess_separator(lines: list[str]) -> str:
+    """The one that splits the most rows into the same number of cells; then, into more cells."""
+    scores = {",": (0.0, 0)}
+    for separator in _SEPARATORS:
+        try:
+            rows = _parse_sample(lines[:100], separator)[0]
+        except ValueError:
+            continue
+        widths = Counter(len(row) for row in rows if len(row) > 1 or not is_blank(row))
+        split = [(n / widths.total(), width) for width, n in widths.items() if width > 1]
+        # Labels hold spaces too, so these count only where nothing else splits the rows.
+        if separator == " " and (max(scores.values())[0] > 0 or max(split, default=(0,))[0] < 0.9):
+            continue
+        if split:
+            scores.pop(separator, None)
+            scores[separator] = max(split)
+    return max(scores, key=scores.__getitem__)
+
+
+def _check_rows(file: _File, separator: str, layout: Layout, n_skipped: int) -> None:
+    width, last = len(layout.names), list[str]()
+    with file.open() as stream:
+        lines = islice(_lines(stream), n_skipped, None)
+        reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
+        line = 0
+        try:
+            for row in reader:
+                if len(row) != width and (len(row) < width or any(row[width:])):
+                    check_width(row, width, f"line {n_skipped + line + 1:,}")
+                elif any(row):
+                    last = row
+                line = reader.line_num
+        except csv.Error as error:
+            raise _quoting_error(n_skipped + line + 1, error) from None
+    check_last_row(last, layout)
+
+
+def _quoting_error(line: int, error: csv.Error) -> ValueError:
+    return ValueError(
+        f"the row that starts in line {line:,} has a quotation mark that is out of place or never "
+        f"closed, or a cell that is too long ({error})"
+    )

@@ -1,0 +1,66 @@
+"""`save` and `load`."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.utils.validation import check_is_fitted
+
+from pylod.storage.archive import Archive, Refusal, write_archive
+from pylod.storage.atomic import PathLike, atomic_file
+from pylod.storage.values import decode, encode, is_model
+
+
+def save(model: Any, path: PathLike) -> None:
+    """Write a fitted model to one file of arrays and JSON, without pickle.
+
+    The file appears whole or not at all, under exactly the name given; ".npz" is the usual ending.
+    docs/file-format.md describes it.
+
+    Parameters
+    ----------
+    model : any of pylod's models
+    path : path
+    """
+    if not is_model(model):
+        raise TypeError(
+            f"save(model, path) takes one of pylod's models, got {type(model).__name__}"
+        )
+    if hasattr(model, "get_params"):
+        check_is_fitted(model)
+    arrays: list[NDArray[Any]] = []
+    document = encode(model, arrays)
+    with atomic_file(path) as draft, open(draft, "wb") as file:
+        write_archive(file, document, arrays)
+
+
+def load(path: PathLike) -> Any:
+    """Read a model that `save` wrote. It gives the same results, in the same labels.
+
+    Nothing in the file is run. A file that is damaged, foreign, too large or from a newer
+    format raises a ValueError.
+    """
+    place = Path(path).expanduser()
+    if place.exists() and not place.is_file():
+        raise ValueError(f"cannot load {os.fspath(path)}: it is not a regular file")
+    with open(place, "rb") as file:
+        try:
+            archive = Archive(file)
+            with np.errstate(all="ignore"):
+                model = decode(archive.model, archive.take)
+            if not is_model(model):
+                raise ValueError("it holds no model")
+            if hasattr(model, "get_params"):
+                check_is_fitted(model)
+        except Refusal as error:
+            raise ValueError(f"cannot load {os.fspath(path)}: {error}") from None
+        except MemoryError:
+            raise
+        except Exception as error:  # a wrong type can show anywhere, as any exception
+            cause = error if isinstance(error, ValueError) else repr(error)
+            raise ValueError(
+                f"cannot load {os.fspath(path)}: it is damaged ({cause!s:.300})"
+            ) from error
+    return model

@@ -1,0 +1,240 @@
+import csv
+import io
+import json
+import signal
+import subprocess
+import sys
+import time
+from itertools import product
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import pylod
+from pylod.cli import modelling
+from pylod.cli.main import main
+from pylod.cli.output import write_csv
+
+# Stouffer and Toby (1951). Goodman (1974) gives G² = 2.72 for two classes.
+COUNTS = [20, 2, 9, 2, 6, 1, 4, 1, 38, 7, 24, 6, 25, 6, 23, 42]
+TABLE = pd.DataFrame(product([1, 2], repeat=4), columns=list("ABCD"))
+ROWS = TABLE.loc[TABLE.index.repeat(COUNTS)].reset_index(drop=True)
+RESULTS = {
+    "model.npz",
+    "report.html",
+    "summary.json",
+    "profiles.csv",
+    "residuals.csv",
+    "classes.csv",
+}
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    ROWS.assign(who=[f"{i:04}" for i in ROWS.index]).to_csv("rows.csv", index=False)
+    TABLE.assign(n=COUNTS).to_csv("counts.csv", index=False)
+    return tmp_path
+
+
+@pytest.fixture
+def run(capsys):
+    def run(command, status=0):
+        try:
+            returned = main(command.split())
+        except SystemExit as exit:
+            returned = exit.code
+        out, err = capsys.readouterr()
+        assert returned == status, err
+        return out, err
+
+    return run
+
+
+@pytest.fixture
+def model(folder):
+    model = pylod.SLModel(2, random_state=0).fit(ROWS)
+    pylod.save(model, "model.npz")
+    return model
+
+
+def table_in(text):
+    return pd.read_csv(io.StringIO(text))
+
+
+def test_fit_writes_the_fit_that_python_gives(run, model, folder):
+    out, err = run("fit rows.csv --states 2 --id who --out results")
+    assert err == ""  # and so no progress bar, since this is no terminal
+    assert "216 rows, 4 columns" in out
+    assert "-504.468" in out
+    assert {path.name for path in (folder / "results").iterdir()} == RESULTS
+    assert np.array_equal(pylod.load("results/model.npz").prior_, model.prior_)
+    classes = pd.read_csv("results/classes.csv", dtype={"who": str})
+    assert classes["who"].tolist() == [f"{i:04}" for i in range(216)]
+    assert classes["class"].tolist() == model.predict(ROWS).tolist()
+    assert pd.read_csv("results/profiles.csv").shape == (16, 5)
+
+
+def test_counts_rows_and_threads_give_one_result(run):
+    rows = json.loads(run("fit rows.csv --states 2 --columns A:D --threads 1 --json")[0])
+    counts = json.loads(run("fit counts.csv --states 2 --weights n --threads 2 --json")[0])
+    assert (rows.pop("data")["n_rows"], counts.pop("data")["n_rows"]) == (216, 16)
+    assert rows == counts
+    assert rows["statistics"]["g2"] == pytest.approx(2.72, abs=0.005)
+
+
+@pytest.mark.parametrize("method", ["opg", "bootstrap"])
+def test_fit_reports_the_chosen_standard_errors(run, model, method):
+    size = " --replicates 10" * (method == "bootstrap")
+    out, _ = run(f"fit counts.csv --states 2 --weights n --json --errors {method}{size}")
+    errors = pylod.standard_errors(model, ROWS, method=method, n_replicates=10, random_state=0)
+    assert [row["stderr"] for row in json.loads(out)["classes"]] == errors.shares.tolist()
+
+
+def test_compare_tests_and_cross_validates(run, folder):
+    flags = "--weights n --states 1-3 --starts 5 --cv 3 --test --replicates 9 --jobs 2"
+    out, _ = run(f"compare counts.csv {flags} --out results")
+    assert "* 1,057.31" in out
+    assert {path.name for path in (folder / "results").iterdir()} == {*RESULTS, "comparison.csv"}
+    table = pd.read_csv("results/comparison.csv")
+    assert table["lrt_statistic"][1] == pytest.approx(2 * (543.650 - 504.468), abs=0.005)
+    assert table["lrt_p_value"][1] == 0.1
+    assert table["cv_mean_log_likelihood"][1] > table["cv_mean_log_likelihood"][0]
+    assert pylod.load("results/model.npz").n_states == 2
+    assert "likelihood-ratio test" in (folder / "results" / "report.html").read_text("utf-8")
+
+
+def test_compare_crosses_types_and_sizes(run):
+    out, _ = run("compare counts.csv --weights n --model sl,ICI --states 2,2x3 --no-lod --json")
+    rows = json.loads(out)["comparison"]
+    assert [row["model"] + row["states"] for row in rows] == ["SL2", "SL6", "ICI2x2", "ICI2x3"]
+    assert "lod" not in rows[0]
+
+
+def test_predict_keeps_every_row_its_order_and_its_id(run, model, folder):
+    (folder / "new.csv").write_text("d;class;c;b;a\n1;07;1;1;1.0\n0;08;0;;-9\n2;09;2;0;2\n")
+    out, err = run("predict model.npz new.csv --id class --missing -9,0 --impute mode")
+    table = table_in(out)
+    assert [row[0] for row in csv.reader(io.StringIO(out))] == ["class_", "07", "08", "09"]
+    expected = model.predict_proba(np.array([[1, 1, 1, 1], [np.nan] * 4, [2, np.nan, 2, 2]]))
+    assert table.filter(like="probability_").to_numpy() == pytest.approx(expected, rel=1e-12)
+    assert expected[1] == pytest.approx(model.prior_)
+    assert table["flag"].fillna("").tolist() == ["", "no answers", ""]
+    assert table["n_missing"].tolist() == [0, 4, 1]
+    assert table.loc[2, list("ABCD")].tolist() == [2, 2, 2, 2]
+    assert "3 rows" in err
+
+
+def test_an_unseen_answer_is_an_error_or_a_gap_on_request(run, model, folder):
+    (folder / "new.csv").write_text("A,B,C,D\n1,1,1,1\n1,3,1,1\n")
+    out, err = run("predict model.npz new.csv", status=2)
+    assert out == ""
+    assert "'B' holds 3" in err
+    assert "in --missing, or pass --unknown missing" in err
+    out, err = run("predict model.npz new.csv --unknown missing --json")
+    assert [row["n_missing"] for row in json.loads(out)["rows"]] == [0, 1]
+    assert "warning" in err
+
+
+def test_predict_flags_a_row_that_the_model_rules_out(run, folder):
+    pylod.save(pylod.SLModel.from_parameters([1.0], [[[1.0, 0.0]], [[0.5, 0.5]]]), "model.npz")
+    (folder / "new.csv").write_text("x,y\n0,1\n1,1\n")
+    flags = table_in(run("predict model.npz new.csv")[0])["flag"]
+    assert flags.fillna("").tolist() == ["", "ruled out"]
+
+
+def test_predict_takes_stacks_and_belief_nets(run):
+    stack = pylod.Stack([pylod.ILModel(n_init=2), pylod.SLModel(n_init=2)], random_state=0)
+    for net, prefix in (stack, "probability_"), (pylod.RBM(3, max_iter=2, random_state=0), "unit_"):
+        pylod.save(net.fit(ROWS), "net.npz")
+        table = table_in(run("predict net.npz counts.csv --threads 1")[0])
+        assert table.filter(like=prefix).to_numpy() == pytest.approx(net.transform(TABLE))
+        assert "--impute needs" in run("predict net.npz counts.csv --impute mode", status=2)[1]
+
+
+@pytest.mark.parametrize(
+    ("command", "cause"),
+    [
+        ("fit absent.csv --states 2", "absent.csv: No such file"),
+        ("fit . --states 2", "it is a folder"),
+        ("fit rows.csv", "required: --states"),
+        ("fit rows.csv --states 0", "positive numbers"),
+        ("fit rows.csv --states 1-3", "'pylod compare' takes"),
+        ("fit rows.csv --states 999999999", "the limit is"),
+        ("fit rows.csv --states 2 --smoothing nan", "at least 0"),
+        ("fit rows.csv --states 2 --out new", "'who' looks like an ID"),
+        ("fit rows.csv --states 2 --id whom", "did you mean 'who'"),
+        ("fit rows.csv --states 2 --replicates 5", "needs --errors bootstrap"),
+        ("fit rows.csv --states 2 --id who --out counts.csv", "is a file"),
+        ("fit rows.csv --states 2 --sheet a", "--sheet does not apply"),
+        ("compare rows.csv --model lca", "sl,il,ci,ici"),
+        ("compare rows.csv --states 2 --test", "two sizes"),
+        ("predict rows.csv model.npz", "not a model saved by pylod"),
+        ("predict model.npz rows.csv --columns A,B", "2 columns of answers"),
+        ("predict model.npz rows.csv --out rows.csv", "overwrite an input"),
+        ("predict model.npz rows.csv --out ./model.npz", "overwrite an input"),
+    ],
+)
+def test_a_mistake_gets_one_line_and_changes_nothing(run, model, folder, command, cause):
+    before = {path: path.read_bytes() for path in folder.iterdir()}
+    _, err = run(command, status=2)
+    assert err.startswith("pylod: error: ")
+    assert err.count("\n") == 1
+    assert cause in err
+    assert {path: path.read_bytes() for path in folder.iterdir()} == before
+
+
+def test_an_input_named_like_a_result_is_safe(run, folder):
+    (folder / "counts.csv").rename("classes.csv")
+    assert "overwrite an input" in run("fit classes.csv --states 2 --out .", status=2)[1]
+
+
+def test_a_full_disk_leaves_the_earlier_results(run, folder, monkeypatch):
+    def fail(*arguments):
+        raise OSError("No space left on device")
+
+    (folder / "results").mkdir()
+    (folder / "results" / "model.npz").write_text("earlier")
+    monkeypatch.setattr(modelling, "write_csv", fail)
+    run("fit counts.csv --weights n --states 1 --out results", status=2)
+    assert [path.read_text() for path in (folder / "results").iterdir()] == ["earlier"]
+
+
+def test_warnings_name_flags(run):
+    _, err = run("fit counts.csv --weights n --states 2 --max-iter 2")
+    assert "did not converge in --max-iter 2 steps: raise --max-iter\n" in err
+
+
+def test_labels_stay_text_in_a_spreadsheet(folder):
+    labels = ["=1+1", "+A1", "-A1", "@SUM(A1)", " =1", "a;=1", "-5", -5, "né", "a-b"]
+    write_csv([pd.DataFrame({"=name": labels})], folder / "out.csv")
+    assert (folder / "out.csv").read_bytes().startswith(b"\xef\xbb\xbf")
+    with open(folder / "out.csv", encoding="utf-8-sig") as file:
+        cells = [cell for (cell,) in csv.reader(file)]
+    expected = ["'=name", "'=1+1", "'+A1", "'-A1", "'@SUM(A1)", "' =1", "a;'=1"]
+    assert cells == [*expected, "-5", "-5", "né", "a-b"]
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [["-c", "import pylod"], ["-m", "pylod", "--help"], ["-m", "pylod", "fit", "--help"]],
+)
+def test_import_and_help_load_neither_scikit_learn_nor_pandas(arguments):
+    done = subprocess.run(
+        [sys.executable, "-X", "importtime", *arguments], capture_output=True, text=True, check=True
+    )
+    modules = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert "pylod" in modules
+    assert not modules & {"sklearn", "pandas", "scipy", "matplotlib"}
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="sends a POSIX signal")
+def test_a_terminated_command_leaves_nothing(folder):
+    command = "-m pylod compare counts.csv --weights n --test --replicates 100000 --out results"
+    with subprocess.Popen([sys.executable, *command.split()], stdout=subprocess.PIPE) as process:
+        process.stdout.readline()  # the file has been read
+        time.sleep(0.1)
+        process.send_signal(signal.SIGTERM)
+        assert process.wait(30) == 130
+    assert {path.name for path in folder.iterdir()} == {"rows.csv", "counts.csv"}

@@ -1,0 +1,289 @@
+"""Each way of saving one table gives that table, or a message that names the cause."""
+
+import bz2
+import gzip
+import lzma
+import unicodedata
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import pylod
+from pylod.data.files import reader, source
+
+pytestmark = pytest.mark.filterwarnings("error::UserWarning")
+
+CLEAN = """\
+id,café,score,w
+007,né,1,1.5
+008,très bien,2,2
+009,né,,0.25
+010,très bien,10,1200.5
+011,né,1,1
+"""
+HEADER, BODY = CLEAN.split("\n", 1)
+SEMICOLONS = CLEAN.replace(",", ";")
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(content, **options):
+        path = tmp_path / "survey.csv"
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+        return pylod.read_survey(path, **options)
+
+    return read
+
+
+@pytest.fixture(params=[1, 2, 1000])
+def any_chunks(request, monkeypatch):
+    monkeypatch.setattr(source, "_CELLS_PER_CHUNK", 8 * request.param)
+
+
+def cells(survey):
+    return {name: [None if pd.isna(x) else x for x in survey.X[name]] for name in survey.X}
+
+
+def check_is_clean(survey):
+    assert cells(survey) == {
+        "café": ["né", "très bien", "né", "très bien", "né"],
+        "score": [1, 2, None, 10, 1],
+    }
+    assert survey.X["score"].cat.categories.tolist() == [1, 2, 10]
+    assert survey.sample_weight.tolist() == [1.5, 2, 0.25, 1200.5, 1]
+    assert survey.ids.tolist() == ["007", "008", "009", "010", "011"]
+
+
+SAME = {
+    "clean": CLEAN,
+    "semicolons": SEMICOLONS,
+    "tabs": CLEAN.replace(",", "\t"),
+    "bars": CLEAN.replace(",", "|"),
+    "spaces": CLEAN.replace("très bien", '"très bien"').replace(",,", ",NA,").replace(",", "  "),
+    "windows": CLEAN.replace("\n", "\r\n"),
+    "old mac": CLEAN.replace("\n", "\r"),
+    "no last line end": CLEAN.strip(),
+    "utf-8 mark": SEMICOLONS.encode("utf-8-sig"),
+    "utf-16": CLEAN.replace(",", "\t").encode("utf-16"),
+    "utf-16 unmarked": CLEAN.encode("utf-16-be"),
+    "utf-32": CLEAN.encode("utf-32"),
+    "decomposed accents": unicodedata.normalize("NFD", CLEAN),
+    "gzip": gzip.compress(CLEAN.encode()),
+    "bzip2": bz2.compress(CLEAN.encode()),
+    "xz": lzma.compress(CLEAN.encode()),
+    "title": "Wave 3, autumn\n\n" + CLEAN,
+    "padded title": "Wave 3,,,\n,,,\n" + CLEAN,
+    "export details": "Exported;today\nBy;someone\n" + SEMICOLONS,
+    "remarks": "# made by a, b and c, today\n" + CLEAN,
+    "separator line": "sep=;\n" + SEMICOLONS,
+    "blank rows": "\n" + CLEAN.replace("\n009", "\n\n  \n,,,\n,\n009") + ",,,\n\n",
+    "stray spaces": CLEAN.replace(",", " ,\xa0").replace("s b", "s  b"),
+    "quotes": "\n".join('"' + row.replace(",", '", "') + '"' for row in CLEAN.splitlines()),
+    "trailing separators": CLEAN.replace("\n", ",\n"),
+    "trailing separators below": HEADER + "\n" + BODY.replace("\n", ",,\n"),
+    "row labels": "".join(f"{i or ''},{row}\n" for i, row in enumerate(CLEAN.splitlines())),
+    "1.0 beside 1": CLEAN.replace("né,1,1.5", "né,1.0,1.5"),
+    "NA among numbers": CLEAN.replace(",,", ",NA,"),
+    "decimal commas": SEMICOLONS.replace(".", ",").replace(";2;", ";2,0;"),
+    "thousands points": SEMICOLONS.replace(".", ",").replace("1200", "1.200"),
+    "thousands spaces": SEMICOLONS.replace(".", ",").replace("1200", "1\u202f200"),
+    "thousands commas": CLEAN.replace("1200.5", '"1,200.5"'),
+}
+
+
+@pytest.mark.parametrize("name", SAME)
+def test_the_same_table_saved_in_another_way(read, name, any_chunks):
+    check_is_clean(read(SAME[name], id_column="ID", weight_column="w"))
+
+
+REFUSED = {
+    "it is empty": "\n\n",
+    "no rows of answers": HEADER,
+    "line 6 has 2 cells": CLEAN[:-5],
+    "line 7 has 1 cell ": CLEAN + "Source: our own poll\n",
+    "line 2 has 5 cells": CLEAN.replace(".", ","),
+    "starts in line 3 has a quotation mark": CLEAN.replace("008,", '008,"'),
+    "line 4 holds a NUL": CLEAN.replace("009", "0\x009"),
+    "cut short": gzip.compress(CLEAN.encode())[:-12],
+    "last row is a summary": CLEAN + "Total,,14,1205.25\n",
+    "names .* comes again": CLEAN + CLEAN,
+    "more than one column is named 'score'": CLEAN.replace("café", "score"),
+    "column 2 has no name": CLEAN.replace("café", ""),
+    "no column 'w': did you mean 'wt'": CLEAN.replace(",w", ",wt"),
+    "row 2 of the answers is empty": CLEAN.replace("2,2", "2,"),
+    "row 2 of the answers is '-2'": CLEAN.replace("2,2", "2,-2"),
+    "row 2 of the answers is 'inf'": CLEAN.replace("2,2", "2,inf"),
+    "'0,25'.*the decimal mark is '.'": SEMICOLONS.replace("0.25", "0,25"),
+    "'1,234' may have a decimal mark": "id;a;w\n1;x;1,234\n2;y;7\n",
+    "'1.234' may have a decimal mark": "id;a;w\n1;x;1.234\n2;y;7\n",
+    "has the weight 0": "id,a,w\n1,x,0\n2,y,0\n",
+    "'a' has no answers at all": "id,a,b,w\n1,,x,1\n2,NA,y,1\n",
+    "not text in utf-8 or windows-1252": CLEAN.encode() + b"\x81\x8d",
+    "no plain table": "<html><table><tr><td>1</td></tr></table>",
+    "old .xls": b"\xd0\xcf\x11\xe0" + bytes(100),
+}
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("cause", REFUSED)
+def test_what_could_be_misread_is_refused(read, cause):
+    with pytest.raises(ValueError, match=f"cannot read .*survey.csv: .*{cause}"):
+        read(REFUSED[cause], id_column="id", weight_column="w")
+
+
+def test_what_was_found_is_shown_and_can_be_overridden(read):
+    text = str(read(SEMICOLONS.encode("utf-8-sig"), columns=["café", "score"]))
+    assert "5 rows, 2 columns" in text
+    assert "separated by semicolons; utf-8" in text
+    assert text.splitlines()[-1].split() == ["score", "1", "3:", "1,", "2,", "10"]
+    assert cells(read("a:b\nда:1\nнет:2\n".encode("cp1251"), separator=":", encoding="cp1251")) == {
+        "a": ["да", "нет"],
+        "b": [1, 2],
+    }
+    weights = [
+        read("a;w\nx;1,234\n", weight_column="w", decimal=mark).sample_weight[0] for mark in ".,"
+    ]
+    assert weights == [1234, 1.234]
+
+
+def test_a_legacy_encoding_is_a_guess_that_is_announced(read):
+    with pytest.warns(UserWarning, match="read as windows-1252. If .*café.* pass encoding="):
+        check_is_clean(read(CLEAN.encode("cp1252"), id_column="id", weight_column="w"))
+
+
+def test_none_and_na_are_answers_among_words_and_na_is_a_gap_among_numbers(read, any_chunks):
+    content = "words,numbers\nNA,NA\nNone,1\nSome,2\n,2\nNone,1\n"
+    with pytest.warns(UserWarning, match="'words' holds words, so 'NA' is kept.*missing="):
+        survey = read(content)
+    assert cells(survey) == {
+        "words": ["NA", "None", "Some", None, "None"],
+        "numbers": [None, 1, 2, 2, 1],
+    }
+    assert cells(read(content, missing=["NA"]))["words"] == [None, "None", "Some", None, "None"]
+
+
+def test_missing_codes_match_by_value_everywhere_or_in_one_column(read):
+    content = "a,b\n9,9.0\n1,-8\n2,1\n"
+    assert cells(read(content, missing=[9, "-8"])) == {"a": [None, 1, 2], "b": [None, None, 1]}
+    assert cells(read(content, missing={"b": 9})) == {"a": [9, 1, 2], "b": [None, -8, 1]}
+
+
+@pytest.mark.parametrize(
+    ("column", "options", "warning"),
+    [
+        (["Yes", "yes", "No"], {}, "differ only by case.*'Yes', 'yes'"),
+        (["Yes", "Yes.", "No"], {}, "punctuation.*'Yes', 'Yes.'"),
+        (["1", "2", "#DIV/0!"], {}, "'#DIV/0!' among numbers"),
+        (["1.1", "1.10", "2"], {}, "spells a number in several ways: '1.1', '1.10'"),
+        (["1", "2", "-1"], {}, "-1 in column 'a' is taken as a level"),
+        (["1", "2", "3"], {"missing": ["Refsued"]}, "'Refsued' is listed in missing="),
+    ],
+)
+def test_doubtful_answers_draw_a_warning(read, column, options, warning):
+    with pytest.warns(UserWarning, match=warning):
+        read("a,b\n" + "".join(f"{cell},x\n" for cell in column * 3), **options)
+
+
+@pytest.mark.parametrize("n_extra", [0, 1, 2])
+def test_twenty_answers_under_one_two_and_three_header_rows(read, n_extra):
+    extra = "".join(["How old?,How well?\n", "{QID1},{QID2}\n"][:n_extra])
+    answers = "young,1\nold,2\n" * 10
+    expected = {"q1": ["young", "old"] * 10, "q2": [1, 2] * 10}
+    assert cells(read("q1,q2\n" + extra + answers, header_rows=1 + n_extra)) == expected
+    assert cells(read(extra + "q1,q2\n" + answers, skip=n_extra)) == expected
+    if n_extra:
+        with pytest.warns(UserWarning, match="column|header") as caught:
+            read("q1,q2\n" + extra + answers)
+        assert "looks like part of the header" in str(caught[0].message)
+
+
+def test_a_file_without_names_does_not_lose_its_first_row(read):
+    for content in "1,2,1\n2,1,1\n1,2,2\n", "yes,old\nno,old\nyes,young\n":
+        with pytest.raises(ValueError, match="header_rows=0"):
+            read(content)
+        assert read(content, header_rows=0).X["V2"].size == 3
+    assert list(read("0,1,2\n0,1,2\n1,1,0\n").X) == ["0", "1", "2"]  # as pandas names an array
+
+
+def test_a_blank_respondent_keeps_its_place_and_counts_for_nothing(read, any_chunks):
+    survey = read("id,a,b\nx,1,2\ny,0,\n,,\nz,2,1\n", id_column="id", missing=[0])
+    assert survey.ids.tolist() == ["x", "y", "z"]
+    assert survey.sample_weight.tolist() == [1, 0, 1]
+    survey = read("a,b\n1,2\n,\n,\n\n2,1\n,\n,\n")
+    assert cells(survey) == {"a": [1, None, None, 2], "b": [2, None, None, 1]}
+    assert "empty rows skipped: 2" in str(survey)
+
+
+def test_columns_by_name_range_and_position(read):
+    content = "a,b,c,1-2,e:f\n" + "1,1,1,1,1\n2,2,2,2,2\n"
+    for columns, names in [
+        (["C", "a"], ["c", "a"]),
+        (["a:c"], ["a", "b", "c"]),
+        (["2-3"], ["b", "c"]),
+        (["1-2", "e:f"], ["1-2", "e:f"]),
+    ]:
+        assert list(read(content, columns=columns).X) == names
+    with pytest.raises(ValueError, match="it has the columns 1-5"):
+        read(content, columns=["2-6"])
+
+
+def test_ids_and_weights_among_the_answers_are_flagged_by_name(read):
+    rows = [f"r{i},{i % 2},{i / 7:.3f}\n" for i in range(40)]
+    with pytest.raises(ValueError, match=r"'person' looks like an ID.*id_column="):
+        read("person,a,w\n" + "".join(rows))
+    with pytest.raises(ValueError, match=r"'w' looks continuous.*weight_column="):
+        read("person,a,w\n" + "".join(rows), id_column="person")
+    with pytest.warns(UserWarning, match="'id' is read as answers"):
+        read("id,a\n1,x\n2,x\n3,y\n")
+    with pytest.warns(UserWarning, match="'count' is read as answers"):
+        read("a,count\nx,20\ny,2\n")
+
+
+def test_cells_become_the_levels_of_a_model_whatever_their_type(read):
+    levels = [np.array(["01", "1", "NA"], object), np.array([False, True]), np.array([1.0, 2.5])]
+    content = "a,b,c\n01,TRUE,1\nNA,False,2.50\n1,,NA\n"
+    assert cells(read(content, categories=levels)) == {
+        "a": ["01", "NA", "1"],
+        "b": [True, False, None],
+        "c": [1.0, 2.5, None],
+    }
+    with pytest.raises(ValueError, match="'c' holds 3, which the model does not know"):
+        read(content + "1,,3\n", categories=levels)
+    with pytest.warns(UserWarning, match="reads as a gap"):
+        survey = read(content + "1,,3\n", categories=levels, handle_unknown="missing")
+    assert cells(survey)["c"][-1] is None
+
+
+def test_counting_in_chunks_matches_a_group_by(tmp_path, monkeypatch):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(rng.choice(["1", "1.0", "2", " 2", ""], (3000, 3)), columns=list("abc"))
+    frame.assign(w=(weights := rng.integers(0, 4, 3000) / 4)).to_csv(tmp_path / "x", index=False)
+    monkeypatch.setattr(source, "_CELLS_PER_CHUNK", 800)
+    # Far too little room for the rows, and enough for the patterns.
+    monkeypatch.setattr(reader, "MAX_HELD_CELLS", 8 * 300)
+    survey = pylod.read_survey(tmp_path / "x", weight_column="w", collapse=True)
+    numbers = frame.replace("", "0").astype(float)
+    expected = pd.Series(weights).groupby([numbers[c] for c in "abc"]).sum().drop((0, 0, 0))
+    patterns = map(tuple, survey.X.astype(float).fillna(0).to_numpy())
+    assert dict(zip(patterns, survey.sample_weight, strict=True)) == expected.to_dict()
+    assert "3,000 rows" in str(survey)
+    with pytest.raises(ValueError, match="limit of 2,400 cells"):
+        pylod.read_survey(tmp_path / "x", weight_column="w")
+
+
+def test_the_election_file_gives_the_fit_of_its_frame(data_dir):
+    path = data_dir / "surveys" / "election.csv"
+    survey, frame = pylod.read_survey(path, columns=["1-12"], collapse=True), pd.read_csv(path)
+    ours = pylod.SLModel(2, random_state=0).fit(survey.X, sample_weight=survey.sample_weight)
+    theirs = pylod.SLModel(2, random_state=0).fit(frame.iloc[:, :12])
+    assert np.array_equal(ours.predict_proba(frame), theirs.predict_proba(frame))
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"separator": ";;"}, {"encoding": "rot13"}, {"skip": -1}, {"sheet": "a"}, {"decimal": "x"}],
+)
+def test_a_wrong_option_is_named(read, options):
+    with pytest.raises(ValueError, match=next(iter(options))):
+        read(CLEAN, **options)
