@@ -33,7 +33,8 @@ def _parse(stream: IO[bytes] | gzip.GzipFile) -> NDArray[Any]:
         raise ValueError("it does not begin with an IDX header")
     shape, dtype = struct.unpack(f">{n_axes}I", _read(stream, 4 * n_axes)), np.dtype(_DTYPES[kind])
     n_bytes = math.prod(shape) * dtype.itemsize
-    if n_bytes > MAX_IDX_BYTES:
+    # An empty array counts too: a loop would walk its other axes.
+    if math.prod(filter(None, shape)) * dtype.itemsize > MAX_IDX_BYTES:
         raise ValueError(f"its shape {shape} passes the limit of {MAX_IDX_BYTES:,} bytes")
     array = np.frombuffer(_read(stream, n_bytes), dtype).reshape(shape)
     if stream.read(1):

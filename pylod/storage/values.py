@@ -10,6 +10,7 @@ import zoneinfo
 from collections.abc import Callable, Mapping
 from decimal import Decimal
 from fractions import Fraction
+from operator import index
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -70,6 +71,15 @@ def _random_state(state: dict[str, Any]) -> np.random.RandomState:
     return generator
 
 
+def _range(*items: int) -> range:
+    """From all its items, so that a few bytes cannot stand for a huge sequence."""
+    step = items[1] - items[0] if len(items) > 1 else 1
+    whole = range(items[0], items[-1] + step, step) if items else range(0)
+    if len(whole) != len(items):
+        raise ValueError("a range has uneven steps")
+    return whole
+
+
 def _objects(shape: list[int], items: list[Any]) -> NDArray[np.object_]:
     if 0 in shape[1:]:
         raise ValueError(f"an array of labels has the shape {shape}")
@@ -93,11 +103,13 @@ _TYPES = {
     "float": _Type(float, lambda x: [repr(x)], float),
     "tuple": _Type(tuple, list, lambda *items: items),
     "frozenset": _Type(frozenset, lambda x: sorted(x, key=repr), lambda *items: frozenset(items)),
-    "range": _Type(range, lambda x: [x.start, x.stop, x.step], range),
+    "range": _Type(range, list, _range),
     "pairs": _Type(dict, lambda x: map(list, x.items()), lambda *pairs: dict(pairs)),
     "bytes": _Type(bytes, lambda x: [x.hex()], bytes.fromhex),
     "decimal": _Type(Decimal, lambda x: [str(x)], Decimal),
-    "fraction": _Type(Fraction, Fraction.as_integer_ratio, lambda a, b: Fraction(int(a), int(b))),
+    "fraction": _Type(
+        Fraction, Fraction.as_integer_ratio, lambda a, b: Fraction(index(a), index(b))
+    ),
     "uuid": _Type(uuid.UUID, lambda x: [str(x)], uuid.UUID),
     "date": _Type(dt.date, lambda x: [x.isoformat()], dt.date.fromisoformat),
     "time": _Type(dt.time, lambda x: [x.isoformat()], dt.time.fromisoformat),

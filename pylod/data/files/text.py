@@ -1,7 +1,7 @@
 """Delimited text, plain or compressed.
 
 pandas reads the cells. It fills up short rows in silence, so the standard library's reader first
-checks the width of every row.
+checks the width of every row, in a pass that also proves the encoding.
 """
 
 import bz2
@@ -12,7 +12,7 @@ import io
 import lzma
 import re
 import zlib
-from collections import Counter, deque
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -82,10 +82,14 @@ def text_source(
         declared = encoding or _marked_encoding(stream.read(1024))
     file = _File(path, opener, declared or "utf-8")
     try:
-        if not declared and not _is_utf8(file):
+        try:
+            source = _source(file, separator, skip, header_rows)
+        except UnicodeError:
+            if declared:
+                raise
             file = replace(file, encoding=_LEGACY_ENCODING)
             _warn_of_guess(file)
-        source = _source(file, separator, skip, header_rows)
+            source = _source(file, separator, skip, header_rows)
     except UnicodeError as error:
         tried = declared or f"utf-8 or {_LEGACY_ENCODING}"
         raise ValueError(
@@ -113,15 +117,6 @@ def _marked_encoding(start: bytes) -> str | None:
     if max(even, odd) > len(start) / 4 > 4 * min(even, odd):
         return "utf-16-le" if odd > even else "utf-16-be"
     return None
-
-
-def _is_utf8(file: _File) -> bool:
-    try:
-        with file.open() as stream:
-            deque(_blocks(stream), maxlen=0)
-    except UnicodeError:
-        return False
-    return True
 
 
 def _warn_of_guess(file: _File) -> None:

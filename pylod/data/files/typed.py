@@ -1,12 +1,18 @@
 """Formats that know their own column names and types: Parquet, SPSS and Stata."""
 
+import json
+import os
+import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
+from subprocess import DEVNULL, PIPE, Popen
+from typing import Any
 
 import pandas as pd
 
+from pylod.data.files import readstat_worker
 from pylod.data.files.source import Source, as_text, import_extra, rows_per_chunk
 
 MAX_CELLS_AT_ONCE = 2**25  # of a file that is not read in chunks
@@ -18,9 +24,8 @@ def library_errors(kind: str) -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        raise ValueError(
-            f"it is damaged or no readable {kind} file ({type(error).__name__}: {error})"
-        ) from error
+        cause = str(error) or repr(error)
+        raise ValueError(f"it is damaged or no readable {kind} file ({cause:.300})") from error
 
 
 def parquet_source(path: Path) -> Source:
@@ -55,28 +60,43 @@ def parquet_source(path: Path) -> Source:
 
 def statistics_source(path: Path, kind: str, encoding: str | None) -> Source:
     """SPSS or Stata. The values that the file itself declares missing come as gaps."""
-    pyreadstat = import_extra("pyreadstat", kind)
-    read = pyreadstat.read_sav if kind == "SPSS" else pyreadstat.read_dta
-    with library_errors(kind):
-        meta = read(str(path), metadataonly=True, encoding=encoding)[1]
-    names = list(meta.column_names)
+    import_extra("pyreadstat", kind)
+    request = {"kind": kind, "path": str(path.absolute()), "encoding": encoding}
+    [(names, labelled)] = _ask_readstat(request | {"columns": None, "step": 0})
     rows_per_chunk(len(names))
     labels = {
-        names.index(name): {as_text(code): as_text(label) for code, label in pairs.items()}
-        for name, pairs in meta.variable_value_labels.items()
-        if name in names
+        i: {as_text(code): as_text(label) for code, label in labelled[name]}
+        for i, name in enumerate(names)
+        if name in labelled
     }
 
     def chunks(positions: Sequence[int]) -> Iterator[pd.DataFrame]:
-        # Each call starts again from the top of a compressed file, so these chunks are large.
-        wanted, step = [names[i] for i in positions], MAX_CELLS_AT_ONCE // 4 // len(positions)
-        start, n_read = 0, step
-        while n_read == step and start != meta.number_rows:
-            with library_errors(kind):
-                part = {"row_offset": start, "row_limit": step}
-                frame = read(str(path), usecols=wanted, encoding=encoding, **part)[0][wanted]
-            n_read = len(frame)
-            start += n_read
-            yield frame.set_axis(list(positions), axis=1)
+        # Each chunk of a compressed file is found from its top, so these chunks are large.
+        wanted, step = [names[i] for i in positions], MAX_CELLS_AT_ONCE // 8 // len(positions)
+        for columns in _ask_readstat(request | {"columns": wanted, "step": step}):
+            yield pd.DataFrame(dict(zip(positions, columns, strict=True)))
 
     return Source([as_text(name) for name in names], chunks, [kind], labels)
+
+
+def _ask_readstat(request: dict[str, Any]) -> Iterator[Any]:
+    command = [sys.executable, "-P", readstat_worker.__file__]
+    # The worker must find pyreadstat wherever this process does.
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))}
+    with (
+        library_errors(request["kind"]),
+        Popen(command, stdin=PIPE, stdout=PIPE, stderr=DEVNULL, env=environment) as worker,
+    ):
+        assert worker.stdin is not None
+        assert worker.stdout is not None
+        try:
+            with worker.stdin:
+                worker.stdin.write(json.dumps(request).encode())
+            for record in map(json.loads, worker.stdout):
+                if isinstance(record, dict):
+                    raise ValueError(record["error"])
+                yield record
+            if worker.wait():
+                raise ValueError(f"the library that reads it died with status {worker.returncode}")
+        finally:
+            worker.kill()

@@ -58,7 +58,7 @@ def test_a_file_that_is_cut_short_is_refused(tmp_path, kind):
 
 @pytest.mark.parametrize("kind", ["SPSS", "Stata"])
 def test_value_labels_name_and_order_the_levels(tmp_path, kind, monkeypatch):
-    monkeypatch.setattr(typed, "MAX_CELLS_AT_ONCE", 8)  # two rows a chunk
+    monkeypatch.setattr(typed, "MAX_CELLS_AT_ONCE", 16)  # two rows a chunk
     labels = {1: "low", 3: "high", 4: "high", 8: "Unsure", 9: "Refused"}
     frame = pd.DataFrame({"q": [4, 3, 2, 1, 9, 8]})
     WRITERS[kind](frame, tmp_path / "x", variable_value_labels={"q": labels})
