@@ -62,7 +62,8 @@ def compare_models(
     cv : int, optional
         The number of folds for a column `cv_mean_log_likelihood`. All models get the same folds.
     lod : bool
-        Whether to add the columns `lod`, `lod_min` and `lod_max`, from the complete rows.
+        Whether to add `lod`, `lod_stderr`, `lod_min` and `lod_max`, from the complete rows.
+        LOD is exact where that is quick, and is estimated elsewhere.
     random_state : int, Generator, RandomState or None
         Seeds the folds, and every model that has no seed of its own. With a whole number,
         `SLModel(3, random_state=that_number).fit(X)` is the fit in the row for 3 classes.
@@ -110,12 +111,9 @@ def fit_and_compare(
     study = _Study(levels, patterns, folds, bool(lod), seed)
     tasks = [(model, task_threads(model, n_jobs)) for model in models]
     results = map_tasks(study.evaluate, tasks, n_jobs=n_jobs, verbose=verbose, unit="model")
-    fits = [fit for _, fit in results]
-    if lod:
-        for reason in dict.fromkeys(why_no_lod(fit, patterns) for fit in fits):
-            if reason:
-                warn(reason)
-    return pd.DataFrame([row for row, _ in results]), fits
+    if lod and (reason := why_no_lod(patterns)):
+        warn(reason)
+    return pd.DataFrame([row for row, _ in results]), [fit for _, fit in results]
 
 
 def deal_folds(patterns: Patterns, n_folds: int, rng: np.random.Generator) -> list[Floats]:

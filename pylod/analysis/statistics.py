@@ -12,9 +12,10 @@ from pylod.data.types import Floats
 from pylod.labels.base import LabelModel
 from pylod.labels.mixture import Mixture
 from pylod.metrics.exact import lod_of_patterns
+from pylod.metrics.measurement import measure
 
 _FEWEST_CASES_PER_CELL = 5  # on average; below that, G² is far from its χ² limit
-_QUICK_JOINT_STATES = 2**35  # of X and Y, over all starts: some seconds of enumeration
+_QUICK_JOINT_STATES = 2**33  # of X and Y, over all starts: a second or two of enumeration
 _SAME_LOD_FIT = 1e-4  # as in lod_by_start
 
 
@@ -43,21 +44,27 @@ def fit_statistics(model: LabelModel, patterns: Patterns) -> dict[str, Any]:
 
 
 def lod_statistics(model: LabelModel, patterns: Patterns) -> dict[str, float]:
-    """LOD on the complete rows, and its range over equally good starts; NaN if `why_no_lod`."""
-    if why_no_lod(model, patterns):
-        return dict.fromkeys(["lod", "lod_min", "lod_max"], math.nan)
+    """LOD on the complete rows, its error if it is estimated, and its range over good starts."""
+    if why_no_lod(patterns):
+        return dict.fromkeys(["lod", "lod_stderr", "lod_min", "lod_max"], math.nan)
     complete = patterns.subset(patterns.is_complete)
+    is_exact = _is_quick_to_enumerate(model._generative(), 1 + len(model.starts_))
     fits = [model, *map(model.with_start, _best_starts(model, _SAME_LOD_FIT))]
-    values = [lod_of_patterns(fit._generative(), complete) for fit in fits]
-    return {"lod": values[0], "lod_min": min(values), "lod_max": max(values)}
+    values, errors = zip(
+        *(_lod(fit._generative(), complete, is_exact) for fit in fits), strict=True
+    )
+    return {
+        "lod": values[0],
+        "lod_stderr": errors[0],
+        "lod_min": min(values),
+        "lod_max": max(values),
+    }
 
 
-def why_no_lod(model: LabelModel, patterns: Patterns) -> str | None:
-    if not patterns.is_complete.any():
-        return "LOD is left out: it needs complete rows, and every row has a missing answer"
-    if not _is_quick_to_enumerate(model._generative(), 1 + len(model.starts_)):
-        return "LOD is left out: there are too many possible rows to sum over; use estimate_lod"
-    return None
+def why_no_lod(patterns: Patterns) -> str | None:
+    if patterns.is_complete.any():
+        return None
+    return "LOD is left out: it needs complete rows, and every row has a missing answer"
 
 
 def model_entropy(mixture: Mixture) -> float:
@@ -114,6 +121,15 @@ def _separation(mixture: Mixture, patterns: Patterns) -> dict[str, float]:
         "entropy_r2": 1 - entropy / prior_entropy if prior_entropy > 1e-12 else math.nan,
         "classification_error": error,
     }
+
+
+def _lod(mixture: Mixture, complete: Patterns, is_exact: bool) -> tuple[float, float]:
+    if is_exact:
+        return lod_of_patterns(mixture, complete), 0.0
+    # Every start gets the same draws, so that their range is not the noise of sampling.
+    n_draws = int(np.clip(2**20 // len(mixture.levels), 1000, 10_000))
+    estimate = measure(mixture, complete, "full", n_draws, np.random.default_rng(0)).lod
+    return estimate.value, estimate.stderr
 
 
 def _best_starts(model: LabelModel, within: float) -> list[int]:

@@ -106,7 +106,7 @@ def summary(model: LabelModel, X: Any, sample_weight: ArrayLike | None = None) -
         "model_entropy": model_entropy(mixture),
         "n_boundary": int(boundary.sum()),
     }
-    omissions = no_errors, no_residuals, why_no_lod(model, patterns)
+    omissions = no_errors, no_residuals, why_no_lod(patterns)
     return Summary(
         statistics,
         _classes(mixture, errors[0], counts),

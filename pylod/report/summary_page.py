@@ -58,6 +58,7 @@ _COMPARISON_TABLES = {
         "g2_p_value": "p-value of G²",
         "mutual_information": "MI",
         "lod": "LOD",
+        "lod_stderr": "its sampling error",
         "lod_range": "range of LOD",
     },
     "How clear and how stable the classes are.": {
@@ -118,6 +119,7 @@ def _comparison_cells(comparison: pd.DataFrame) -> pd.DataFrame:
         cells[key] = cells[key].mask(comparison[key] == comparison[key].min(), "* " + cells[key])
     cells["starts_at_best"] = comparison.apply(starts_at_best, axis=1)
     if "lod" in comparison:
+        cells["lod_stderr"] = cells["lod_stderr"].where(comparison["lod_stderr"] > 0, "")
         cells["lod_range"] = comparison.apply(lod_range, axis=1)
     return cells
 

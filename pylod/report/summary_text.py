@@ -67,6 +67,8 @@ def model_title(statistics: dict[str, Any]) -> str:
 def statistics_rows(statistics: dict[str, Any]) -> list[tuple[str, str]]:
     """Names and formatted values. What is not defined for this fit has no row."""
     rows = [(name, number(statistics[key], spec)) for key, (name, spec) in STATISTICS.items()]
+    if statistics["lod_stderr"] > 0:
+        rows.append(("LOD is estimated, with standard error", f"{statistics['lod_stderr']:.4f}"))
     if statistics["n_starts"]:
         rows.append(("LOD over equally good starts", lod_range(statistics)))
         rows.append(("Starts that reached the best fit", starts_at_best(statistics)))

@@ -10,6 +10,7 @@ from sklearn.exceptions import NotFittedError
 
 import pylod
 from pylod import CIModel, ICIModel, ILModel, SLModel, compare_models
+from pylod.analysis import statistics
 from pylod.analysis.comparison import deal_folds
 from pylod.data.patterns import Patterns
 from tests.analysis.oracles import cells, codes_of, joint, mixed_survey, separated
@@ -128,11 +129,25 @@ def test_the_given_models_are_left_alone():
 
 def test_a_table_too_large_to_count_in_floats():
     wide = np.random.default_rng(0).integers(4, size=(40, 2000))
-    with pytest.warns(UserWarning, match="use estimate_lod"):
-        row = compare_models([SLModel(2, n_init=2)], wide, random_state=0).iloc[0]
-    assert np.isfinite([row.bic, row.g2]).all()
+    row = compare_models([SLModel(2, n_init=2)], wide, random_state=0).iloc[0]
+    assert np.isfinite([row.bic, row.g2, row.lod]).all()
     assert row.df == row.chi2 == np.inf
-    assert np.isnan(row.lod)
+
+
+def test_lod_is_estimated_with_its_error_where_the_sum_is_slow(monkeypatch):
+    rows = separated([0.7, 0.3], n_items=18)
+    exact = compare_models([2], rows, random_state=0).iloc[0]
+    monkeypatch.setattr(statistics, "_QUICK_JOINT_STATES", 0)
+    estimated = compare_models([2], rows, random_state=0).iloc[0]
+    assert exact.lod_stderr == 0 < estimated.lod_stderr < 0.02
+    assert estimated.lod == pytest.approx(exact.lod, abs=4 * estimated.lod_stderr)
+    assert estimated.lod_max - estimated.lod_min < estimated.lod_stderr / 10
+    assert "LOD is estimated" in str(pylod.summary(SLModel(2).fit(rows), rows))
+
+
+def test_lod_needs_a_complete_row():
+    with pytest.warns(UserWarning, match="needs complete rows"):
+        assert compare_models([1], [[0, None], [1, None], [None, 1]]).lod.isna().all()
 
 
 @pytest.mark.parametrize(
