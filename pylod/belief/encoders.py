@@ -93,8 +93,8 @@ class LayerEncoder(Encoder):
         if not self.net.is_enumerable_to(max(self.layer, self.net.depth)):
             raise ValueError(
                 f"tables over a deep net's layers allow {MAX_LAYER_STATES:,} states a layer and "
-                f"{MAX_PAIRS_OF_STATES:,} for two neighbours. Use transform or infer, or measure "
-                "the first RBM with estimate_lod"
+                f"{MAX_PAIRS_OF_STATES:,} for two neighbours. Use transform or infer; "
+                "estimate_lod measures the first RBM, or the top layer with posterior='recognition'"
             )
 
     def _step(self, k: int, rows: np.ndarray) -> Floats:

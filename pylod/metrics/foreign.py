@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 from pylod.data.checks import check_distributions
 from pylod.data.columns import Table, as_table
 from pylod.data.levels import Levels, learn_levels
-from pylod.data.patterns import Patterns
+from pylod.data.patterns import Patterns, distinct_rows
 from pylod.data.types import MISSING, Codes, Floats
 from pylod.metrics.encoder import Encoder
 
@@ -166,11 +166,10 @@ class RowEncoder(ForeignEncoder):
 
     def encode(self, X: Any) -> Codes:
         self._table = as_table(X)
-        frame = pd.DataFrame(self._table).set_axis(range(self._table.shape[1]), axis=1)
-        groups = frame.groupby(list(frame), sort=False, dropna=False, observed=True).ngroup()
-        _, firsts, group_of_row = np.unique(groups, return_index=True, return_inverse=True)
-        digits = np.unravel_index(firsts[group_of_row], (_BASE,) * 3)
-        flag = np.where(frame.isna().any(axis=1), MISSING, 0)
+        pattern_of_row = distinct_rows(_as_words(self._table))[1]
+        firsts = np.unique(pattern_of_row, return_index=True)[1]
+        digits = np.unravel_index(firsts[pattern_of_row], (_BASE,) * 3)
+        flag = np.where(np.asarray(pd.isna(self._table)).any(axis=1), MISSING, 0)
         self._codes = np.column_stack([flag, *digits]).astype(np.int16)
         return self._codes
 
@@ -182,3 +181,11 @@ class RowEncoder(ForeignEncoder):
             "this model does not list the states of X, so nothing can be summed over them: give "
             "it categories, or measure on the rows of X (for LOD, with support='observed')"
         )
+
+
+def _as_words(table: Table) -> Codes:
+    """Rows of 16-bit words that are equal where the rows of `table` are."""
+    if isinstance(table, np.ndarray) and table.dtype.kind == "f" and table.itemsize <= 8:
+        return np.add(table, 0, order="C").view(np.int16)  # the sum turns -0.0 into 0.0
+    columns = (pd.factorize(column.to_numpy())[0] for _, column in pd.DataFrame(table).items())
+    return np.ascontiguousarray(np.array(list(columns), np.int32).T).view(np.int16)

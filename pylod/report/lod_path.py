@@ -29,16 +29,22 @@ def plot_lod_path(
     ax = ax or pyplot_axes(6, 4)
     points = path[["lod", "log_likelihood"]].to_numpy(float)
     [line] = ax.plot(*points.T, marker="o", markersize=4, label=label and plain_text(label))
-    # A weight that would be written over the one before is left out.
-    places, last = points / np.maximum(np.ptp(points, axis=0), 1e-12), np.full(2, np.inf)
-    for weight, point, place in zip(path.index, points, places, strict=True):
-        if (np.abs(place - last) > (0.13, 0.06)).any():
-            style = {"textcoords": "offset points", "fontsize": 8, "color": line.get_color()}
-            ax.annotate(f"λ = {weight:g}", tuple(point), (4, -11), **style)  # type: ignore[arg-type]
-            last = place
+    taken = [text.xy for text in ax.texts if hasattr(text, "xy")]
+    room = np.multiply(ax.dataLim.size, (0.15, 0.06))  # about that of one weight, written out
+    for weight, point in zip(path.index, points, strict=True):
+        if all((np.abs(point - other) > room).any() for other in taken):
+            taken.append(point)
+            ax.annotate(
+                f"λ = {weight:g}",
+                tuple(point),
+                (4, -11),
+                textcoords="offset points",
+                fontsize=8,
+                color=line.get_color(),
+            )
     ax.margins(0.12, 0.08)
     ax.ticklabel_format(useOffset=False)
     ax.set(xlabel="LOD (nats; lower is better)", ylabel="Mean log-likelihood (nats)")
     if label:
-        ax.legend(frameon=False)
+        ax.legend(loc="lower right", frameon=False)
     return ax

@@ -131,3 +131,12 @@ def test_bad_arguments():
         pylod.lod(GaussianMixture().fit(ROWS), ROWS)
     with pytest.raises(ValueError, match="only one posterior"):
         pylod.lod(pylod.make_encoder(posterior, [1]), ROWS, posterior="recognition")
+
+
+@pytest.mark.parametrize("dtype", [np.float16, ">f8", np.int8, object])
+@pytest.mark.parametrize("wrap", [np.asfortranarray, lambda X: pd.DataFrame(X.tolist())])
+def test_equal_rows_are_one_pattern_whatever_holds_them(dtype, wrap):
+    X = wrap(np.array([[0.0, 1], [-0.0, 1], [-1, 1], [0, 1]]).astype(dtype))
+    encoder = pylod.make_encoder(lambda rows: np.zeros(len(rows), int), [1])
+    table = pylod.explain_lod(encoder, X, support="observed").patterns
+    assert table.weight.to_dict() == {0: 3, 2: 1}
