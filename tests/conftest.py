@@ -6,6 +6,12 @@ import pytest
 from pylod._kernels.runtime import ISA_NAMES
 
 
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "isa" in item.fixturenames or item.path.parent.name == "kernels":
+            item.add_marker(pytest.mark.kernel)
+
+
 @pytest.fixture(params=ISA_NAMES)
 def isa(request, monkeypatch):
     """Runs the test once per instruction set that this machine has."""
@@ -24,3 +30,19 @@ def data_dir():
     if not os.environ.get("PYLOD_DATA"):
         pytest.skip("set PYLOD_DATA to the folder of reference data")
     return Path(os.environ["PYLOD_DATA"])
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    """A Dask client of two worker processes on loopback."""
+    distributed = pytest.importorskip("distributed")
+    workers = distributed.LocalCluster(
+        n_workers=2,
+        threads_per_worker=1,
+        host="127.0.0.1",
+        dashboard_address=None,
+        scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},
+        worker_dashboard_address="127.0.0.1:0",
+    )
+    with workers, distributed.Client(workers) as client:
+        yield client

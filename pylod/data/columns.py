@@ -12,6 +12,7 @@ from pylod._kernels import rows
 from pylod.data.types import MISSING, Codes, Labels
 
 MAX_LEVELS = 32_767
+MAX_COLUMNS = 500_000
 _CELLS_PER_CHUNK = 1 << 16  # stays in the cache between the passes over it
 _WIDEST_INTEGER_RANGE = 1024
 
@@ -35,10 +36,20 @@ def column_names(table: Table) -> tuple[Hashable, ...] | None:
     return tuple(table.columns.tolist()) if isinstance(table, pd.DataFrame) else None
 
 
+def is_partitioned(X: Any) -> bool:
+    """Whether X is a Dask array, frame or series."""
+    return hasattr(X, "to_delayed") and hasattr(X, "npartitions")
+
+
 def as_table(X: Any) -> Table:
     """X as a non-empty frame or 2-D array, without a copy where it already is one."""
     if scipy.sparse.issparse(X):
         raise TypeError("sparse input is not supported: pass X.toarray()")
+    if is_partitioned(X):
+        raise TypeError(
+            "Dask data go to the label models' fit, score, predict and transform; "
+            "here they must fit in memory, so pass X.compute()"
+        )
     table = X if isinstance(X, pd.DataFrame) else _convert(X)
     if table.ndim != 2:
         raise ValueError(
@@ -52,6 +63,8 @@ def as_table(X: Any) -> Table:
         )
     if len(table) > rows.MAX_ROWS:
         raise ValueError(f"X has {len(table):,} rows, and the limit is {rows.MAX_ROWS:,}")
+    if table.shape[1] > MAX_COLUMNS:
+        raise ValueError(f"X has {table.shape[1]:,} columns, and the limit is {MAX_COLUMNS:,}")
     if isinstance(table, pd.DataFrame) and not table.columns.is_unique:
         repeated = table.columns[table.columns.duplicated()][0]
         raise ValueError(f"X has more than one column named {repeated!r}")
@@ -139,11 +152,15 @@ def _factorize(column: Any, title: str) -> tuple[np.ndarray, Labels]:
                 "each cell of the argument must be a string or a number"
             ) from None
         values = np.asarray(distinct)
-    if len(values) > MAX_LEVELS:
-        raise ValueError(
-            f"{title} has {len(values):,} different values, and the limit is {MAX_LEVELS:,}: "
-            "it looks continuous or like an ID, so bin it or leave it out"
-        )
+    check_level_count(len(values), title)
     if values.dtype.kind in "fO" and any(value in (np.inf, -np.inf) for value in values.tolist()):
         raise ValueError(f"{title} contains infinity; write a missing answer as NaN")
     return codes, values
+
+
+def check_level_count(n_values: int, title: str) -> None:
+    if n_values > MAX_LEVELS:
+        raise ValueError(
+            f"{title} has {n_values:,} different values, and the limit is {MAX_LEVELS:,}: "
+            "it looks continuous or like an ID, so bin it or leave it out"
+        )

@@ -110,24 +110,47 @@ def learn_levels(
 
     `n_cases` is the total weight: a table of counts has few rows without being a list of IDs.
     """
-    names = column_names(table)
-    declared = _declared_per_column(categories, names, table.shape[1])
     columns = read_columns(table)
-    found = []
-    for i, seen in enumerate(_seen(columns)):
-        title = column_title(names, i)
-        if declared[i] is not None:
-            labels = _check_declared(declared[i], title)
-        elif columns.is_categorical[i]:
-            labels = columns.values[i]
-        else:
-            labels = _sorted(columns.values[i][seen])
-            check_discrete(labels, title, max(len(table), n_cases))
+    levels = choose_levels(
+        column_names(table),
+        candidate_levels(columns),
+        columns.is_categorical,
+        categories,
+        max(len(table), n_cases),
+    )
+    return levels, levels._recode(columns, handle_unknown)
+
+
+def candidate_levels(columns: Columns) -> list[Labels]:
+    """Each column's values that occur, or all the categories of a categorical one."""
+    return [
+        values if is_categorical else values[seen]
+        for values, is_categorical, seen in zip(
+            columns.values, columns.is_categorical, _seen(columns), strict=True
+        )
+    ]
+
+
+def choose_levels(
+    names: tuple[Hashable, ...] | None,
+    candidates: Sequence[Labels],
+    is_categorical: Sequence[bool],
+    categories: Declared,
+    n_cases: float,
+) -> Levels:
+    """The declared levels where there are any; else the candidates, if they look discrete."""
+    chosen = []
+    for i, declared in enumerate(_declared_per_column(categories, names, len(candidates))):
+        title, labels = column_title(names, i), candidates[i]
+        if declared is not None:
+            labels = _check_declared(declared, title)
+        elif not is_categorical[i]:
+            labels = _sorted(labels)
+            check_discrete(labels, title, n_cases)
         if len(labels) == 0:
             raise ValueError(f"{title} has no answers at all: leave it out, or declare its levels")
-        found.append(labels)
-    levels = Levels(tuple(found), names)
-    return levels, levels._recode(columns, handle_unknown)
+        chosen.append(labels)
+    return Levels(tuple(chosen), names)
 
 
 def _seen(columns: Columns) -> list[NDArray[np.bool_]]:

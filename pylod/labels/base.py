@@ -3,6 +3,7 @@
 import copy
 import math
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -15,9 +16,10 @@ from sklearn.utils.validation import check_is_fitted
 from pylod._kernels.runtime import thread_count
 from pylod._kernels.shapes import Shape
 from pylod.data.checks import as_generator, check_count, check_non_negative, warn
-from pylod.data.columns import Table
+from pylod.data.columns import Table, is_partitioned
 from pylod.data.estimator import DiscreteEstimator
 from pylod.data.levels import Declared, Levels
+from pylod.data.partitions import Partitions
 from pylod.data.patterns import Patterns, distinct_rows
 from pylod.data.types import Floats, Seed
 from pylod.data.warnings import IdentifiabilityWarning
@@ -37,7 +39,7 @@ from pylod.labels.starts import (
     initial_parameters,
     largest_first,
 )
-from pylod.labels.training import Plan, RemoteCounts, train
+from pylod.labels.training import Plan, RemoteCounts, summed_counts, train
 from pylod.metrics.encoder import Encoder
 
 _MAX_RESULT_VALUES = 2**31
@@ -89,6 +91,8 @@ class LabelModel(TransformerMixin, DensityMixin, DiscreteEstimator):
         """Fit from every start and keep the best. Weights count as frequencies; `y` is ignored."""
         self._forget()
         self._check_settings()
+        if is_partitioned(X):
+            return self._fit_partitions(Partitions(X, sample_weight))
         levels, patterns = self._learn_patterns(X, sample_weight)
         return self._fit_encoded(levels, patterns, patterns.total)
 
@@ -140,6 +144,8 @@ class LabelModel(TransformerMixin, DensityMixin, DiscreteEstimator):
 
     def score_samples(self, X: Any) -> Floats:
         """log p(x) of each row, in nats; -inf, with a warning, if the model rules the row out."""
+        if is_partitioned(X):
+            return Partitions(X).map_rows(self._without_starts().score_samples, (), np.float64)
         codes, pattern_of_row = distinct_rows(self._encode(X))
         return _note_ruled_out(self._generative().log_likelihood(codes)[pattern_of_row])
 
@@ -159,11 +165,11 @@ class LabelModel(TransformerMixin, DensityMixin, DiscreteEstimator):
 
     def predict_proba(self, X: Any) -> Floats:
         """p(y|x) over the joint latent states. A row that is ruled out gets the prior."""
-        return self._from_posterior(X, lambda posterior: posterior, len(self.prior_))
+        return self._from_posterior(X, lambda posterior: posterior)
 
     def predict(self, X: Any) -> NDArray[np.int64]:
         """The most probable joint latent state of each row."""
-        return self._from_posterior(X, lambda posterior: posterior.argmax(axis=1), 1)
+        return self._from_posterior(X, lambda posterior: posterior.argmax(axis=1))
 
     def fit_predict(
         self, X: Any, y: None = None, sample_weight: ArrayLike | None = None
@@ -174,7 +180,7 @@ class LabelModel(TransformerMixin, DensityMixin, DiscreteEstimator):
     def transform(self, X: Any) -> Floats:
         """The marginal posteriors p(y_j|x), side by side: one column per state of each latent."""
         sizes = self._generative().latent_shape
-        return self._from_posterior(X, lambda table: np.hstack(marginals(table, sizes)), sum(sizes))
+        return self._from_posterior(X, lambda table: np.hstack(marginals(table, sizes)))
 
     def get_feature_names_out(self, input_features: ArrayLike | None = None) -> NDArray[np.object_]:
         """The names of the columns of `transform`, such as "latent0_state1"."""
@@ -207,6 +213,13 @@ class LabelModel(TransformerMixin, DensityMixin, DiscreteEstimator):
         if not isinstance(self.accelerate, bool | np.bool_):
             raise ValueError(f"accelerate must be True or False, got {self.accelerate!r}")
         thread_count(self.n_threads)
+
+    def _fit_partitions(self, partitions: Partitions) -> Self:
+        levels, total = partitions.learn_levels(self.categories)
+        shape = checked_shape(levels.counts, self._latent_shape())
+        patterns = partitions.persist_patterns(levels, self.handle_unknown)
+        counts = summed_counts(patterns, total, shape, self._product_posterior, self.n_threads)
+        return self._fit_encoded(levels, counts, total)
 
     def _fit_encoded(
         self, levels: Levels, data: Patterns | RemoteCounts, total: float, *, quiet: bool = False
@@ -294,6 +307,13 @@ class LabelModel(TransformerMixin, DensityMixin, DiscreteEstimator):
         mixture.handle_unknown, mixture.n_threads = self.handle_unknown, self.n_threads
         return mixture
 
+    def _without_starts(self) -> Self:
+        """A light copy, to send to workers."""
+        check_is_fitted(self)
+        light = copy.copy(self)
+        light._starts = None
+        return light
+
     def _encoder(self, posterior: str = "generative") -> Encoder:
         if posterior != "generative":
             raise ValueError(f"{type(self).__name__} has no recognition posterior: CI and ICI do")
@@ -319,13 +339,23 @@ class LabelModel(TransformerMixin, DensityMixin, DiscreteEstimator):
             self._adopt_start(levels, shape, start)
 
     def _mean_and_count(self, X: Any, sample_weight: ArrayLike | None) -> tuple[float, float]:
+        if is_partitioned(X):
+            return Partitions(X, sample_weight).mean(self._without_starts()._mean_and_count)
         patterns = self._patterns(X, sample_weight)
         log_likelihood = _note_ruled_out(self._generative().log_likelihood(patterns.codes))
         return patterns.mean(log_likelihood), patterns.total
 
-    def _from_posterior(self, X: Any, reduce: Callable[[Floats], Any], n_columns: int) -> Any:
+    def _from_posterior(
+        self,
+        X: Any,
+        reduce: Callable[[Floats], Any],
+    ) -> Any:
+        example = reduce(self.prior_[None])
+        if is_partitioned(X):
+            per_part = partial(self._without_starts()._from_posterior, reduce=reduce)
+            return Partitions(X).map_rows(per_part, example.shape[1:], example.dtype)
         codes, pattern_of_row = distinct_rows(self._encode(X))
-        check_result_size(len(pattern_of_row), n_columns)
+        check_result_size(len(pattern_of_row), example.size)
         scores, results = [], []
         for log_likelihood, posterior in self._generative().infer_in_blocks(codes):
             scores.append(log_likelihood)

@@ -8,6 +8,7 @@ import numpy as np
 from pylod._kernels import fit, sampled
 from pylod._kernels.shapes import Shape
 from pylod.data.levels import Levels
+from pylod.data.partitions import RemotePatterns
 from pylod.data.patterns import Patterns
 from pylod.data.progress import progress
 from pylod.data.types import Floats
@@ -52,6 +53,32 @@ def train(plan: Plan, data: Patterns | RemoteCounts, parameters: Floats) -> Star
             on_progress=on_progress,
         )
     return Starts(parameters, *results)
+
+
+def summed_counts(
+    patterns: RemotePatterns,
+    total: float,
+    shape: Shape,
+    product_posterior: bool,
+    n_threads: int | None,
+) -> RemoteCounts:
+    """The E-step over partitions: each worker runs the kernel, and the statistics are added."""
+
+    def count(part: Patterns, parameters: Floats) -> tuple[Floats, float]:
+        return fit.expected_counts(
+            shape,
+            part.codes,
+            np.minimum(part.weights / total, 1),  # the total was summed in another order
+            parameters,
+            product_posterior=product_posterior,
+            n_threads=n_threads,
+        )
+
+    def count_all(parameters: Floats) -> tuple[Floats, float]:
+        counts, log_likelihoods = zip(*patterns.map(count, parameters), strict=True)
+        return np.sum(counts, axis=0), float(sum(log_likelihoods))
+
+    return count_all
 
 
 def train_by_sampling(

@@ -1,0 +1,108 @@
+"""Fits on a real cluster of two worker processes, on loopback."""
+
+import os
+import signal
+
+import joblib
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import clone
+
+import pylod
+from pylod import CIModel, ICIModel, ILModel, SLModel
+from pylod.data.partitions import RemotePatterns
+from tests import oracles
+
+da = pytest.importorskip("dask.array")
+dd = pytest.importorskip("dask.dataframe")
+
+RNG = np.random.default_rng(0)
+_, EMISSIONS = oracles.random_model(RNG, [2, 3, 4, 3, 3, 2], (4,), concentration=0.5)
+ROWS, _ = SLModel.from_parameters([0.4, 0.3, 0.2, 0.1], EMISSIONS).sample(6000, 0)
+# Sorted, so that no partition sees every level of the third column.
+ROWS = ROWS[ROWS[:, 2].argsort()]
+WEIGHTS = np.r_[np.zeros(1500), RNG.random(4500)]
+FRAME = pd.DataFrame(ROWS, columns=list("abcdef")).mask(RNG.random(ROWS.shape) < 0.05)
+FRAME["b"] = FRAME.b.map({0: "low", 1: "middle", 2: "high"})
+
+
+def assert_same_fit(got, expected):
+    assert got.log_likelihood_ == pytest.approx(expected.log_likelihood_, abs=1e-9)
+    assert_allclose(got.prior_, expected.prior_, atol=1e-9, rtol=0)
+    assert_allclose(np.hstack(got.emissions_), np.hstack(expected.emissions_), atol=1e-9, rtol=0)
+    assert list(map(list, got.categories_)) == list(map(list, expected.categories_))
+
+
+@pytest.mark.parametrize("cls", [SLModel, ILModel, CIModel, ICIModel])
+def test_a_frame_fits_as_in_memory(cls, cluster):
+    model = cls(n_init=1, max_iter=15, tol=0, smoothing=0.5, random_state=0)
+    assert_same_fit(clone(model).fit(dd.from_pandas(FRAME, npartitions=3)), model.fit(FRAME))
+
+
+def test_a_weighted_array_fits_scores_and_predicts_as_in_memory(cluster):
+    X, local = da.from_array(ROWS, chunks=(1500, 4)), SLModel(n_init=1, tol=1e-6, random_state=0)
+    model = clone(local).fit(X, sample_weight=WEIGHTS)
+    assert_same_fit(model, local.fit(ROWS, sample_weight=WEIGHTS))
+    assert model.converged_
+    assert model.bic(X, WEIGHTS) == pytest.approx(local.bic(ROWS, WEIGHTS), rel=1e-12)
+    model = local.fit(ROWS)
+    for name in "predict", "predict_proba", "transform", "score_samples":
+        method = getattr(model, name)
+        assert method(X).shape == method(ROWS).shape
+        assert_array_equal(method(X).compute(), method(ROWS))
+
+
+def test_empty_partitions_and_a_column_of_weights(cluster):
+    frame = FRAME.assign(w=WEIGHTS + 1)
+    lazy, frame = dd.from_pandas(frame, npartitions=4), frame[frame.c > 1]
+    lazy = lazy[lazy.c > 1]
+    model = SLModel(n_init=1, max_iter=5, tol=0, random_state=0)
+    local = clone(model).fit(frame.drop(columns="w"), sample_weight=frame.w)
+    assert_same_fit(model.fit(lazy.drop(columns="w"), sample_weight=lazy.w), local)
+    assert_array_equal(model.predict(lazy).compute(), local.predict(frame))
+
+
+def test_bad_input_is_named(cluster):
+    X = dd.from_pandas(FRAME, npartitions=3)
+    with pytest.raises(ValueError, match="'id' looks like an ID"):
+        SLModel().fit(dd.from_pandas(FRAME.assign(id=range(6000)), npartitions=3))
+    with pytest.raises(ValueError, match="column 'c' holds"):
+        SLModel(categories={"c": [0, 1]}).fit(X)
+    with pytest.raises(ValueError, match="same partitions"):
+        SLModel().fit(X, sample_weight=WEIGHTS)
+    with pytest.raises(ValueError, match="empty"):
+        SLModel().fit(X[X.a > 5])
+    with pytest.raises(ValueError, match="in memory"):
+        CIModel(method="sampled").fit(X)
+    with pytest.raises(TypeError, match=r"X\.compute\(\)"):
+        pylod.lod(SLModel(1).fit(FRAME), X)
+
+
+def test_a_worker_lost_midway_changes_nothing(cluster, monkeypatch):
+    steps, lost = [], []
+
+    def map_and_lose_a_worker(patterns, *arguments, original=RemotePatterns.map):
+        steps.append(1)
+        if len(steps) == 5:
+            victim = next(iter(cluster.who_has(cluster.futures_of(patterns.parts[0])).values()))[0]
+            pid = cluster.run(os.getpid, workers=[victim])[victim]
+            os.kill(pid, signal.SIGKILL)
+            lost.append(victim)
+        return original(patterns, *arguments)
+
+    monkeypatch.setattr(RemotePatterns, "map", map_and_lose_a_worker)
+    model = SLModel(3, n_init=1, max_iter=15, tol=0, random_state=0)
+    assert_same_fit(clone(model).fit(dd.from_pandas(FRAME, npartitions=4)), model.fit(FRAME))
+    assert len(lost) == 1
+    assert lost[0] not in cluster.nthreads()
+
+
+def test_many_fit_jobs_give_the_same_results_on_the_cluster(cluster):
+    def compare():
+        return pylod.compare_models([1, 2, 3], FRAME.dropna(), random_state=0, n_jobs=2)
+
+    with joblib.parallel_config(backend="dask"):
+        remote = compare()
+    pd.testing.assert_frame_equal(remote, compare(), check_exact=True)
