@@ -1,0 +1,84 @@
+"""Whole `fit` calls, encoding included, beside the peers: medians, on two threads."""
+
+import argparse
+import os
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+import pylod
+from benchmarks.measuring import duration, median_time, print_header, print_row
+from benchmarks.peers import PEERS, Skipped, numpy_log_normaliser
+from benchmarks.workloads import WORKLOADS, election
+from pylod._kernels.runtime import ISA_NAMES
+
+EQUAL_WITHIN = 1e-3  # nats per row; pomegranate computes in float32
+
+
+def compare(title: str, peer: str, ours: tuple[float, float], theirs: tuple[float, float]) -> None:
+    gap = ours[1] - theirs[1]
+    verdict = f"{gap:+.0e}" if abs(gap) < EQUAL_WITHIN else f"{gap:+.3f}, not equal"
+    ratio = theirs[0] / ours[0]
+    print_row([title, duration(ours[0]), peer, duration(theirs[0]), f"{ratio:,.1f}×", verdict])
+
+
+def compare_fits(name: str, peers: list[str]) -> tuple[str, Callable[[int], Any]]:
+    work = WORKLOADS[name]()
+    seconds, model = median_time(partial(work.fit, 2))
+    for peer in peers:
+        try:
+            compare(work.title, peer, (seconds, model.log_likelihood_), PEERS[peer](work))
+        except Skipped as reason:
+            print_row([work.title, duration(seconds), peer, f"skipped: {reason}", "", ""])
+    return work.title, work.fit
+
+
+def compare_lod() -> tuple[str, Callable[[int], Any]]:
+    work = election()
+    model, X = work.fit(2), work.X.dropna()
+    shares = X.value_counts(normalize=True).to_numpy()
+    other_terms = shares @ np.log(shares) + pylod.latent_surprise(model, X).mean()
+
+    def ours(n_threads: int) -> float:
+        return pylod.lod(model.set_params(n_threads=n_threads), X)
+
+    title = "exact LOD, election's 4^12 states"
+    theirs = median_time(lambda: other_terms + numpy_log_normaliser(model.prior_, model.emissions_))
+    compare(title, "NumPy", median_time(partial(ours, 2)), theirs)
+    return title, ours
+
+
+def compare_builds(title: str, run: Callable[[int], Any]) -> None:
+    one_thread, _ = median_time(partial(run, 1), budget=3)
+    two_threads = []
+    for isa in reversed(ISA_NAMES):
+        os.environ["PYLOD_ISA"] = isa
+        two_threads.append(median_time(partial(run, 2), budget=3)[0])
+    del os.environ["PYLOD_ISA"]
+    gain = f"{one_thread / two_threads[0]:.2f}×"
+    print_row([title, duration(one_thread), gain, *map(duration, two_threads)])
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    rows = [*WORKLOADS, "lod"]
+    parser.add_argument("--rows", nargs="+", choices=rows, default=rows)
+    parser.add_argument("--peers", nargs="*", choices=PEERS, default=list(PEERS))
+    arguments = parser.parse_args()
+
+    print_header("Work", "pylod", "Peer", "Its time", "Ratio", "Our result less theirs")
+    with threadpool_limits(2):
+        runs = [
+            compare_lod() if name == "lod" else compare_fits(name, arguments.peers)
+            for name in arguments.rows
+        ]
+    print_header("Work", "One thread", "Gain from two", *reversed(ISA_NAMES))
+    for title, run in runs:
+        compare_builds(title, run)
+
+
+if __name__ == "__main__":
+    main()
