@@ -17,7 +17,11 @@ from setuptools.errors import CompileError, LinkError
 ISA_FLAGS: dict[str, list[str]] = {"portable": []}
 if sysconfig.get_platform().endswith(("x86_64", "amd64")):
     ISA_FLAGS["avx2"] = ["-mavx2", "-mfma"]
-    ISA_FLAGS["avx512"] = ["-mavx2", "-mfma", "-mavx512f", "-mavx512dq", "-mavx512bw", "-mavx512vl"]
+    if sys.platform == "win32":  # GCC cannot align the stack for wide vectors there
+        ISA_FLAGS["avx2"].append("-Wa,-muse-unaligned-vector-move")
+    ISA_FLAGS["avx512"] = ISA_FLAGS["avx2"] + [
+        f"-mavx512{part}" for part in ("f", "dq", "bw", "vl")
+    ]
 
 KERNEL_FLAGS = ["-std=c11", "-O3", "-ffp-contract=fast", "-fno-math-errno", "-fno-wrapv"]
 KERNEL_FLAGS += ["-fvisibility=hidden", "-D_POSIX_C_SOURCE=200809L"]

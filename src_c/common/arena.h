@@ -8,6 +8,12 @@
 
 #include "common/job.h"
 
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/asan_interface.h>
+#else
+#define ASAN_POISON_MEMORY_REGION(start, size) ((void)0)
+#endif
+
 /* Start from {0}, take what is needed, test `failed`, and end with arena_free. */
 typedef struct {
     void *newest; /* each allocation begins with a pointer to the one before */
@@ -27,7 +33,10 @@ static inline void *arena_take(arena *self, size_t count, size_t size)
     }
     *block = self->newest;
     self->newest = block;
-    return (char *)block + LINE - (uintptr_t)block % LINE;
+    size_t skipped = LINE - (uintptr_t)block % LINE;
+    char *start = (char *)block + skipped;
+    ASAN_POISON_MEMORY_REGION(start + bytes, 2 * LINE - skipped); /* or padding would hide overruns */
+    return start;
 }
 
 #define ARENA_ARRAY(self, type, count) ((type *)arena_take(self, (size_t)(count), sizeof(type)))
