@@ -61,7 +61,9 @@ def excel_source(path: Path, *, sheet: str | None, skip: int | None, header_rows
     for number, row in enumerate(body, first + 1):
         if len(row) > width:
             check_width(row, width, f"row {number:,}")
-    check_last_row(next(filter(any, reversed(body)), []), layout)
+    while body and not any(body[-1]):
+        body.pop()
+    check_last_row(body[-1] if body else [], layout)
 
     def chunks(positions: Sequence[int]) -> Iterator[pd.DataFrame]:
         step = rows_per_chunk(width)
@@ -97,16 +99,17 @@ def _fill(page: Any) -> int:
     return min(max((len(row) - row.count(None) for row in rows), default=0), 2)
 
 
-def _rows(page: Any) -> list[list[str]] | None:
-    """None if they are too many."""
+def _rows(page: Any) -> list[list[Any]] | None:
+    """None if they are too many. Fractions stay numbers, so no decimal mark can be mistaken."""
     page.reset_dimensions()  # many programs write a wrong size
-    rows, n_cells = list[list[str]](), 0
-    spellings: dict[str, str] = {}  # equal cells share one string
+    rows, n_cells = list[list[Any]](), 0
+    shared: dict[Any, Any] = {}  # equal cells are one object
     for row in page.iter_rows(values_only=True):
         n_cells += len(row)
         if n_cells > MAX_CELLS_AT_ONCE or len(rows) > _MAX_SHEET_ROWS:
             return None
-        rows.append([spellings.setdefault(text, text) for text in map(as_text, row)])
+        cells = (cell if isinstance(cell, float) and cell % 1 else as_text(cell) for cell in row)
+        rows.append([shared.setdefault(cell, cell) for cell in cells])
     return rows
 
 

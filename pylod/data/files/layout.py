@@ -52,6 +52,7 @@ def find_layout(sample: Sequence[Row], skip: int | None, header_rows: int) -> La
     if header_rows:
         _check_names(layout)
         _check_first_rows(layout)
+        _check_unnamed(layout)
     return layout
 
 
@@ -141,6 +142,16 @@ def _check_first_rows(layout: Layout) -> None:
                 f"the first row of answers ({listed(odd, 3)}) looks like part of the header. If "
                 "it is, count all the header's rows with header_rows=, or those above the names "
                 "with skip="
+            )
+
+
+def _check_unnamed(layout: Layout) -> None:
+    """An empty margin and the row labels that pandas and R write are left out in silence."""
+    for number, (name, column) in enumerate(zip(layout.names, _columns(layout), strict=True), 1):
+        if not name and any(column) and (number > 1 or max(column.values()) > 1):
+            warn(
+                f"column {number} has no name and is left out. If the names are in a lower row, "
+                "count the rows above them with skip="
             )
 
 

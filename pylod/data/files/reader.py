@@ -64,7 +64,7 @@ class Reader:
             self.missing = self._missing_by_position(missing)
         self.answers = {
             i: Answers(source.names[i], source.value_labels.get(i, {}))
-            for i in self.known or self.selection.answers
+            for i in self.selection.answers
         }
         self._n_skipped = 0
 
@@ -111,14 +111,14 @@ class Reader:
             raise ValueError(f"cannot read {self.path}: {error}") from error.__cause__
 
     def _known_by_position(self, categories: Sequence[Any]) -> dict[int, list[Any]]:
-        named = [i for i in self.selection.answers if self.source.names[i]]
-        if isinstance(categories, Mapping) or len(named) != len(categories):
+        positions = self.selection.answers
+        if isinstance(categories, Mapping) or len(positions) != len(categories):
             raise ValueError(
-                f"it has {len(named):,} columns of answers, which do not match the "
+                f"it has {len(positions):,} columns of answers, which do not match the "
                 f"{len(categories):,} lists of levels of the model: choose them with columns="
             )
         labels = (pd.Index(levels, tupleize_cols=False).tolist() for levels in categories)
-        return dict(zip(named, labels, strict=True))
+        return dict(zip(positions, labels, strict=True))
 
     def _missing_by_position(self, missing: Any) -> dict[int | None, set[Any]]:
         by_name = missing if isinstance(missing, Mapping) else {None: missing}
@@ -148,9 +148,8 @@ class Reader:
                 codes, chunk = (codes, chunk) if filled.all() else (codes[filled], chunk[filled])
             elif filled.any():
                 end = len(filled) - int(filled[::-1].argmax())
-                self._check_room(n_waiting)
-                waiting = np.full((n_waiting, codes.shape[1]), MISSING, np.int16)
-                codes, n_waiting = np.vstack([waiting, codes[:end]]), len(filled) - end
+                codes = np.vstack([self._unanswered(n_waiting), codes[:end]])
+                n_waiting = len(filled) - end
             else:
                 codes, n_waiting = codes[:0], n_waiting + len(filled)
             if len(codes):
@@ -161,7 +160,14 @@ class Reader:
                 yield _Part(
                     codes, reader.read(chunk[chosen.weights]) if reader else ones, ones, ids
                 )
-        self._n_skipped += n_waiting
+        # Rows that are empty only in our columns are respondents, at the end too.
+        self._n_skipped += min(n_waiting, self.source.n_padding_rows)
+        if n_last := max(n_waiting - self.source.n_padding_rows, 0):
+            yield _Part(self._unanswered(n_last), np.ones(n_last), np.ones(n_last))
+
+    def _unanswered(self, n_rows: int) -> Codes:
+        self._check_room(n_rows)
+        return np.full((n_rows, len(self.answers)), MISSING, np.int16)
 
     def _gather(self, collapse: bool) -> list[_Part]:
         parts: list[_Part] = []
@@ -197,23 +203,16 @@ class Reader:
 
     def _frame(self, codes: Codes) -> pd.DataFrame:
         columns = enumerate(self.answers.values())
-        return pd.DataFrame({c.name: c.categorical(codes[:, j]) for j, c in columns if c.name})
+        return pd.DataFrame({c.name: c.categorical(codes[:, j]) for j, c in columns})
 
     def _check_roles(self, whole: _Part) -> None:
         """Refuse or flag the columns that are taken for answers and do not look like them."""
-        n_rows, columns = int(whole.n_rows.sum()), list(self.answers.items())
-        for position, column in columns:
+        n_rows, columns = int(whole.n_rows.sum()), self.answers.values()
+        for column in columns:
             title, n_levels = f"column {column.name!r}", len(column.levels)
-            if not column.name:
-                # pandas and R write their row labels under an empty name.
-                if 0 < n_levels < n_rows:
-                    raise ValueError(
-                        f"column {position + 1} has no name: give it one or, if the names are in "
-                        "a lower row, count the rows above them with skip="
-                    )
-            elif not n_levels:
+            if not n_levels:
                 raise ValueError(f"{title} has no answers at all: leave it out with columns=")
-            elif not column.value_labels:
+            if not column.value_labels:
                 remedy = "bin it, leave it out with columns=, or name it with id_column= or "
                 levels = np.array(column.levels, object)
                 check_discrete(levels, title, n_rows, remedy + "weight_column=")
@@ -221,17 +220,15 @@ class Reader:
                     warn(f"{title} is read as answers. If it holds IDs, {ID_REMEDY}")
                 elif self.selection.weights is None and _WEIGHT_NAME.fullmatch(column.name):
                     warn(f"{title} is read as answers. If it holds weights, pass weight_column=")
-        if not any(column.name for _, column in columns):
-            raise ValueError("no column is left for the answers")
-        if len(columns) > 1 and all(column.name in column.levels for _, column in columns):
+        if len(columns) > 1 and all(column.name in column.levels for column in columns):
             raise ValueError("the row of names comes again among the answers: delete the repeat")
         if not whole.weights.any():
             raise ValueError("every row with an answer has the weight 0")
 
     def _notes(self, whole: _Part, n_unanswered: int) -> list[str]:
         notes, chosen = list(self.source.notes), self.selection
-        if n_unnamed := sum(not column.name for column in self.answers.values()):
-            notes.append(f"unnamed columns left out: {n_unnamed}")
+        if n_unnamed := self.source.names.count(""):
+            notes.append(f"columns without a name, which hold no answers: {n_unnamed}")
         if self._n_skipped:
             notes.append(f"empty rows skipped: {self._n_skipped:,}")
         if n_unanswered:

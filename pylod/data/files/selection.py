@@ -37,12 +37,12 @@ def select(
         wanted = list(range(len(names)))
     else:
         wanted = list(dict.fromkeys(i for entry in columns for i in _expand(names, entry)))
-    answers = [i for i in wanted if i not in (ids, weights)]
+    answers = [i for i in wanted if names[i] and i not in (ids, weights)]
     if not answers:
         raise ValueError("no column is left for the answers")
     uses = Counter(names)
     for i in answers:
-        if names[i] and uses[names[i]] > 1:
+        if uses[names[i]] > 1:
             raise _repeated(names[i])
     return Selection(answers, ids, weights)
 

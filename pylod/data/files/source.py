@@ -33,6 +33,7 @@ class Source:
     # By position: the label of each code, in the file's own order.
     value_labels: dict[int, dict[str, str]] = field(default_factory=dict)
     point_is_doubtful: bool = False  # 1.234 may be a thousand and more
+    n_padding_rows: int = 0  # of bare separators, below the table
 
 
 def rows_per_chunk(n_columns: int) -> int:

@@ -161,7 +161,7 @@ def _source(file: _File, separator: str | None, skip: int | None, header_rows: i
     rows, first_lines = _parse_sample(head, separator)
     rows_per_chunk(max(map(len, rows), default=0))
     layout = find_layout(rows, skip, header_rows)
-    _check_rows(file, separator, layout, first_lines[layout.first])
+    n_padding_rows = _check_rows(file, separator, layout, first_lines[layout.first])
     # pandas gets one row of the header, which tells it the width of the table.
     n_skipped = first_lines[layout.header[-1] if layout.header else layout.first]
 
@@ -184,7 +184,7 @@ def _source(file: _File, separator: str | None, skip: int | None, header_rows: i
                 yield chunk.set_axis(sorted(positions), axis=1)
 
     notes = [f"separated by {_SEPARATORS.get(separator, repr(separator))}", file.encoding]
-    return Source(layout.names, chunks, notes + layout.notes, point_is_doubtful=separator == ";")
+    return Source(layout.names, chunks, notes + layout.notes, {}, separator == ";", n_padding_rows)
 
 
 def _first_lines(stream: IO[str]) -> Iterator[str]:
@@ -224,8 +224,9 @@ def _guess_separator(lines: list[str]) -> str:
     return max(scores, key=scores.__getitem__)
 
 
-def _check_rows(file: _File, separator: str, layout: Layout, n_skipped: int) -> None:
-    width, last = len(layout.names), list[str]()
+def _check_rows(file: _File, separator: str, layout: Layout, n_skipped: int) -> int:
+    """Returns the number of rows of bare separators at the end."""
+    width, last, n_padding_rows = len(layout.names), list[str](), 0
     with file.open() as stream:
         lines = islice(_lines(stream), n_skipped, None)
         reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
@@ -234,12 +235,15 @@ def _check_rows(file: _File, separator: str, layout: Layout, n_skipped: int) -> 
             for row in reader:
                 if len(row) != width and (len(row) < width or any(row[width:])):
                     check_width(row, width, f"line {n_skipped + line + 1:,}")
-                elif any(row):
-                    last = row
+                if any(row) and len(row) >= width:
+                    last, n_padding_rows = row, 0
+                elif len(row) > 1:
+                    n_padding_rows += 1
                 line = reader.line_num
         except csv.Error as error:
             raise _quoting_error(n_skipped + line + 1, error) from None
     check_last_row(last, layout)
+    return n_padding_rows
 
 
 def _quoting_error(line: int, error: csv.Error) -> ValueError:

@@ -28,9 +28,14 @@ class Weights:
         values = self._read_plain(cells)
         if values is None:
             codes, distinct = pd.factorize(cells, use_na_sentinel=False)
-            texts = [unicodedata.normalize("NFKC", as_text(cell)) for cell in distinct]
-            self.decimal = self.decimal or self._find_mark(texts)
-            values = np.array([self._number(text) for text in texts], np.float64)[codes]
+            texts = {
+                cell: unicodedata.normalize("NFKC", as_text(cell))
+                for cell in distinct.to_numpy()
+                if not isinstance(cell, float)
+            }
+            self.decimal = self.decimal or self._find_mark(list(texts.values()))
+            numbers = [self._number(texts[x]) if x in texts else x for x in distinct.to_numpy()]
+            values = np.array(numbers, np.float64)[codes]
         wrong = np.flatnonzero(~np.isfinite(values) | (values < 0))
         if len(wrong):
             text = as_text(cells.iloc[wrong[0]])

@@ -96,6 +96,11 @@ def test_a_sheet_with_a_title_a_margin_and_a_sheet_of_notes(tmp_path):
     assert cells(pylod.read_survey(path)) == {"a": [1, 2, 1], "b": ["x", None, "y"]}
 
 
+def test_a_number_in_a_sheet_is_not_read_by_the_decimal_mark_of_its_text(tmp_path):
+    path = workbook(tmp_path / "x", [["a", "w"], [1, "1,5"], [2, 1.234], [2, 3]])
+    assert pylod.read_survey(path, weight_column="w").sample_weight.tolist() == [1.5, 1.234, 3]
+
+
 def test_two_tables_need_a_choice(tmp_path):
     def add_table(book):
         book.copy_worksheet(book.active)["A2"] = 7

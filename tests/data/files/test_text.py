@@ -109,7 +109,6 @@ REFUSED = {
     "last row is a summary": CLEAN + "Total,,14,1205.25\n",
     "names .* comes again": CLEAN + CLEAN,
     "more than one column is named 'score'": CLEAN.replace("café", "score"),
-    "column 2 has no name": CLEAN.replace("café", ""),
     "no column 'w': did you mean 'wt'": CLEAN.replace(",w", ",wt"),
     "row 2 of the answers is empty": CLEAN.replace("2,2", "2,"),
     "row 2 of the answers is '-2'": CLEAN.replace("2,2", "2,-2"),
@@ -213,6 +212,18 @@ def test_a_blank_respondent_keeps_its_place_and_counts_for_nothing(read, any_chu
     survey = read("a,b\n1,2\n,\n,\n\n2,1\n,\n,\n")
     assert cells(survey) == {"a": [1, None, None, 2], "b": [2, None, None, 1]}
     assert "empty rows skipped: 2" in str(survey)
+
+
+def test_a_last_respondent_is_kept_who_answered_only_other_columns(read, any_chunks):
+    survey = read("a,b,age\n1,2,30\n,,40\n,,\n\n,,\n", columns=["a", "b"])
+    assert cells(survey) == {"a": [1, None], "b": [2, None]}
+
+
+def test_row_labels_are_left_out_and_other_unnamed_columns_draw_a_warning(read):
+    survey = read(pd.DataFrame({"a": [1, 2] * 20_000}).to_csv(), collapse=True)
+    assert survey.sample_weight.tolist() == [20_000, 20_000]
+    with pytest.warns(UserWarning, match="column 2 has no name and is left out"):
+        assert list(read("a,,c\n1,1,1\n2,2,2\n").X) == ["a", "c"]
 
 
 def test_columns_by_name_range_and_position(read):
