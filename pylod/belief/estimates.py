@@ -87,7 +87,9 @@ def estimate_score(
             variances[rows] = log_weights.var(axis=1, ddof=1) / n_samples
         else:
             values[rows], variances[rows] = _log_mean(log_weights)
-    own = _with_interval((shares * values).sum(), (shares**2 * variances).sum(), n_samples - 1)
+    parts = shares**2 * variances
+    n_effective_rows = parts.sum() ** 2 / (parts**2).sum() if parts.any() else 1  # Satterthwaite
+    own = _with_interval((shares * values).sum(), parts.sum(), (n_samples - 1) * n_effective_rows)
     value = own.value - log_z.value
     margin = math.hypot(own.high - own.value, log_z.high - log_z.value)
     return Estimate(value, math.hypot(own.stderr, log_z.stderr), value - margin, value + margin)

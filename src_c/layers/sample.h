@@ -10,74 +10,73 @@ static inline int64_t rows_per_batch(const job *run, int64_t n_rows)
     return smaller(n_rows, (int64_t)run->n_threads * BLOCK_ROWS);
 }
 
+/* Upward passes, n_samples for each row of data. A task fills one of the two outputs. */
 typedef struct {
-    batch batch;
-    uint8_t *const *states;
-    int64_t first; /* the batch's first row among them all */
-    uint64_t seed;
-} ascent;
-
-static void ascend_rows(void *context, span rows)
-{
-    const ascent *self = context;
-    const layer *layers = self->batch.layers;
-    seed_rows(&self->batch, rows, self->seed, self->first + rows.begin);
-    for (int64_t row = rows.begin; row < rows.end; row++)
-        read_state(layers, row, self->states[0] + (self->first + row) * layers->shape.n_units);
-    for (int k = 1; k <= self->batch.net->depth + 1; k++) {
-        propagate(&self->batch, k - 1, UP, rows);
-        for (int64_t row = rows.begin; row < rows.end; row++)
-            write_state(&layers[k], row,
-                        self->states[k] + (self->first + row) * layers[k].shape.n_units);
-    }
-}
-
-static status ascend(job *run, const network *net, uint8_t *const *states, int64_t n_rows,
-                     uint64_t seed)
-{
-    arena memory = {0};
-    int64_t size = rows_per_batch(run, n_rows);
-    ascent self = {batch_open(&memory, run, net, size), states, 0, seed};
-    for (; self.first < n_rows && !memory.failed && job_status(run) == STATUS_OK; self.first += size)
-        share(run, ascend_rows, &self, smaller(size, n_rows - self.first), BLOCK_ROWS,
-              self.batch.work_per_row);
-    arena_free(&memory);
-    return memory.failed ? STATUS_NO_MEMORY : job_status(run);
-}
-
-typedef struct {
-    batch batch;
     const uint8_t *data;
-    int64_t n_samples, first; /* the batch's first row is sample `first` of them all */
-    double *log_weights;
+    int64_t n_samples;
     uint64_t seed;
-} weighing;
+    uint8_t *const *states;
+    double *log_weights;
+    batch batch;
+    int64_t first; /* the number of the pass in the batch's first row */
+} passes;
 
-static void weigh_rows(void *context, span rows)
+static void begin_passes(const passes *self, span rows)
 {
-    const weighing *self = context;
     const layer *bottom = self->batch.layers;
     seed_rows(&self->batch, rows, self->seed, self->first + rows.begin);
     for (int64_t row = rows.begin; row < rows.end; row++)
         read_state(bottom, row,
                    self->data + (self->first + row) / self->n_samples * bottom->shape.n_units);
+}
+
+static void ascend_rows(void *context, span rows)
+{
+    const passes *self = context;
+    begin_passes(self, rows);
+    for (int k = 1; k <= self->batch.net->depth + 1; k++) {
+        const layer *drawn = &self->batch.layers[k];
+        propagate(&self->batch, k - 1, UP, rows);
+        for (int64_t row = rows.begin; row < rows.end; row++)
+            write_state(drawn, row, self->states[k] + (self->first + row) * drawn->shape.n_units);
+    }
+}
+
+static void weigh_rows(void *context, span rows)
+{
+    const passes *self = context;
+    begin_passes(self, rows);
     recognise(&self->batch, rows);
     predict(&self->batch, DOWN, rows);
     for (int64_t row = rows.begin; row < rows.end; row++)
         self->log_weights[self->first + row] = log_weight(&self->batch, row);
 }
 
-static status weigh(job *run, const network *net, const uint8_t *data, int64_t n_rows,
-                    int64_t n_samples, double *log_weights, uint64_t seed)
+static status run_passes(job *run, const network *net, void (*task)(void *, span), passes self,
+                         int64_t n_rows)
 {
     arena memory = {0};
-    int64_t total = n_rows * n_samples, size = rows_per_batch(run, total);
-    weighing self = {batch_open(&memory, run, net, size), data, n_samples, 0, log_weights, seed};
+    int64_t total = n_rows * self.n_samples, size = rows_per_batch(run, total);
+    self.batch = batch_open(&memory, run, net, size);
     for (; self.first < total && !memory.failed && job_status(run) == STATUS_OK; self.first += size)
-        share(run, weigh_rows, &self, smaller(size, total - self.first), BLOCK_ROWS,
+        share(run, task, &self, smaller(size, total - self.first), BLOCK_ROWS,
               self.batch.work_per_row);
     arena_free(&memory);
     return memory.failed ? STATUS_NO_MEMORY : job_status(run);
+}
+
+static status ascend(job *run, const network *net, uint8_t *const *states, int64_t n_rows,
+                     uint64_t seed)
+{
+    passes self = {.data = states[0], .n_samples = 1, .seed = seed, .states = states};
+    return run_passes(run, net, ascend_rows, self, n_rows);
+}
+
+static status weigh(job *run, const network *net, const uint8_t *data, int64_t n_rows,
+                    int64_t n_samples, double *log_weights, uint64_t seed)
+{
+    passes self = {.data = data, .n_samples = n_samples, .seed = seed, .log_weights = log_weights};
+    return run_passes(run, net, weigh_rows, self, n_rows);
 }
 
 typedef struct {

@@ -105,8 +105,10 @@ static void contrast(const trainer *self, span rows)
     for (int64_t row = rows.begin; row < rows.end; row++) {
         float *errors = logits_of(hidden, UP, row), share = (float)self->shares[row];
         to_probabilities(hidden, errors);
-        for (int32_t unit = 0; unit < hidden->shape.n_units; unit += FLANES)
-            fvec_store(errors + unit, share * (fvec_load(errors + unit) - fvec_load(centre + unit)));
+        for (int32_t unit = 0; unit < hidden->shape.n_units; unit += FLANES) {
+            fvec centred = fvec_load(errors + unit) - fvec_load(centre + unit);
+            fvec_store(errors + unit, share * centred);
+        }
     }
 }
 
