@@ -19,7 +19,7 @@ typedef struct {
     const network *net;
     layer *layers;
     stream *streams;     /* one for each row */
-    double work_per_row; /* of one pass through every layer */
+    double work_per_row; /* of one pass up and down, on the narrowest vectors */
 } batch;
 
 static inline batch batch_open(arena *memory, job *run, const network *net, int64_t n_rows)
@@ -32,7 +32,7 @@ static inline batch batch_open(arena *memory, job *run, const network *net, int6
         self.layers[k] = layer_open(memory, net->layouts[k], n_rows);
         self.work_per_row += (double)here->shape.n_units * (is_binary(here) ? 1 : 10);
         if (k > 0)
-            self.work_per_row += (double)here->width * (double)here[-1].width / 64;
+            self.work_per_row += (double)here->width * (double)here[-1].width / 16;
     }
     return self;
 }

@@ -127,6 +127,13 @@ def test_annealing_on_each_instruction_set_and_thread_count(isa):
     assert abs(value - rbm.log_partition()) < 4 * stderr < 0.5
 
 
+@pytest.mark.parametrize("counts", [[2] * 6, [2, 3, 4]])
+def test_annealing_has_no_bias_even_in_three_steps(isa, counts):
+    rbm = random_rbm(counts, 3)
+    value, stderr, _, _ = rbm.estimate_log_partition(0, n_chains=100_000, n_steps=3)
+    assert abs(value - rbm.log_partition()) < 4 * stderr < 0.02
+
+
 def test_a_schedule_that_is_too_short_warns():
     with pytest.warns(UserWarning, match="raise n_steps"):
         random_rbm([2] * 200, 100).estimate_log_partition(0, n_steps=5)

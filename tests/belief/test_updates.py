@@ -1,5 +1,7 @@
 """One update of the training kernel on a huge batch, against the exact expected gradient."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -7,6 +9,7 @@ from scipy.special import expit
 
 from pylod import RBM, DeepBeliefNet, SigmoidBeliefNet
 from pylod._kernels.layers import Network, Projection
+from pylod.belief.machine import Affine
 from tests.belief import oracles
 from tests.belief.oracles import conditional, marginal, random_rbm
 
@@ -70,6 +73,9 @@ def test_wake_trains_the_generative_weights_and_sleep_the_recognition_weights(is
     rows, shares = data([2] * 4)
     net = SigmoidBeliefNet(sizes, max_iter=5, learning_rate=0.5, centring=False, random_state=0)
     net.fit(rows, sample_weight=1000 * shares[::-1])
+    # Recognition weights that are far from the posterior leave sleep much to do.
+    wrong = tuple(Affine(-weights, 1 - bias) for weights, bias in net._net.recognition)
+    net._net = replace(net._net, recognition=wrong)
     down, up, prior = parameters(net)
     states, dreams = oracles.layer_states(net), oracles.generative_joint(net)
     awake = (oracles.recognition_joint(net).T * shares).T
