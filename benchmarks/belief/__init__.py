@@ -1,0 +1,14 @@
+"""Belief nets on binarized MNIST: `python -m benchmarks.belief.speed`, and `….quality`."""
+
+import os
+import sys
+from pathlib import Path
+
+import numpy as np
+
+
+def density_file(name: str) -> dict[str, np.ndarray]:
+    if not os.environ.get("PYLOD_DATA"):
+        sys.exit("set PYLOD_DATA to the folder of reference data")
+    with np.load(Path(os.environ["PYLOD_DATA"], "density", name)) as arrays:
+        return dict(arrays)
