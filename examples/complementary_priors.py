@@ -49,8 +49,6 @@ for name, stack in [("transposed start", start), ("second stage", two)]:
     print(f"   {name + ':':<21} log p(x) = {stack.score(X):.4f}, bound {stack.bound(X):.4f}")
 
 print("\n6. What each layer keeps of the data, in nats.")
-for number in (1, 2):
-    layer = two.layer(number)
-    print(
-        f"   layer {number}: LOD {pylod.lod(layer, X):.3f}, MI {pylod.mutual_information(layer, X):.3f}"
-    )
+for k in (1, 2):
+    lod, information = pylod.lod(two.layer(k), X), pylod.mutual_information(two.layer(k), X)
+    print(f"   layer {k}: LOD {lod:.3f}, mutual information {information:.3f}")

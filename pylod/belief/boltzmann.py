@@ -212,7 +212,7 @@ class BoltzmannMachine(UnitsEstimator):
         a uniform start, which works at any size and is approximate.
         """
         machine, generator = self._machine, as_generator(random_state)
-        check_count("n", n, 1, MAX_SAMPLED_CELLS // (8 * len(machine.bias) + 8))
+        check_count("n", n, 1, MAX_SAMPLED_CELLS // (2 * len(machine.bias) + 1))
         if n_steps is None:
             states = machine.sample(n, generator)
         else:

@@ -10,7 +10,7 @@ from pylod.belief.net import Net, kernel_seed
 from pylod.belief.units import States, blocks
 from pylod.data.checks import check_count, warn
 from pylod.data.types import Floats
-from pylod.metrics.estimate import Estimate
+from pylod.metrics.estimate import Estimate, add_estimates
 
 MAX_STEPS = 10**7
 MAX_CHAINS = 10**6
@@ -90,9 +90,7 @@ def estimate_score(
     parts = shares**2 * variances
     n_effective_rows = parts.sum() ** 2 / (parts**2).sum() if parts.any() else 1  # Satterthwaite
     own = _with_interval((shares * values).sum(), parts.sum(), (n_samples - 1) * n_effective_rows)
-    value = own.value - log_z.value
-    margin = math.hypot(own.high - own.value, log_z.high - log_z.value)
-    return Estimate(value, math.hypot(own.stderr, log_z.stderr), value - margin, value + margin)
+    return add_estimates(own, Estimate(-log_z.value, log_z.stderr, -log_z.high, -log_z.low))
 
 
 def _log_mean(log_weights: Floats) -> tuple[Floats, Floats]:

@@ -21,7 +21,7 @@ from pylod.data.levels import Levels
 from pylod.data.types import Codes, Floats, Seed
 from pylod.metrics.encoder import Encoder
 
-MAX_SAMPLED_CELLS = 2**31
+MAX_SAMPLED_CELLS = 2**28
 
 
 class UnitsEstimator(TransformerMixin, DiscreteEstimator, ABC):

@@ -17,7 +17,7 @@ from pylod.belief.units import States
 from pylod.data.checks import as_generator, check_count
 from pylod.data.types import Floats, Seed
 from pylod.metrics.encoder import Encoder
-from pylod.metrics.estimate import Estimate
+from pylod.metrics.estimate import Estimate, exactly
 
 MAX_LAYERS = 100
 
@@ -138,8 +138,7 @@ class LayeredEstimator(NetEstimator):
         rows, generator = self._rows(X, sample_weight), as_generator(random_state)
         check_count("n_samples", n_samples, 2, estimates.MAX_SAMPLES)
         if self._net.top.is_enumerable:
-            exact = self._exact_log_z("")
-            log_z = Estimate(exact, 0.0, exact, exact)
+            log_z = exactly(self._net.top.log_partition(self.n_threads))
         else:
             log_z = estimates.estimate_log_partition(
                 self._net.top, n_chains, n_steps, generator, self.n_threads
