@@ -64,9 +64,6 @@ class Chain(Encoder):
     def components(self) -> Floats | None:
         return self.bottom.components()
 
-    def components(self) -> Floats | None:
-        return self.bottom.components()
-
     def log_normaliser(self) -> float:
         if (self._unused_mass() * (self.bottom.prior() > 0)).any():
             return super().log_normaliser()
