@@ -29,7 +29,7 @@ _SHELL_WORDS = {
     r"\bn_init\b": "--starts",
     r"\bsmoothing > 0": "--smoothing",
     r"replace it by NaN; if not, declare the levels in categories": "list it in --missing",
-    r"use standard_errors with method='bootstrap'": "pass --errors bootstrap",
+    r"use (standard_errors with )?method='bootstrap'": "pass --errors bootstrap",
     r"use standard_errors\b": "pass --errors observed",
     r"(--[a-z-]+) +(?=[,.;:]|$)": r"\1",
 }

@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeAlias
 
 from pylod.data.checks import warn
@@ -50,21 +50,29 @@ def find_layout(sample: Sequence[Row], skip: int | None, header_rows: int) -> La
         names = [f"V{i + 1}" for i in range(max(map(_extent, body)))]
     layout = Layout(names, header, filled[0], list(body))
     if header_rows:
-        _check_names(layout)
+        if skip is None:
+            _check_names(layout)
         _check_first_rows(layout)
         _check_unnamed(layout)
     return layout
 
 
 def check_last_row(row: Row, layout: Layout) -> None:
-    cells = [as_text(cell) for cell in row]
-    filled = [(i, cell) for i, cell in enumerate(cells) if cell]
-    if not filled or not _TOTAL.fullmatch(filled[0][1]):
+    """Totals and notes below a table must not pass for a respondent."""
+    filled = [(i, cell) for i, cell in enumerate(map(as_text, row)) if cell]
+    above = _columns(replace(layout, body=layout.body[:-1]))
+    if not filled or any(cell in above[i] for i, cell in filled[:1]):
         return
-    column, word = filled[0]
-    is_answer = any(other[column : column + 1] == [word] for other in layout.body[:-1])
-    if not is_answer and all(re.search(r"\d", cell) for _, cell in filled[1:]):
-        raise ValueError(f"its last row is a summary ({word!r}) and no respondent: delete it")
+    first, others = filled[0][1], [cell for _, cell in filled[1:]]
+    if _TOTAL.fullmatch(first) and all(re.search(r"\d", cell) for cell in others):
+        raise ValueError(f"its last row is a summary ({first!r}) and no respondent: delete it")
+    is_note = not others and len(above) > 2 and re.search("[ :]", first)
+    is_sum = len(others) > 1 and all(_exceeds(cell, above[i]) for i, cell in filled[1:])
+    if len(layout.body) > 3 and (is_note or is_sum):
+        warn(
+            f"the last row ({listed([first, *others], 3)}) is read as a respondent: delete it if "
+            "it is a note or a sum"
+        )
 
 
 def check_width(row: Row, width: int, where: str) -> None:
@@ -114,11 +122,12 @@ def _columns(layout: Layout) -> list[Counter[str]]:
 
 def _check_names(layout: Layout) -> None:
     names = layout.names
-    numbering = [[str(i + first) for i in range(len(names))] for first in (0, 1)]
-    if any(names[1:] in (numbers[1:], numbers[:-1]) for numbers in numbering) and len(names) > 2:
+    # Items may be numbered, after one other column or not, and pandas numbers them from 0.
+    numbers = [str(i) for i in range(len(names))]
+    if names == numbers or (len(names) > 3 and names[1:] in _runs_of(len(names) - 1)):
         return
     n_echoes = sum(bool(n) and n in seen for n, seen in zip(names, _columns(layout), strict=True))
-    if n_echoes > max(len(names) / 2, 1) and names not in numbering:
+    if n_echoes > max(len(names) / 2, 1):
         if names in layout.body and len(set(names)) == len(names) and _are_words(names):
             raise ValueError(
                 f"the row of names ({listed(names, 4)}) comes again among the answers: delete "
@@ -126,7 +135,7 @@ def _check_names(layout: Layout) -> None:
             )
         raise ValueError(
             f"row {layout.first + 1} ({listed(names, 4)}) looks like answers, not like column "
-            "names: if the columns have no names, pass header_rows=0"
+            "names: if the columns have no names, pass header_rows=0; if it is right, skip=0"
         )
 
 
@@ -153,6 +162,16 @@ def _check_unnamed(layout: Layout) -> None:
                 f"column {number} has no name and is left out. If the names are in a lower row, "
                 "count the rows above them with skip="
             )
+
+
+def _runs_of(length: int) -> list[list[str]]:
+    return [[str(i + first) for i in range(length)] for first in range(3)]
+
+
+def _exceeds(cell: str, column: Counter[str]) -> bool:
+    """Whether `cell` is a number above all the numbers of the column."""
+    value, numbers = meaning(cell), [x for x in map(meaning, column) if not isinstance(x, str)]
+    return not isinstance(value, str) and value > max(numbers, default=value)
 
 
 def _are_words(cells: Row) -> bool:

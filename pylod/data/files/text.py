@@ -49,6 +49,7 @@ _BYTE_ORDER_MARKS = {
     codecs.BOM_UTF16_BE: "utf-16",
     codecs.BOM_UTF8: "utf-8",
 }
+_DOS_END = "\x1a"
 _LEGACY_ENCODING = "windows-1252"
 
 
@@ -155,12 +156,14 @@ def _source(file: _File, separator: str | None, skip: int | None, header_rows: i
         head = list(islice(_first_lines(stream), SAMPLE_ROWS + (skip or 0)))
     if head and (hint := re.fullmatch(r'"?sep=(.)"?\W*', head[0])):  # written for Excel
         separator, head[0] = separator or hint[1], "\n"
-    if re.match(r"\s*(<[!?a-zA-Z]|\[?\s*\{\s*\"|%PDF|```)", "".join(head[:3])):
+    if re.match(r"\s*(<[!?]|<html|<table|\[?\s*\{\s*\"|%PDF|```)", "".join(head[:3])):
         raise ValueError(f"it begins with {head[0][:20]!r}, so it is no plain table of answers")
-    separator = separator or _guess_separator(head[skip or 0 :])
+    separator = separator or _guess_separator(head[skip or 0 :][:100])
     rows, first_lines = _parse_sample(head, separator)
     rows_per_chunk(max(map(len, rows), default=0))
     layout = find_layout(rows, skip, header_rows)
+    if len(layout.names) == 1 and re.search("[,;]", layout.names[0]):
+        warn(f"the only column is {layout.names[0]!r:.80}: is each whole row in quotes?")
     n_padding_rows = _check_rows(file, separator, layout, first_lines[layout.first])
     # pandas gets one row of the header, which tells it the width of the table.
     n_skipped = first_lines[layout.header[-1] if layout.header else layout.first]
@@ -206,22 +209,21 @@ def _parse_sample(lines: Iterable[str], separator: str) -> tuple[list[Row], list
 
 
 def _guess_separator(lines: list[str]) -> str:
-    """The one that splits the most rows into the same number of cells; then, into more cells."""
-    scores = {",": (0.0, 0)}
-    for separator in _SEPARATORS:
-        try:
-            rows = _parse_sample(lines[:100], separator)[0]
-        except ValueError:
-            continue
-        widths = Counter(len(row) for row in rows if len(row) > 1 or not is_blank(row))
-        split = [(n / widths.total(), width) for width, n in widths.items() if width > 1]
-        # Labels hold spaces too, so these count only where nothing else splits the rows.
-        if separator == " " and (max(scores.values())[0] > 0 or max(split, default=(0,))[0] < 0.9):
-            continue
-        if split:
-            scores.pop(separator, None)
-            scores[separator] = max(split)
-    return max(scores, key=scores.__getitem__)
+    """The one that splits the most rows alike. Commas lose a tie: labels and numbers hold them."""
+    shares = {separator: _share_split_alike(lines, separator) for separator in "\t;|,"}
+    best = max(shares, key=shares.__getitem__)
+    if shares[best]:
+        return best
+    return " " if _share_split_alike(lines, " ") >= 0.9 else ","
+
+
+def _share_split_alike(lines: list[str], separator: str) -> float:
+    try:
+        rows = _parse_sample(lines, separator)[0]
+    except ValueError:
+        return 0
+    widths = Counter(len(row) for row in rows if len(row) > 1 or not is_blank(row))
+    return max((n / widths.total() for width, n in widths.items() if width > 1), default=0)
 
 
 def _check_rows(file: _File, separator: str, layout: Layout, n_skipped: int) -> int:
@@ -237,7 +239,7 @@ def _check_rows(file: _File, separator: str, layout: Layout, n_skipped: int) -> 
                     check_width(row, width, f"line {n_skipped + line + 1:,}")
                 if any(row) and len(row) >= width:
                     last, n_padding_rows = row, 0
-                elif len(row) > 1:
+                elif len(row) > 1 or row == [_DOS_END]:
                     n_padding_rows += 1
                 line = reader.line_num
         except csv.Error as error:

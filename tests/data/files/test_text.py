@@ -63,6 +63,7 @@ SAME = {
     "spaces": CLEAN.replace("très bien", '"très bien"').replace(",,", ",NA,").replace(",", "  "),
     "windows": CLEAN.replace("\n", "\r\n"),
     "old mac": CLEAN.replace("\n", "\r"),
+    "DOS end": CLEAN + "\x1a",
     "no last line end": CLEAN.strip(),
     "utf-8 mark": SEMICOLONS.encode("utf-8-sig"),
     "utf-16": CLEAN.replace(",", "\t").encode("utf-16"),
@@ -198,11 +199,29 @@ def test_twenty_answers_under_one_two_and_three_header_rows(read, n_extra):
 
 
 def test_a_file_without_names_does_not_lose_its_first_row(read):
-    for content in "1,2,1\n2,1,1\n1,2,2\n", "yes,old\nno,old\nyes,young\n":
+    for content in (
+        "1,2,1\n2,1,1\n1,2,2\n",
+        "yes,old\nno,old\nyes,young\n",
+        "r1,1,2\nr2,2,1\nr3,1,2\n",
+    ):
         with pytest.raises(ValueError, match="header_rows=0"):
             read(content)
         assert read(content, header_rows=0).X["V2"].size == 3
     assert list(read("0,1,2\n0,1,2\n1,1,0\n").X) == ["0", "1", "2"]  # as pandas names an array
+
+
+@pytest.mark.parametrize("last", ["Source: our poll,,", "6,6,7"])
+def test_a_note_or_a_sum_below_the_table_draws_a_warning(read, last):
+    with pytest.warns(UserWarning, match="the last row|among numbers") as caught:
+        read("a,b,c\n1,2,2\n1,1,2\n2,2,1\n2,1,2\n" + last)
+    assert "is read as a respondent" in str(caught[0].message)
+
+
+def test_commas_in_every_row_do_not_hide_the_semicolons(read):
+    survey = read("Q1, first;Q2, second\nno, never;1,0\nyes, often;2,0\n")
+    assert cells(survey) == {"Q1, first": ["no, never", "yes, often"], "Q2, second": [1, 2]}
+    with pytest.warns(UserWarning, match="whole row in quotes"):
+        read('"a,b"\n"1,2"\n')
 
 
 def test_a_blank_respondent_keeps_its_place_and_counts_for_nothing(read, any_chunks):
