@@ -145,7 +145,9 @@ def write_results(
     (folder / "summary.json").write_text(json_text(record) + "\n", "ascii")
     write_csv([long_profiles(result)], folder / "profiles.csv")
     write_csv([result.residuals], folder / "residuals.csv")
-    write_csv(scored_rows(model, reader.rows()), folder / "classes.csv")
+    # The fit has not seen an answer that occurs only in rows of weight 0.
+    lenient = copy(model).set_params(handle_unknown="missing")
+    write_csv(scored_rows(lenient, reader.rows()), folder / "classes.csv")
 
 
 def _pseudo_count(text: str) -> float:

@@ -76,6 +76,14 @@ def test_fit_writes_the_fit_that_python_gives(run, model, folder):
     assert pd.read_csv("results/profiles.csv").shape == (16, 5)
 
 
+def test_a_row_of_weight_zero_adds_no_level_and_still_gets_a_class(run, folder):
+    with open("counts.csv", "a") as file:
+        file.write("1,1,1,3,0\n")
+    run("fit counts.csv --states 1 --weights n --out results")
+    assert pylod.load("results/model.npz").n_parameters_ == 4
+    assert len(pd.read_csv("results/classes.csv")) == 17
+
+
 def test_counts_rows_and_threads_give_one_result(run):
     rows = json.loads(run("fit rows.csv --states 2 --columns A:D --threads 1 --json")[0])
     counts = json.loads(run("fit counts.csv --states 2 --weights n --threads 2 --json")[0])

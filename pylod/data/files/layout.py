@@ -131,7 +131,7 @@ def _check_names(layout: Layout) -> None:
         if names in layout.body and len(set(names)) == len(names) and _are_words(names):
             raise ValueError(
                 f"the row of names ({listed(names, 4)}) comes again among the answers: delete "
-                "the repeat or, if the columns have no names, pass header_rows=0"
+                "the repeat. If there are no names, pass header_rows=0; if all is well, skip=0"
             )
         raise ValueError(
             f"row {layout.first + 1} ({listed(names, 4)}) looks like answers, not like column "

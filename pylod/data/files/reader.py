@@ -130,11 +130,11 @@ class Reader:
         return found
 
     def _parts(self, with_ids: bool) -> Iterator[_Part]:
-        """A row of empty cells is a respondent only between others, and without IDs or weights."""
+        """Empty rows are respondents, unless they lack an ID and a weight or pad the end."""
         names, chosen = self.source.names, self.selection
-        reader = chosen.weights is not None and Weights(
-            names[chosen.weights], self.decimal, self.source.point_is_doubtful
-        )
+        weighing = None
+        if chosen.weights is not None:
+            weighing = Weights(names[chosen.weights], self.decimal, self.source.point_is_doubtful)
         n_seen = n_waiting = self._n_skipped = 0
         for chunk in self.source.chunks([*self.answers, *chosen.extras]):
             chunk.index = pd.RangeIndex(n_seen + 1, n_seen + len(chunk) + 1)
@@ -157,9 +157,8 @@ class Reader:
                 if with_ids and chosen.ids is not None:
                     texts = [as_text(cell) for cell in chunk[chosen.ids].to_numpy()]
                     ids = pd.Series(texts, name=names[chosen.ids])
-                yield _Part(
-                    codes, reader.read(chunk[chosen.weights]) if reader else ones, ones, ids
-                )
+                weights = weighing.read(chunk[chosen.weights]) if weighing else ones
+                yield _Part(codes, weights, ones, ids)
         # Rows that are empty only in our columns are respondents, at the end too.
         self._n_skipped += min(n_waiting, self.source.n_padding_rows)
         if n_last := max(n_waiting - self.source.n_padding_rows, 0):
@@ -221,7 +220,8 @@ class Reader:
                 elif self.selection.weights is None and _WEIGHT_NAME.fullmatch(column.name):
                     warn(f"{title} is read as answers. If it holds weights, pass weight_column=")
         if len(columns) > 1 and all(column.name in column.levels for column in columns):
-            raise ValueError("the row of names comes again among the answers: delete the repeat")
+            # Only a warning: some exports fill a ticked box with the name of its column.
+            warn("each column has its own name among its answers: delete any repeat of the header")
         if not whole.weights.any():
             raise ValueError("every row with an answer has the weight 0")
 

@@ -217,6 +217,11 @@ def test_a_note_or_a_sum_below_the_table_draws_a_warning(read, last):
     assert "is read as a respondent" in str(caught[0].message)
 
 
+def test_a_header_that_is_repeated_far_down_draws_a_warning(read):
+    with pytest.warns(UserWarning, match="own name among its answers"):
+        read(("a,b\n" + "x,y\nz,y\n" * 400) * 2)
+
+
 def test_commas_in_every_row_do_not_hide_the_semicolons(read):
     survey = read("Q1, first;Q2, second\nno, never;1,0\nyes, often;2,0\n")
     assert cells(survey) == {"Q1, first": ["no, never", "yes, often"], "Q2, second": [1, 2]}
