@@ -40,7 +40,8 @@ class SLModel(LabelModel):
     accelerate : bool
         Extrapolate along the steps, and keep the result only if it is no worse.
     init : "random" or (prior, emissions)
-        Flat Dirichlet draws, or a single start from these parameters.
+        Dirichlet draws (flat up to 16 columns, closer to uniform beyond, so that a few states
+        do not take every row at once), or a single start from these parameters.
     smoothing : float
         A pseudo-count for every cell of the prior and of the emissions. The objective becomes
         the total log-likelihood plus `smoothing` times the sum of the logs of all those cells.

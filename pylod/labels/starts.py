@@ -14,6 +14,7 @@ from pylod.data.types import Floats
 from pylod.labels.mixture import marginals, parameter_table, product
 
 MAX_START_VALUES = 2**27
+_MOST_FLAT_VARIABLES = 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,7 +77,7 @@ def initial_parameters(
     else:
         check_choice("init, unless it is a pair (prior, emissions),", init, ["random"])
         check_room(n_init, shape.table[0] * shape.table[1], "parameters")
-        parameters = _flat_dirichlet(n_init, shape, rng)
+        parameters = _random(n_init, shape, rng)
     if product_prior:
         parameters[:, 0] = product(marginals(parameters[:, 0], tuple(shape.latent_sizes)))
     return parameters
@@ -100,8 +101,15 @@ def _given(init: Any, shape: Shape) -> Floats:
     return table
 
 
-def _flat_dirichlet(n_init: int, shape: Shape, rng: np.random.Generator) -> Floats:
+def _random(n_init: int, shape: Shape, rng: np.random.Generator) -> Floats:
+    """Flat Dirichlet draws, drawn closer to uniform the more variables there are.
+
+    Over hundreds of variables, flat draws differ so much that a few states take every row in the
+    first step and the others never recover.
+    """
     draws = rng.standard_exponential((n_init, *shape.table))
+    if len(shape.n_levels) > _MOST_FLAT_VARIABLES:
+        draws[:, 1:] **= _MOST_FLAT_VARIABLES / len(shape.n_levels)
     draws[:, 0] /= draws[:, 0].sum(axis=1, keepdims=True)
     totals = np.add.reduceat(draws, shape.first_row, axis=1)
     draws[:, 1:] /= totals.repeat(shape.n_levels, axis=1)

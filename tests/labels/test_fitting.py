@@ -75,6 +75,18 @@ def test_thousands_of_items_do_not_underflow():
     assert_allclose(model.predict_proba(X), np.eye(2)[states], atol=1e-12)
 
 
+def test_random_starts_beat_flat_dirichlet_draws_on_wide_data():
+    rng = np.random.default_rng(0)
+    X = rng.random((600, 500)) < rng.beta(0.2, 2, (30, 500))[np.arange(600) % 30]
+    model = SLModel(12, smoothing=0.1, categories=[[0, 1]] * 500, random_state=0)
+    ours = model.fit(X).starts_.log_likelihood
+    flat = [
+        model.set_params(init=oracles.random_model(rng, [2] * 500, (12,))).fit(X).log_likelihood_
+        for _ in range(20)
+    ]
+    assert ours.median() > max(flat)
+
+
 @pytest.mark.parametrize("accelerate", [False, True])
 @pytest.mark.parametrize("model", [SLModel(5), ILModel(2, [2, 3])], ids=repr)
 def test_em_never_descends(model, accelerate):
