@@ -2,6 +2,7 @@
 
 import codecs
 import csv
+import io
 import json
 import re
 import shutil
@@ -60,6 +61,8 @@ def write_csv(tables: Iterable["pd.DataFrame"], path: Path) -> None:
 
 
 def print_csv(tables: Iterable["pd.DataFrame"], stream: IO[str]) -> None:
+    if isinstance(stream, io.TextIOWrapper) and not stream.isatty():  # data, whatever the locale
+        stream.reconfigure(encoding="utf-8", errors="backslashreplace")
     stream.writelines(_csv_parts(tables))
 
 

@@ -14,7 +14,7 @@ import pytest
 import pylod
 from pylod.cli import modelling
 from pylod.cli.main import main
-from pylod.cli.output import write_csv
+from pylod.cli.output import print_csv, write_csv
 
 # Stouffer and Toby (1951). Goodman (1974) gives G² = 2.72 for two classes.
 COUNTS = [20, 2, 9, 2, 6, 1, 4, 1, 38, 7, 24, 6, 25, 6, 23, 42]
@@ -222,6 +222,13 @@ def test_labels_stay_text_in_a_spreadsheet(folder):
         cells = [cell for (cell,) in csv.reader(file)]
     expected = ["'=name", "'=1+1", "'+A1", "'-A1", "'@SUM(A1)", "' =1", "a;'=1"]
     assert cells == [*expected, "-5", "-5", "né", "a-b"]
+
+
+def test_piped_rows_are_utf_8_in_any_locale():
+    stream = io.TextIOWrapper(io.BytesIO(), "ascii", newline="")
+    print_csv([pd.DataFrame({"id": ["né"]})], stream)
+    stream.flush()
+    assert stream.buffer.getvalue() == '"id"\n"né"\n'.encode()
 
 
 @pytest.mark.parametrize(

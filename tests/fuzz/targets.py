@@ -113,7 +113,8 @@ def text_reader(rng, path):
 
 
 def format_reader(rng, path):
-    kind, data = rng.choice(_format_samples())
+    # The last three start a process each, so they are drawn less often.
+    [(kind, data)] = rng.choices(_format_samples(), [20, 20, 1, 1, 1])
     if kind == "xlsx":
         with zipfile.ZipFile(io.BytesIO(data)) as old, zipfile.ZipFile(path, "w") as new:
             victim = rng.choice([*old.namelist(), *["xl/worksheets/sheet1.xml"] * 20])

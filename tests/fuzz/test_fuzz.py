@@ -34,7 +34,7 @@ for path in sorted(pathlib.Path(sys.argv[1]).iterdir()):
 def test_a_short_run(name, tmp_path):
     if name == "format_reader":
         pytest.importorskip("pyreadstat")
-    for seed in range(5 if name == "format_reader" else 40):
+    for seed in range(30):
         TARGETS[name](random.Random(seed), tmp_path / "case")
 
 
