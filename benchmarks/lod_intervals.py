@@ -81,7 +81,9 @@ def main() -> None:
     print("| Case | Exact | Covered | RMS error | Median width |\n|---|---|---|---|---|")
     tables = table_cases(Path(os.environ["PYLOD_DATA"]), options.draws)
     for name, estimate, exact in *tables, *rbm_cases(options.draws), *bootstrap_cases():
-        results = [estimate(random_state=seed) for seed in range(options.seeds)]
+        # The bootstrap aims at 95% and no more, which takes more seeds to tell from 92%.
+        n_seeds = options.seeds * (5 if name.startswith("bootstrap") else 1)
+        results = [estimate(random_state=seed) for seed in range(n_seeds)]
         value, _, low, high = np.transpose(results)
         covered, error = np.mean((low <= exact) & (exact <= high)), value - exact
         figures = f"{np.sqrt(np.mean(error**2)):.2g} | {np.median(high - low):.2g}"

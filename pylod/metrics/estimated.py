@@ -42,7 +42,7 @@ def estimate_lod(
     model, X, sample_weight, support, posterior
         As for `lod`.
     n_draws : int
-        The number of states of X to draw. An observed space no larger than this is summed.
+        The states of X to draw, 10⁷ at most. An observed space no larger than this is summed.
         Where f(x) is sampled, it is the number of latent states to draw beyond 16 for each row.
     random_state : int, Generator, RandomState or None
     """

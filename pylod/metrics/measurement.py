@@ -14,7 +14,7 @@ from pylod.metrics.estimate import Estimate, add_estimates, exactly, normal_esti
 from pylod.metrics.exact import SUPPORTS, warn_if_few_rows
 
 N_DRAWS = 100_000
-_MAX_DRAWS = 10**8
+_MAX_DRAWS = 10**7
 
 
 @dataclass(frozen=True, eq=False)
