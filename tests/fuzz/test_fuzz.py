@@ -49,6 +49,14 @@ def test_a_file_that_crashes_readstat_gets_an_error(tmp_path):
         pylod.read_survey(tmp_path / "x")
 
 
+def test_broken_text_in_parquet_gets_an_error(tmp_path):
+    arrow, parquet = map(pytest.importorskip, ["pyarrow", "pyarrow.parquet"])
+    column = arrow.array([b"a", b"\xff"]).view(arrow.string())
+    parquet.write_table(arrow.table({"a": column}), tmp_path / "x")
+    with pytest.raises(ValueError, match="damaged or no readable Parquet file"):
+        pylod.read_survey(tmp_path / "x")
+
+
 def test_an_empty_idx_array_cannot_have_a_huge_axis(tmp_path):
     (tmp_path / "x").write_bytes(struct.pack(">HBB2I", 0, 8, 2, 2**32 - 1, 0))
     with pytest.raises(ValueError, match="limit"):

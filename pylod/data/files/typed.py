@@ -48,6 +48,7 @@ def parquet_source(path: Path) -> Source:
                 raise ValueError(f"column {names[i]!r} holds lists or records: leave it out")
         with library_errors("Parquet"), parquet.ParquetFile(path) as file:
             for batch in file.iter_batches(step, columns=[names[i] for i in positions]):
+                batch.validate(full=True)  # or broken text would fail later, in pandas
                 columns = {
                     i: batch[names[i]].to_pandas(integer_object_nulls=True) for i in positions
                 }
