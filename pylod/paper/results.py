@@ -61,10 +61,7 @@ def write_results(
         if table is not None:
             table.to_csv(folder / f"{name}.csv", index=False)
 
-    page, claims = (
-        Page("A latent-observed dissimilarity measure, reproduced"),
-        verdicts(study.claims),
-    )
+    page = Page("A latent-observed dissimilarity measure, reproduced")
     page.paragraph(f"The experiments of Yasushi Terazono's paper, run by pylod. {setting}")
     page.paragraph(
         "SL has a single latent variable. IL has independent ones, CI has ones that are "
@@ -72,7 +69,7 @@ def write_results(
         "latent one and Z a layer stacked on Y. All scores are in nats.",
         "note",
     )
-    _add_claims(page, claims)
+    _add_claims(page, verdicts(study.claims))
 
     page.heading("Section 2.2: coding one variable")
     page.table(
