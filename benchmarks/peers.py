@@ -118,7 +118,7 @@ def numpy_products(work: Workload) -> tuple[float, float]:
     X, n_steps = work.codes.astype(float), work.n_steps
 
     def log_joint(prior: np.ndarray, on: np.ndarray) -> np.ndarray:
-        log_on, log_off = np.log(np.maximum([on, 1 - on], 1e-300))
+        log_on, log_off = np.log(np.maximum(on, 1e-300)), np.log(np.maximum(1 - on, 2.0**-52))
         joint = X @ (log_on - log_off)
         joint += log_off.sum(axis=0) + np.log(np.maximum(prior, 1e-300))
         return joint
