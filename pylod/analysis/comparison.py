@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from pylod.analysis.diagnostics import find_problems
 from pylod.analysis.fitting import (
@@ -33,7 +33,7 @@ from pylod.labels.mixture import checked_shape
 _FOLD_SMOOTHING = 0.1
 _MAX_MODELS = 1000
 _MAX_FOLDS = 100
-_MAX_DEALT_CASES = 5 * 10**8  # NumPy deals fewer than 10^9, and weights are rounded up
+_MAX_DEALT_CASES = 5 * 10**8  # NumPy deals fewer than 10^9, and weights may be rounded up
 
 
 def compare_models(
@@ -108,6 +108,8 @@ def fit_and_compare(
     for model in models:  # refuse an oversized model before the others are fitted
         checked_shape(levels.counts, model._latent_shape())
     folds = [] if cv is None else deal_folds(patterns, cv, np.random.default_rng([seed, 1]))
+    if folds:
+        _warn_of_split_respondents(patterns.weights)
     study = _Study(levels, patterns, folds, bool(lod), seed)
     tasks = [(model, task_threads(model, n_jobs)) for model in models]
     results = map_tasks(study.evaluate, tasks, n_jobs=n_jobs, verbose=verbose, unit="model")
@@ -120,13 +122,28 @@ def deal_folds(patterns: Patterns, n_folds: int, rng: np.random.Generator) -> li
     """Each fold's part of every pattern's weight. Cases are dealt out, not patterns."""
     n_folds = check_count("cv", n_folds, 2, _MAX_FOLDS)
     count_cases(patterns, f"cross-validation with {n_folds} folds", n_folds, _MAX_DEALT_CASES)
-    cases = np.ceil(patterns.weights).astype(np.int64)
+    cases = _whole_cases(patterns.weights)
     left, folds = cases.copy(), []
-    for n_open in range(n_folds, 0, -1):
+    for n_open in range(min(n_folds, int(cases.sum())), 0, -1):
         dealt = rng.multivariate_hypergeometric(left, int(left.sum()) // n_open)
         left -= dealt
         folds.append(patterns.weights * (dealt / cases))
     return folds
+
+
+def _whole_cases(weights: Floats) -> NDArray[np.int64]:
+    """Rounding up would put one respondent of weight 1.01 on both sides of a split."""
+    return np.maximum(np.rint(weights), 1).astype(np.int64)
+
+
+def _warn_of_split_respondents(weights: Floats) -> None:
+    cases = _whole_cases(weights)
+    if (abs(weights - cases)[cases > 1] > 1e-6).any():
+        warn(
+            "cross-validation counts weights as frequencies, and these are not whole. A respondent "
+            "of weight 1.5 or more can be both fitted and held out, which favours larger models: "
+            "cross-validate without sampling weights"
+        )
 
 
 @dataclass(frozen=True)

@@ -112,6 +112,21 @@ def test_folds_share_out_every_weight_evenly():
     assert_allclose(np.sum(folds, axis=1), 25, atol=1)
 
 
+def test_a_weight_near_one_does_not_leak_into_training():
+    noise = np.random.default_rng(0).integers(2, size=(150, 20))
+    options = {"cv": 5, "lod": False, "random_state": 0}
+    models = [1, SLModel(12, n_init=1)]
+    table = compare_models(models, noise, np.full(150, 1.01), **options)
+    assert table.cv_mean_log_likelihood.idxmax() == 0
+    with pytest.warns(UserWarning, match="both fitted and held out"):
+        compare_models([1], noise, np.full(150, 1.6), **options)
+
+
+def test_no_fold_is_empty():
+    patterns = Patterns(np.zeros((4, 1), np.int16), np.full(4, 1.4))
+    assert_allclose(np.sum(deal_folds(patterns, 5, np.random.default_rng(0)), axis=1), 1.4)
+
+
 def test_starts_at_the_best_are_counted():
     model = SLModel(5, n_init=30, random_state=0).fit(rows := separated([0.5, 0.3, 0.2]))
     row = compare_models([model], rows, lod=False).iloc[0]
