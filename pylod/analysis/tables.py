@@ -46,7 +46,8 @@ def bivariate_residuals(
     """A check of local independence: one row per pair of items, the worst first.
 
     `chi2` is Pearson's statistic for the pair's two-way table against the model, among the `n`
-    cases that answered both. `residual` is `chi2 / df`, with `df` = (rows - 1)(columns - 1).
+    cases that answered both. `residual` is `chi2 / df`, with `df` = (rows - 1)(columns - 1)
+    over the levels that occur in X.
     Values above about 4 point to an association that the classes do not explain.
     """
     return residual_table(*fitted_patterns(model, X, sample_weight))
@@ -95,12 +96,14 @@ def residual_table(mixture: Mixture, patterns: Patterns) -> pd.DataFrame:
         answers = one_hot(codes, mixture.levels)
         observed += answers.T @ (answers * weights[:, None])
     n = per_pair(observed)
+    # A level that nobody gave adds nothing to χ², so it must not dilute the residual.
+    n_free = np.maximum(np.add.reduceat(observed.diagonal() > 0, firsts, dtype=np.int64) - 1, 0)
     expected = (emissions * mixture.prior()) @ emissions.T
     expected *= n.repeat(counts, axis=0).repeat(counts, axis=1)
     with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
         chi2 = per_pair(np.where(observed == expected, 0, (observed - expected) ** 2 / expected))
         a, b = np.triu_indices(len(counts), 1)
-        df = (counts[a] - 1) * (counts[b] - 1)
+        df = n_free[a] * n_free[b]
         residual = np.where((df > 0) & (n[a, b] > 0), chi2[a, b] / df, np.nan)
     names = _object_index(item_names(mixture.levels)).infer_objects()
     table = pd.DataFrame(

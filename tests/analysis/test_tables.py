@@ -62,6 +62,13 @@ def test_a_copied_item_has_the_largest_residual():
     assert worst.residual > 30
 
 
+def test_levels_that_nobody_gave_do_not_dilute_a_residual():
+    rows, counts = [[0, 0], [0, 1], [1, 0], [1, 1]], [30, 20, 20, 30]
+    model = SLModel(1, categories=[range(5)] * 2).fit(rows, sample_weight=counts)
+    pair = bivariate_residuals(model, rows, counts).iloc[0]
+    assert_allclose([pair.df, pair.residual], [1, 4 * 5**2 / 25])
+
+
 def test_pairs_that_nobody_answered_or_that_cannot_vary_have_no_residual():
     frame = pd.DataFrame({"a": [0, 1, None, None], "b": [None, None, 0, 1], "c": 1})
     assert bivariate_residuals(SLModel(1).fit(frame), frame).residual.isna().all()
