@@ -85,6 +85,8 @@ def bootstrap_lrt(
             f"parameters and the alternative has {large.n_parameters_:,}"
         )
     statistic = _statistic(small, large, patterns)
+    if not np.isfinite(statistic):
+        raise ValueError("a model rules out some rows of X: the test needs models fitted to X")
     replicate = partial(_replicate, small, large, gaps, n_threads)
     seeds = task_seeds(seed, n_replicates)
     values = np.array(map_tasks(replicate, seeds, n_jobs=n_jobs, verbose=verbose, unit="replicate"))

@@ -79,3 +79,10 @@ def test_a_poor_search_draws_a_warning():
 def test_mistakes_are_named(sizes, options, message):
     with pytest.raises(ValueError, match=message):
         bootstrap_lrt(*sizes, mixed_survey(), **options)
+
+
+def test_models_that_rule_out_a_row_get_no_p_value():
+    rows = separated([0.6, 0.4], n_items=4)
+    models = [SLModel(k, categories=[range(9)] * 4, n_init=1).fit(rows) for k in (1, 2)]
+    with pytest.raises(ValueError, match="rules out some rows"):
+        bootstrap_lrt(*models, np.vstack([rows, [8] * 4]), n_replicates=3)
