@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from pylod.analysis.fitting import fit_copy, start_at
 from pylod.analysis.information import LogOdds
 from pylod.analysis.tables import in_blocks
+from pylod.data.blas import single_blas_thread
 from pylod.data.patterns import Patterns, enumerate_states
 from pylod.labels.base import LabelModel
 from pylod.labels.mixture import Mixture, checked_shape
@@ -142,6 +143,7 @@ def _meets_kruskal_bound(mixture: Mixture) -> bool:
     return n_classes == 1 or sum(cells) >= 2 * n_classes + 2
 
 
+@single_blas_thread()
 def _jacobian_rank(mixture: Mixture, product_prior: bool) -> int:
     """Of p(x) against the parameters. Almost every point has the same rank, so any draw serves."""
     rng = np.random.default_rng(0)

@@ -16,6 +16,7 @@ from pylod.analysis.fitting import count_cases, fit_copy, fitted_patterns, start
 from pylod.analysis.information import MAX_INFORMATION_SIDE, LogOdds
 from pylod.analysis.statistics import model_kind
 from pylod.analysis.tables import class_index, labelled_profiles
+from pylod.data.blas import single_blas_thread
 from pylod.data.checks import check_choice, check_count, warn
 from pylod.data.jobs import map_tasks, task_seeds
 from pylod.data.levels import Levels
@@ -103,6 +104,7 @@ def why_no_information(model: LabelModel) -> str | None:
     return None
 
 
+@single_blas_thread()
 def from_information(
     model: LabelModel, patterns: Patterns, held: NDArray[np.bool_], method: str
 ) -> Floats:

@@ -8,6 +8,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from pylod.analysis.fitting import fitted_patterns
+from pylod.data.blas import single_blas_thread
 from pylod.data.levels import Levels
 from pylod.data.patterns import Patterns
 from pylod.data.types import MISSING, Codes, Floats
@@ -82,6 +83,7 @@ def classification_counts(mixture: Mixture, patterns: Patterns) -> Floats:
     return by_assigned.T
 
 
+@single_blas_thread()
 def residual_table(mixture: Mixture, patterns: Patterns) -> pd.DataFrame:
     """All the two-way tables are blocks of one matrix, with a row and a column per level."""
     counts, emissions = mixture.levels.counts, mixture.parameters[1:]
