@@ -1,23 +1,20 @@
 """The HTML report of a survey analysis."""
 
 from collections import Counter
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
 import pandas as pd
 
+from pylod.report.comparison_text import comparison_tables
 from pylod.report.figures import new_figure, to_png
 from pylod.report.page import Page
 from pylod.report.summary_text import (
     RESIDUAL_FORMATS,
-    STATISTICS,
-    lod_range,
     model_title,
-    number,
     profile_caption,
     profile_cells,
-    starts_at_best,
     statistics_rows,
 )
 from pylod.report.survey_plots import (
@@ -38,40 +35,6 @@ if TYPE_CHECKING:
 _ITEMS_PER_FIGURE = 30
 _MOST_FIGURES = 12
 _N_RESIDUALS = 10
-
-# The comparison is too wide for a page, so it is cut into three tables.
-_COMPARISON_TABLES = {
-    "Likelihood and information criteria. Lower criteria are better, and * marks the lowest.": {
-        "n_parameters": "parameters",
-        "total_log_likelihood": "total log-likelihood",
-        "aic": "AIC",
-        "bic": "BIC",
-        "caic": "CAIC",
-        "adjusted_bic": "adjusted BIC",
-        "cv_mean_log_likelihood": "held-out mean log-likelihood",
-    },
-    "Fit to the table of complete rows, and what the classes keep of the data, in nats. "
-    "The range of LOD is over equally good starts.": {
-        "g2": "G²",
-        "chi2": "χ²",
-        "df": "df",
-        "g2_p_value": "p-value of G²",
-        "mutual_information": "MI",
-        "lod": "LOD",
-        "lod_stderr": "its sampling error",
-        "lod_range": "range of LOD",
-    },
-    "How clear and how stable the classes are.": {
-        "relative_entropy": "relative entropy",
-        "smallest_class": "smallest share",
-        "starts_at_best": "starts at the best",
-        "warnings": "warnings",
-    },
-    "The bootstrap likelihood-ratio test of each model against the one above it.": {
-        "lrt_statistic": "twice the gain",
-        "lrt_p_value": "p-value",
-    },
-}
 
 
 def summary_page(result: "Summary", comparison: pd.DataFrame | None, title: str | None) -> str:
@@ -100,28 +63,6 @@ def _add_comparison(page: Page, comparison: pd.DataFrame, can_draw: bool) -> Non
     for caption, table in comparison_tables(comparison):
         numbers = [name for name in table.columns[2:] if name != "warnings"]
         page.table(table, caption=caption, numbers=numbers)
-
-
-def comparison_tables(comparison: pd.DataFrame) -> Iterator[tuple[str, pd.DataFrame]]:
-    """Captions and formatted cells, which the command line prints too."""
-    cells = _comparison_cells(comparison)
-    for caption, names in _COMPARISON_TABLES.items():
-        if shown := [key for key in names if key in cells and cells[key].ne("").any()]:
-            yield caption, cells[["model", "states", *shown]].rename(columns=names)
-
-
-def _comparison_cells(comparison: pd.DataFrame) -> pd.DataFrame:
-    cells = comparison.astype(object)
-    for key, values in comparison.select_dtypes("number").items():
-        _, spec = STATISTICS.get(str(key), ("", ".4f" if key != "smallest_class" else ".3f"))
-        cells[key] = [number(value, spec) for value in values]
-    for key in "aic", "bic", "caic", "adjusted_bic":
-        cells[key] = cells[key].mask(comparison[key] == comparison[key].min(), "* " + cells[key])
-    cells["starts_at_best"] = comparison.apply(starts_at_best, axis=1)
-    if "lod" in comparison:
-        cells["lod_stderr"] = cells["lod_stderr"].where(comparison["lod_stderr"] > 0, "")
-        cells["lod_range"] = comparison.apply(lod_range, axis=1)
-    return cells
 
 
 def _add_fit(page: Page, result: "Summary") -> None:
