@@ -1,7 +1,6 @@
 """How often the 95% intervals hold the exact value, over many seeds. Needs PYLOD_DATA."""
 
 import argparse
-import os
 import warnings
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -13,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 import pylod
+from benchmarks.measuring import data_dir, print_header, print_row
 from tests.metrics.traps import random_rbm, trap
 
 Case = tuple[str, Callable[..., pylod.Estimate], float]
@@ -78,16 +78,16 @@ def main() -> None:
     parser.add_argument("--draws", type=int, default=10_000)
     options = parser.parse_args()
     warnings.simplefilter("ignore", UserWarning)
-    print("| Case | Exact | Covered | RMS error | Median width |\n|---|---|---|---|---|")
-    tables = table_cases(Path(os.environ["PYLOD_DATA"]), options.draws)
+    print_header("Case", "Exact", "Covered", "RMS error", "Median width")
+    tables = table_cases(data_dir(), options.draws)
     for name, estimate, exact in *tables, *rbm_cases(options.draws), *bootstrap_cases():
         # The bootstrap aims at 95% and no more, which takes more seeds to tell from 92%.
         n_seeds = options.seeds * (5 if name.startswith("bootstrap") else 1)
         results = [estimate(random_state=seed) for seed in range(n_seeds)]
         value, _, low, high = np.transpose(results)
         covered, error = np.mean((low <= exact) & (exact <= high)), value - exact
-        figures = f"{np.sqrt(np.mean(error**2)):.2g} | {np.median(high - low):.2g}"
-        print(f"| {name} | {exact:.3f} | {covered:.1%} | {figures} |", flush=True)
+        figures = f"{np.sqrt(np.mean(error**2)):.2g}", f"{np.median(high - low):.2g}"
+        print_row([name, f"{exact:.3f}", f"{covered:.1%}", *figures])
 
 
 if __name__ == "__main__":

@@ -6,6 +6,7 @@ import warnings
 import numpy as np
 
 import pylod
+from benchmarks.measuring import print_header, print_row
 
 TARGETS = {16: 0.50, 32: 0.13, 64: 0.02}  # for SL, giving up at most 0.001 nats
 MODELS = [
@@ -26,10 +27,16 @@ def figures(model: pylod.SLModel, patch: pylod.datasets.Dataset, lod_weight: flo
 def main() -> None:
     warnings.simplefilter("ignore", pylod.IdentifiabilityWarning)
     patches = pylod.datasets.load_mnist_patches().values()
-    print(
-        "| Model | States | LOD before | LOD after | Likelihood given up | Gap | CPU s | Target |"
+    print_header(
+        "Model",
+        "States",
+        "LOD before",
+        "LOD after",
+        "Likelihood given up",
+        "Gap",
+        "CPU s",
+        "Target",
     )
-    print("|---" * 8 + "|")
     for name, n_states, model in MODELS:
         before, after = (
             np.mean([figures(model, patch, weight) for patch in patches], axis=0)
@@ -39,11 +46,8 @@ def main() -> None:
         if name == "SL":
             is_met = after[0] <= TARGETS[n_states] and cost <= 0.001
             target = f"{TARGETS[n_states]}: {'met' if is_met else 'missed'}"
-        print(
-            f"| {name} | {n_states} | {before[0]:.3f} | {after[0]:.4f} | {cost:.6f} | "
-            f"{before[2]:.5f} → {after[2]:.5f} | {after[3]:.1f} | {target} |",
-            flush=True,
-        )
+        lods, gaps = (f"{before[0]:.3f}", f"{after[0]:.4f}"), f"{before[2]:.5f} → {after[2]:.5f}"
+        print_row([name, n_states, *lods, f"{cost:.6f}", gaps, f"{after[3]:.1f}", target])
 
 
 if __name__ == "__main__":

@@ -1,14 +1,13 @@
 """LOD on the 10,000 binarised MNIST test images, with times. Needs PYLOD_DATA."""
 
-import os
 import time
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 import pylod
+from benchmarks.measuring import data_dir
 
 
 def timed(title: str, function: Callable[..., object], *arguments: Any, **options: Any) -> None:
@@ -19,7 +18,7 @@ def timed(title: str, function: Callable[..., object], *arguments: Any, **option
 
 
 def main() -> None:
-    folder = Path(os.environ["PYLOD_DATA"], "density")
+    folder = data_dir() / "density"
     images, saved = np.load(folder / "binarized_mnist.npz"), np.load(folder / "rbm_CD25_500.npz")
     X = images["test"]
     rbm = pylod.RBM.from_parameters(saved["W"], saved["visible_bias"], saved["hidden_bias"])
