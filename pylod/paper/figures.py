@@ -11,6 +11,8 @@ from pylod.report.figures import COLOURS, MARKERS, new_figure
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+STACK_FILES = "figure_3d_stack_lod.png", "figure_3e_stack_mi.png"
+
 _DODGE = 0.085  # between neighbouring models' marks, in latents
 
 
@@ -49,12 +51,12 @@ def stack_figures(three_layer: pd.DataFrame) -> list[Drawing]:
     points = "Each point is a stack; stacks on one lower model stand in a column."
     return [
         Drawing(
-            "figure_3d_stack_lod.png",
+            STACK_FILES[0],
             f"Figure 3d. LOD of the higher layer against that of the lower. {points}",
             _scatter(three_layer, "lod"),
         ),
         Drawing(
-            "figure_3e_stack_mi.png",
+            STACK_FILES[1],
             f"Figure 3e. MI of the higher layer against that of the lower. {points}",
             _scatter(three_layer, "mi"),
         ),
