@@ -60,22 +60,28 @@ class Partitions:
             raise ValueError(f"X must be a table with one row per observation, got {X.ndim} axes")
         is_frame = hasattr(X, "columns")
         self.names = column_names(X._meta) if is_frame else None
-        self.lengths = [np.nan] * X.npartitions if is_frame else X.chunks[0]
-        self.tables = np.ravel((X if is_frame else X.rechunk({1: -1})).to_delayed())
+        # Dask's optimiser merges the files of a frame by how many of their columns are read,
+        # so it would cut the answers and their weights in different places.
+        whole_rows = X if is_frame else X.rechunk({1: -1})
+        self.tables = np.ravel(whole_rows.to_delayed(optimize_graph=sample_weight is None))
+        self.lengths = [np.nan] * len(self.tables) if is_frame else X.chunks[0]
         self.weights = self._cut_weights(sample_weight)
 
     def _cut_weights(self, weights: Any) -> Sequence[Any]:
         if weights is None:
             return [None] * len(self.tables)
-        if not np.isnan(self.lengths).any() and not hasattr(weights, "index"):
+        is_lazy_series = is_partitioned(weights) and hasattr(weights, "index")
+        if not np.isnan(self.lengths).any() and not is_lazy_series:
             import dask.array
 
-            weights = dask.array.asarray(weights)
+            weights = dask.array.asarray(
+                weights if is_partitioned(weights) else np.asarray(weights)
+            )
             if weights.shape == (sum(self.lengths),):
                 weights = weights.rechunk((self.lengths,))
         if not is_partitioned(weights) or weights.npartitions != len(self.tables):
             raise ValueError("sample_weight needs one weight per row, in the same partitions as X")
-        return list(np.ravel(weights.to_delayed()))
+        return list(np.ravel(weights.to_delayed(optimize_graph=False)))
 
     def learn_levels(self, categories: Declared) -> tuple[Levels, float]:
         """The levels that one fit in memory would find, and the total weight."""

@@ -106,3 +106,21 @@ def test_many_fit_jobs_give_the_same_results_on_the_cluster(cluster):
     with joblib.parallel_config(backend="dask"):
         remote = compare()
     pd.testing.assert_frame_equal(remote, compare(), check_exact=True)
+
+
+def test_a_few_columns_of_parquet_files_whose_partitions_dask_merges(tmp_path):
+    pytest.importorskip("pyarrow")
+    frame = FRAME.assign(w=WEIGHTS + 1, **{f"other{i}": WEIGHTS for i in range(30)})
+    dd.from_pandas(frame, npartitions=8).to_parquet(tmp_path)
+    lazy, names = dd.read_parquet(tmp_path), ["a", "c"]
+    model = SLModel(n_init=1, max_iter=2, tol=0, random_state=0)
+    local = clone(model).fit(frame[names], sample_weight=frame.w)
+    assert_same_fit(model.fit(lazy[names], sample_weight=lazy.w), local)
+    assert_array_equal(model.predict(lazy[names]).compute(), local.predict(frame))
+
+
+@pytest.mark.parametrize("wrap", [list, pd.Series, da.from_array])
+def test_an_array_takes_weights_of_any_kind(wrap):
+    model = SLModel.from_parameters([0.4, 0.3, 0.2, 0.1], EMISSIONS)
+    score = model.score(da.from_array(ROWS, chunks=(2000, 6)), sample_weight=wrap(WEIGHTS))
+    assert score == pytest.approx(model.score(ROWS, sample_weight=WEIGHTS), rel=1e-12)
