@@ -152,6 +152,10 @@ def _factorize(column: Any, title: str) -> tuple[np.ndarray, Labels]:
                 "each cell of the argument must be a string or a number"
             ) from None
         values = np.asarray(distinct)
+        is_gap = pd.isna(values)
+        if is_gap.any():  # nullable and Arrow floats tell NaN from NA, and count it as a value
+            new_codes = np.where(is_gap, MISSING, (~is_gap).cumsum() - 1)
+            codes, values = np.append(new_codes, MISSING)[codes], values[~is_gap]
     check_level_count(len(values), title)
     if values.dtype.kind in "fO" and any(value in (np.inf, -np.inf) for value in values.tolist()):
         raise ValueError(f"{title} contains infinity; write a missing answer as NaN")

@@ -4,6 +4,7 @@ import math
 import numbers
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from decimal import Decimal
 from functools import cached_property
 from typing import Any, Self, TypeAlias
 
@@ -27,6 +28,7 @@ Declared: TypeAlias = str | Sequence[Any] | Mapping[Any, Any]
 
 UNKNOWN_POLICIES = ("error", "missing")
 _MANY_LEVELS = 20
+_NUMBERS = numbers.Real | Decimal  # databases hand over decimals
 _REMEDY = "bin it, leave it out, or declare its levels in categories"
 
 
@@ -189,20 +191,20 @@ def _check_declared(declared: Any, title: str) -> Labels:
 def _sorted(labels: Labels) -> Labels:
     if labels.dtype != object:
         return np.sort(labels)
-    keys = [(0, x, "") if isinstance(x, numbers.Real) else (1, 0, str(x)) for x in labels]
+    keys = [(0, x, "") if isinstance(x, _NUMBERS) else (1, 0, str(x)) for x in labels]
     return labels[sorted(range(len(labels)), key=keys.__getitem__)]
 
 
 def check_discrete(labels: Labels, title: str, n_cases: float, remedy: str = _REMEDY) -> None:
     values = _hashable(labels)
     many, mostly_distinct = len(values) > _MANY_LEVELS, len(values) > max(n_cases / 2, 2)
-    if (many or mostly_distinct) and any(isinstance(x, float) and x % 1 for x in values):
+    if (many or mostly_distinct) and any(isinstance(x, _NUMBERS) and x != int(x) for x in values):
         raise ValueError(f"{title} looks continuous ({listed(values)}): {remedy}")
     if many and mostly_distinct:
         raise ValueError(
             f"{title} looks like an ID ({len(values):,} values in {n_cases:,.0f} rows): {remedy}"
         )
-    is_numeric = all(isinstance(x, int | float) for x in values)
+    is_numeric = all(isinstance(x, _NUMBERS) for x in values)
     if many and is_numeric:
         warn(f"{title} looks continuous, and its {len(values):,} values become levels: {remedy}")
     # -1 beside 1 alone is a common way to write no and yes.

@@ -1,3 +1,5 @@
+from decimal import Decimal
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -177,3 +179,15 @@ def test_sparse_input_is_refused():
 def test_bad_weights_are_refused(weights, message):
     with pytest.raises(ValueError, match=message):
         SLModel().fit([[0], [1]], sample_weight=weights)
+
+
+def test_nan_beside_na_in_a_nullable_column_is_a_gap():
+    column = pd.arrays.FloatingArray(np.array([2, np.nan, 1, 0, 2]), np.arange(5) == 3)
+    assert learn(pd.DataFrame({"a": column})) == ([[1, 2]], [[1], [-1], [0], [-1], [1]])
+
+
+@pytest.mark.parametrize("number", [Decimal, np.float32])
+def test_numbers_held_as_objects_are_still_numbers(number):
+    assert learn(np.array([[number(10)], [number(2)]], object))[0] == [[2, 10]]
+    with pytest.raises(ValueError, match="looks continuous"):
+        learn(np.array([[number(i % 30) / 4] for i in range(300)], object))
