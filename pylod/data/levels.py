@@ -88,8 +88,9 @@ class Levels:
         for labels, values in zip(self.categories, columns.values, strict=True):
             code_of = {label: code for code, label in enumerate(_hashable(labels))}
             new_codes.append([code_of.get(value, MISSING) for value in _hashable(values)])
-        if handle_unknown == "error" and any(MISSING in column for column in new_codes):
-            self._refuse_unknown(columns, new_codes)
+        if any(MISSING in column for column in new_codes):
+            check = self._refuse_unknown if handle_unknown == "error" else self._note_wrong_type
+            check(columns, new_codes)
         if any(column != list(range(len(column))) for column in new_codes):
             rows.recode(columns.codes, new_codes)
         return columns.codes
@@ -103,6 +104,19 @@ class Levels:
                     f"not among its levels ({listed(_hashable(self.categories[i]))}). Declare "
                     "it in categories, or treat it as a gap with handle_unknown='missing'"
                 )
+
+    def _note_wrong_type(self, columns: Columns, new_codes: list[list[int]]) -> None:
+        """Text where the levels are numbers, or the reverse, would blank a column unnoticed."""
+        for i, codes in enumerate(new_codes):
+            if set(codes) != {MISSING}:
+                continue
+            values, labels = _hashable(columns.values[i]), _hashable(self.categories[i])
+            if {isinstance(x, str) for x in values}.isdisjoint(isinstance(x, str) for x in labels):
+                warn(
+                    f"every answer in {column_title(self.names, i)} is taken as a gap: its values "
+                    f"({listed(values)}) are of another type than its levels ({listed(labels)})"
+                )
+                return
 
 
 def learn_levels(
@@ -118,7 +132,8 @@ def learn_levels(
         candidate_levels(columns),
         columns.is_categorical,
         categories,
-        max(len(table), n_cases),
+        len(table),
+        n_cases,
     )
     return levels, levels._recode(columns, handle_unknown)
 
@@ -138,6 +153,7 @@ def choose_levels(
     candidates: Sequence[Labels],
     is_categorical: Sequence[bool],
     categories: Declared,
+    n_rows: int,
     n_cases: float,
 ) -> Levels:
     """The declared levels where there are any; else the candidates, if they look discrete."""
@@ -148,7 +164,13 @@ def choose_levels(
             labels = _check_declared(declared, title)
         elif not is_categorical[i]:
             labels = _sorted(labels)
-            check_discrete(labels, title, n_cases)
+            check_discrete(labels, title, max(n_rows, n_cases))
+            # Only a warning: in a table of counts, one column may name every row.
+            if len(candidates) > 1 and len(labels) > max(0.9 * n_rows, _MANY_LEVELS):
+                warn(
+                    f"{title} looks like an ID, and its {len(labels):,} values in {n_rows:,} "
+                    f"weighted rows become levels: {_REMEDY}"
+                )
         if len(labels) == 0:
             raise ValueError(f"{title} has no answers at all: leave it out, or declare its levels")
         chosen.append(labels)

@@ -91,9 +91,10 @@ class Partitions:
             for i, values in enumerate(zip(*(c.candidates for c in censuses), strict=True))
         ]
         total = sum(census.total for census in censuses)
-        n_cases = max(total, sum(census.n_rows for census in censuses))
+        n_rows = sum(census.n_rows for census in censuses)
         is_categorical = censuses[0].is_categorical
-        return choose_levels(self.names, candidates, is_categorical, categories, n_cases), total
+        levels = choose_levels(self.names, candidates, is_categorical, categories, n_rows, total)
+        return levels, total
 
     def persist_patterns(self, levels: Levels, handle_unknown: str) -> RemotePatterns:
         import dask

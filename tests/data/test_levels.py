@@ -191,3 +191,21 @@ def test_numbers_held_as_objects_are_still_numbers(number):
     assert learn(np.array([[number(10)], [number(2)]], object))[0] == [[2, 10]]
     with pytest.raises(ValueError, match="looks continuous"):
         learn(np.array([[number(i % 30) / 4] for i in range(300)], object))
+
+
+def test_survey_weights_do_not_hide_an_id(recwarn):
+    ids = [f"r{i}" for i in range(200)]
+    learn(pd.DataFrame({"word": ids}), n_cases=10_000)
+    assert not recwarn
+    with pytest.warns(UserWarning, match="'id' looks like an ID"):
+        SLModel(1).fit(pd.DataFrame({"a": ANSWERS[:, 0], "id": ids}), sample_weight=[50] * 200)
+
+
+def test_a_column_of_the_wrong_type_does_not_turn_into_gaps_unnoticed(recwarn):
+    model = fitted(ANSWERS, handle_unknown="missing")
+    model.predict([[7, np.nan, 1, 1, 0]])
+    assert not recwarn
+    with pytest.warns(UserWarning, match="every answer in column 0 is taken as a gap"):
+        model.predict(ANSWERS.astype(str))
+    with pytest.warns(UserWarning, match="another type"):
+        learn(ANSWERS, categories=[["0", "1"]] * 5, handle_unknown="missing")
