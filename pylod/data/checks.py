@@ -9,11 +9,12 @@ from collections.abc import Collection
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from pylod.data.types import Floats, Seed
 
 _PACKAGE_FOLDER = os.path.dirname(os.path.dirname(__file__)) + os.sep
+NEGLIGIBLE_SHARE = 1e-290  # of the total weight: the kernels' counts of such a row would underflow
 
 
 def warn(message: str, category: type[Warning] = UserWarning) -> None:
@@ -45,7 +46,7 @@ def check_choice(name: str, value: Any, choices: Collection[str]) -> str:
 
 
 def check_weights(sample_weight: ArrayLike | None, n_rows: int) -> Floats | None:
-    """Frequencies, one per row: finite, not negative and not all zero."""
+    """Frequencies, one per row: finite, not negative and not all zero. Negligible ones become 0."""
     if sample_weight is None:
         return None
     weights = _as_floats("sample_weight", sample_weight)
@@ -58,7 +59,15 @@ def check_weights(sample_weight: ArrayLike | None, n_rows: int) -> Floats | None
         raise ValueError("every sample_weight is zero: at least one row must count")
     if total == math.inf:
         raise ValueError("sample_weight is too large: its sum overflows")
-    return weights
+    least = float(total) * NEGLIGIBLE_SHARE
+    return weights if weights.min() >= least else np.where(weights < least, 0.0, weights)
+
+
+def counted_rows(sample_weight: ArrayLike) -> NDArray[np.intp]:
+    """The positions of the rows that these weights, once checked, leave in."""
+    weights = check_weights(sample_weight, np.size(sample_weight))
+    assert weights is not None
+    return np.flatnonzero(weights)
 
 
 def check_distributions(name: str, values: ArrayLike, ndim: int, atol: float = 1e-6) -> Floats:
@@ -85,6 +94,8 @@ def as_generator(random_state: Seed) -> np.random.Generator:
 
 
 def _as_floats(name: str, values: ArrayLike) -> Floats:
+    if np.ma.is_masked(values):
+        raise ValueError(f"{name} has masked entries: fill them, or leave them out")
     try:
         return np.asarray(values, dtype=np.float64, order="C")
     except (TypeError, ValueError) as error:

@@ -161,6 +161,8 @@ class LabelModel(TransformerMixin, DensityMixin, DiscreteEstimator):
     def bic(self, X: Any, sample_weight: ArrayLike | None = None) -> float:
         """Schwarz's criterion: -2 (total log-likelihood) + log(total weight) (parameters)."""
         mean, count = self._mean_and_count(X, sample_weight)
+        if sample_weight is not None and count < 1.5:
+            warn(f"BIC takes these rows for a sample of {count:g}: weights count as frequencies")
         return -2 * mean * count + math.log(count) * self.n_parameters_
 
     def predict_proba(self, X: Any) -> Floats:

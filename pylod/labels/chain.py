@@ -6,6 +6,7 @@ from typing import Self
 import numpy as np
 from scipy.special import rel_entr
 
+from pylod.data.checks import NEGLIGIBLE_SHARE
 from pylod.data.patterns import Patterns
 from pylod.data.types import Codes, Floats
 from pylod.metrics.encoder import Encoder, self_information
@@ -89,4 +90,4 @@ class Chain(Encoder):
 def as_patterns(codes: Codes, shares: Floats, total: float = 1.0) -> Patterns:
     """A layer's states as the next layer's data, worth `total` rows."""
     weights = shares * total
-    return Patterns(codes, weights).subset(weights > 0)
+    return Patterns(codes, weights).subset((weights > 0) & (shares >= NEGLIGIBLE_SHARE))

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
-from pylod.data.checks import as_generator
+from pylod.data.checks import as_generator, counted_rows
 from pylod.data.patterns import distinct_rows, weighted_rows
 from pylod.data.types import Codes, Seed
 from pylod.metrics.encoder import Encoder, as_encoder
@@ -114,4 +114,4 @@ def _first_positions(
     table, _ = weighted_rows(X, sample_weight)
     pattern_of_row = distinct_rows(np.vstack([codes, encoder.encode(table)]))[1][len(codes) :]
     firsts = np.unique(pattern_of_row, return_index=True)[1][: len(codes)]
-    return firsts if sample_weight is None else np.flatnonzero(np.asarray(sample_weight))[firsts]
+    return firsts if sample_weight is None else counted_rows(sample_weight)[firsts]

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
-from pylod.data.checks import check_distributions
+from pylod.data.checks import check_distributions, counted_rows
 from pylod.data.columns import Table, as_table
 from pylod.data.levels import Levels, learn_levels
 from pylod.data.patterns import Patterns, distinct_rows
@@ -115,7 +115,7 @@ class ForeignEncoder(Encoder):
     def patterns(self, X: Any, sample_weight: ArrayLike | None) -> Patterns:
         patterns = super().patterns(X, sample_weight)
         if sample_weight is not None:
-            self._positions = np.flatnonzero(np.asarray(sample_weight))
+            self._positions = counted_rows(sample_weight)
         return patterns
 
     def posterior(self, codes: Codes) -> Floats:

@@ -6,6 +6,7 @@ import pytest
 import scipy.sparse
 from numpy.testing import assert_allclose, assert_array_equal
 
+import pylod
 from pylod import SLModel
 from pylod.data.columns import as_table
 from pylod.data.levels import learn_levels
@@ -209,3 +210,23 @@ def test_a_column_of_the_wrong_type_does_not_turn_into_gaps_unnoticed(recwarn):
         model.predict(ANSWERS.astype(str))
     with pytest.warns(UserWarning, match="another type"):
         learn(ANSWERS, categories=[["0", "1"]] * 5, handle_unknown="missing")
+
+
+@pytest.mark.parametrize(("usual", "tiny"), [(1.0, 1e-305), (1e300, 1e-300)])
+def test_a_weight_too_small_to_count_is_zero(usual, tiny):
+    X, weights = np.vstack([[7, 0, 0, 0, 0], ANSWERS]), np.r_[tiny, np.full(200, usual)]
+    model = SLModel(n_init=3, random_state=0).fit(X, sample_weight=weights)
+    expected = pytest.approx(fitted(ANSWERS).log_likelihood_)
+    assert model.log_likelihood_ == expected
+    assert model.score(X, sample_weight=weights) == expected
+    assert pylod.explain_lod(model, X, weights).patterns.index.min() == 1
+
+
+def test_masked_weights_are_refused():
+    with pytest.raises(ValueError, match="sample_weight has masked entries"):
+        SLModel(1).fit([[0], [1]], sample_weight=np.ma.masked_equal([1, 999], 999))
+
+
+def test_bic_warns_of_shares_in_place_of_frequencies():
+    with pytest.warns(UserWarning, match="a sample of 1: weights count as frequencies"):
+        fitted(ANSWERS).bic(ANSWERS, np.full(200, 1 / 200))
