@@ -115,7 +115,9 @@ class LabelModel(TransformerMixin, DensityMixin, DiscreteEstimator):
     def with_start(self, start: int) -> Self:
         """A copy that holds the result of row `start` of `starts_`, in place of the best."""
         check_is_fitted(self)
-        check_count("start", start, 0, len(self.starts_) - 1)
+        if self._starts is None:
+            raise ValueError("a model made from parameters has no starts")
+        start = check_count("start", start, 0, len(self._starts) - 1)
         other = copy.copy(self)
         other._adopt_start(self._levels, self._mixture.shape, start)
         return other
@@ -226,16 +228,17 @@ class LabelModel(TransformerMixin, DensityMixin, DiscreteEstimator):
     def _fit_encoded(
         self, levels: Levels, data: Patterns | RemoteCounts, total: float, *, quiet: bool = False
     ) -> Self:
-        if self.smoothing > 1e50 * total:
+        smoothing = float(self.smoothing)  # a NumPy scalar would compute in its own narrow type
+        if smoothing > 1e50 * total:
             raise ValueError(f"smoothing={self.smoothing!r} swamps a total weight of {total:g}")
         plan = Plan(
             shape=checked_shape(levels.counts, self._latent_shape()),
             product_prior=self._product_prior,
             product_posterior=self._product_posterior,
             accelerate=bool(self.accelerate),
-            pseudo_count=self.smoothing / total,
-            tol=self.tol,
-            max_iter=self.max_iter,
+            pseudo_count=smoothing / total,
+            tol=float(self.tol),
+            max_iter=int(self.max_iter),
             n_threads=self.n_threads,
             verbose=bool(self.verbose),
         )
@@ -243,7 +246,8 @@ class LabelModel(TransformerMixin, DensityMixin, DiscreteEstimator):
             LodTrainer(plan, levels, data, self.lod_weight, quiet) if self.lod_weight else None
         )
         rng = as_generator(self.random_state)
-        parameters = initial_parameters(self.init, self.n_init, plan.shape, plan.product_prior, rng)
+        n_init = int(self.n_init)
+        parameters = initial_parameters(self.init, n_init, plan.shape, plan.product_prior, rng)
         starts = self._train(plan, levels, data, parameters, rng)
         self._starts = for_lod.train(starts.parameters) if for_lod else starts
         self._adopt_start(levels, plan.shape, self._starts.best)

@@ -98,6 +98,9 @@ def _given(init: Any, shape: Shape) -> Floats:
             f"init has {table.shape[1]} states and levels {n_levels}, but the model has "
             f"{shape.table[1]} states and the data have levels {shape.n_levels.tolist()}"
         )
+    axes, sizes = np.shape(init[0]), tuple(shape.latent_sizes.tolist())
+    if len(axes) > 1 and len(sizes) > 1 and axes != sizes:
+        raise ValueError(f"the prior in init has shape {axes}, but the latents have {sizes} states")
     return table
 
 

@@ -210,6 +210,10 @@ def test_verbose_shows_a_bar_and_nothing_else_prints(capsys):
         (SLModel(random_state=-1), "random_state"),
         (SLModel(init="kmeans"), "init"),
         (SLModel(init=([1], [[[0.5, 0.5]]])), r"levels \[2\].*levels \[3, 3, 3, 3\]"),
+        (
+            ILModel(2, [2, 3], init=(np.full((3, 2), 1 / 6), np.full((4, 6, 3), 1 / 3))),
+            r"shape \(3, 2\), but the latents have \(2, 3\)",
+        ),
         (CIModel(method="gibbs"), "method"),
         (CIModel(method="sampled", categories=[range(100)] * 4), "limit of 4,194,304"),
         (CIModel(method="sampled", categories=[[0, 1]] * 4, handle_unknown="missing"), "complete"),
@@ -218,3 +222,11 @@ def test_verbose_shows_a_bar_and_nothing_else_prints(capsys):
 def test_bad_settings_are_refused(model, message):
     with pytest.raises(ValueError, match=message):
         fit_patches(model)
+
+
+def test_narrow_numpy_scalars_act_as_python_numbers(tmp_path):
+    narrow = {"n_init": np.uint8(20), "max_iter": np.uint8(3), "smoothing": np.float16(0.125)}
+    plain = {name: value.item() for name, value in narrow.items()}
+    ours, expected = (CIModel(method="sampled", random_state=0, **s) for s in (narrow, plain))
+    pylod.save(fit_patches(ours), tmp_path / "model")
+    assert_array_equal(pylod.load(tmp_path / "model").prior_, fit_patches(expected).prior_)

@@ -83,3 +83,8 @@ def test_parameter_counts_and_criteria(model, count):
 def test_bad_parameters_are_refused(cls, prior, emissions, message):
     with pytest.raises(ValueError, match=message):
         cls.from_parameters(prior, emissions)
+
+
+def test_given_parameters_have_no_starts():
+    with pytest.raises(ValueError, match="has no starts"):
+        CIModel.from_parameters(PRIOR, EMISSIONS).with_start(0)
