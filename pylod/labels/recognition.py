@@ -7,6 +7,8 @@ from pylod.data.types import MISSING, Codes, Floats
 from pylod.labels.mixture import Mixture, marginals, product
 from pylod.metrics.encoder import Encoder
 
+_MAX_JOINT_STATES = 2**30  # of X and Y together: these sums run in NumPy
+
 
 class Recognition(Encoder):
     """r(y|x) = Π_j r(y_j|x), with the generative model's prior.
@@ -19,6 +21,9 @@ class Recognition(Encoder):
         super().__init__(mixture.levels, mixture.handle_unknown)
         self.mixture = mixture
         self.logits = logits
+        self.max_observed_states = min(
+            self.max_observed_states, _MAX_JOINT_STATES // len(self.prior())
+        )
 
     @property
     def latent_shape(self) -> tuple[int, ...]:
@@ -37,7 +42,8 @@ class Recognition(Encoder):
         factors = marginals(self.mixture.posterior(codes), self.latent_shape)
         if self.logits is not None:
             is_complete = (codes != MISSING).all(axis=1)
-            states = np.ravel_multi_index(tuple(codes[is_complete].T), self.levels.counts.tolist())
+            counts = self.levels.counts
+            states = codes[is_complete] @ (counts.prod() // counts.cumprod())
             learnt = np.split(self.logits[states], np.cumsum(self.latent_shape)[:-1], axis=1)
             for factor, logits in zip(factors, learnt, strict=True):
                 factor[is_complete] = softmax(logits, axis=1)

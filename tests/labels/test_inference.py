@@ -88,3 +88,17 @@ def test_bad_parameters_are_refused(cls, prior, emissions, message):
 def test_given_parameters_have_no_starts():
     with pytest.raises(ValueError, match="has no starts"):
         CIModel.from_parameters(PRIOR, EMISSIONS).with_start(0)
+
+
+def test_learnt_recognition_beside_many_constant_columns():
+    X = np.hstack([STATES, np.zeros((len(STATES), 70), int)])
+    model = CIModel(method="sampled", n_init=1, max_iter=5, random_state=0).fit(X)
+    odds = np.exp(model._logits)
+    expected = (odds[:, :2, None] * odds[:, None, 2:]).reshape(-1, 4)
+    assert_allclose(model.recognition_proba(X), expected / expected.sum(axis=1, keepdims=True))
+
+
+def test_the_limit_for_a_recognition_posterior_counts_the_latent_states():
+    model = CIModel.from_parameters(np.full((32, 32), 1 / 1024), np.full((24, 1024, 2), 0.5))
+    with pytest.raises(ValueError, match=r"1,048,576\. For LOD use estimate_lod"):
+        pylod.lod(model, np.zeros((1, 24)), posterior="recognition")
