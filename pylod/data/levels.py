@@ -59,10 +59,7 @@ class Levels:
     def select(self, table: Table, owner: str = "the model") -> Table:
         """Our columns of `table` in our order: by name if both sides have names."""
         if self.names is not None and isinstance(table, pd.DataFrame):
-            absent = [name for name in self.names if name not in table.columns]
-            if absent:
-                raise ValueError(f"X lacks columns that {owner} was fitted on: {listed(absent)}")
-            return table if column_names(table) == self.names else table[list(self.names)]
+            return select_by_name(table, self.names, owner)
         if table.shape[1] != len(self):
             raise ValueError(
                 f"X has {table.shape[1]} features, but {owner} is expecting {len(self)} "
@@ -117,6 +114,15 @@ class Levels:
                     f"({listed(values)}) are of another type than its levels ({listed(labels)})"
                 )
                 return
+
+
+def select_by_name(
+    frame: pd.DataFrame, names: tuple[Hashable, ...], owner: str = "the model"
+) -> pd.DataFrame:
+    absent = [name for name in names if name not in frame.columns]
+    if absent:
+        raise ValueError(f"X lacks columns that {owner} was fitted on: {listed(absent)}")
+    return frame if column_names(frame) == names else frame[list(names)]
 
 
 def learn_levels(

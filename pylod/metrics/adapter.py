@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from pylod.data.checks import check_weights
-from pylod.data.columns import as_table
+from pylod.data.columns import as_table, column_names
 from pylod.data.levels import Declared, Levels, learn_levels
 from pylod.data.patterns import weighted_rows
 from pylod.data.types import Floats, Labels
@@ -73,7 +73,9 @@ def make_encoder(
     levels = None if categories is None else _levels(categories, X, sample_weight)
     states = _aggregate(posterior, X, sample_weight) if prior is None else check_prior(prior)
     if levels is None:
-        return FunctionEncoder(posterior, states, None, None)
+        return FunctionEncoder(
+            posterior, states, None, None if X is None else column_names(as_table(X))
+        )
     return FunctionEncoder(posterior, states, list(levels.categories), levels.names)
 
 

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from pylod.data.checks import check_distributions, counted_rows
 from pylod.data.columns import Table, as_table
-from pylod.data.levels import Levels, learn_levels
+from pylod.data.levels import Levels, learn_levels, select_by_name
 from pylod.data.patterns import Patterns, distinct_rows
 from pylod.data.types import MISSING, Codes, Floats
 from pylod.metrics.encoder import Encoder
@@ -29,9 +29,9 @@ def foreign_encoder(model: Any) -> "ForeignEncoder":
             f"{type(model).__name__}: make_encoder makes one from a posterior function"
         )
     categories = getattr(model, "categories_", None)
-    if categories is None:
-        return RowEncoder(model, Levels.numbered([1, _BASE, _BASE, _BASE]))
     names = getattr(model, "feature_names_in_", None)
+    if categories is None:
+        return RowEncoder(model, names)
     return DiscreteEncoder(model, declare_levels(list(categories), names))
 
 
@@ -164,8 +164,14 @@ class RowEncoder(ForeignEncoder):
 
     _table: Table
 
+    def __init__(self, model: Any, names: Any) -> None:
+        super().__init__(model, Levels.numbered([1, _BASE, _BASE, _BASE]))
+        self._names = None if names is None else tuple(names)
+
     def encode(self, X: Any) -> Codes:
         self._table = as_table(X)
+        if self._names is not None and isinstance(self._table, pd.DataFrame):
+            self._table = select_by_name(self._table, self._names)
         pattern_of_row = distinct_rows(_as_words(self._table))[1]
         firsts = np.unique(pattern_of_row, return_index=True)[1]
         digits = np.unravel_index(firsts[pattern_of_row], (_BASE,) * 3)

@@ -140,3 +140,12 @@ def test_equal_rows_are_one_pattern_whatever_holds_them(dtype, wrap):
     encoder = pylod.make_encoder(lambda rows: np.zeros(len(rows), int), [1])
     table = pylod.explain_lod(encoder, X, support="observed").patterns
     assert table.weight.to_dict() == {0: 3, 2: 1}
+
+
+def test_columns_are_matched_by_name_without_categories_too():
+    X = pd.DataFrame({"a": [0.5, 0.5, 0.5, 2.5], "b": [1.5, 1.5, 1.5, 1.5]})
+    encoder = pylod.make_encoder(lambda rows: np.asarray(rows)[:, 0] > 1, X=X)
+    other = X.assign(id=range(4))[["b", "id", "a"]]
+    assert pylod.lod(encoder, other, support="observed") == pytest.approx(0, abs=1e-12)
+    entropy = -(0.75 * np.log(0.75) + 0.25 * np.log(0.25))
+    assert pylod.mutual_information(encoder, other) == pytest.approx(entropy)
