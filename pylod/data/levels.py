@@ -226,7 +226,7 @@ def _sorted(labels: Labels) -> Labels:
 def check_discrete(labels: Labels, title: str, n_cases: float, remedy: str = _REMEDY) -> None:
     values = _hashable(labels)
     many, mostly_distinct = len(values) > _MANY_LEVELS, len(values) > max(n_cases / 2, 2)
-    if (many or mostly_distinct) and any(isinstance(x, _NUMBERS) and x != int(x) for x in values):
+    if (many or mostly_distinct) and any(isinstance(x, _NUMBERS) and float(x) % 1 for x in values):
         raise ValueError(f"{title} looks continuous ({listed(values)}): {remedy}")
     if many and mostly_distinct:
         raise ValueError(
