@@ -1,9 +1,14 @@
 /* Narrow data: p(x, y) is a product of one table row per group, with no exp and no log. */
 #include "fit/block.h"
 
+INLINE uint32_t offset_in(const tile_rows *rows, int p)
+{
+    return (uint32_t)(rows->pairs[p / 2] >> p % 2 * 32);
+}
+
 INLINE vec *row_of(const vec *table, const tile_rows *rows, int p)
 {
-    return row_at(table, (uint32_t)(rows->pairs[p / 2] >> p % 2 * 32));
+    return row_at(table, offset_in(rows, p));
 }
 
 INLINE const tile_rows *rows_from(const layout *data, int64_t pattern)
@@ -55,17 +60,29 @@ void scatter_narrow(const layout *data, block part, workspace *work)
     }
 }
 
+/* log p(x, y) in one slice, from the parameters: even a table row may have underflowed. */
+static vec log_joint(const layout *data, const tile_rows *rows, int p, const vec *parameters)
+{
+    vec sum = vec_log(parameters[0]);
+    for (const group *g = data->groups; g < data->groups + data->n_groups; g++, rows++) {
+        int64_t row = (int64_t)(offset_in(rows, p) / sizeof(vec)) - g->first_row;
+        for (int64_t i = g->first_variable; i < g->end_variable; row /= data->n_answers[i++]) {
+            int64_t answer = row % data->n_answers[i];
+            if (answer < data->shape->n_levels[i])
+                sum += vec_log(parameters[data->shape->first_row[i] + answer]);
+        }
+    }
+    return sum;
+}
+
 double gather_underflowed(const layout *data, block part, int64_t p, const vec *parameters,
                           workspace *work)
 {
     const tile_rows *rows = rows_from(data, part.first + p);
     vec *joint = work->joint + p;
-    for (int64_t s = 0; s < data->n_slices; s++) {
-        vec sum = {0};
-        for (int64_t g = 0; g < data->n_groups; g++)
-            sum += vec_log(*row_of(work->table + s * data->n_table_rows, rows + g, p % TILE));
-        joint[s * work->stride] = sum;
-    }
+    for (int64_t s = 0; s < data->n_slices; s++)
+        joint[s * work->stride] =
+            log_joint(data, rows, p % TILE, parameters + s * data->shape->n_rows);
     double peak = leave_log_space(joint, data->n_slices, work->stride);
     for (int64_t s = 0; peak == -INFINITY && s < data->n_slices; s++)
         joint[s * work->stride] = parameters[s * data->shape->n_rows];

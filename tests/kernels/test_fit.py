@@ -92,12 +92,13 @@ def test_every_thread_count_gives_the_same_bits(case, n_starts, isa):
     assert_array_equal(results, [results[0]] * len(results))
 
 
-def test_products_that_underflow_are_redone_in_log_space(isa):
+@pytest.mark.parametrize("exponent", [-13, -200])  # of the whole product, or of one table row
+def test_products_that_underflow_are_redone_in_log_space(exponent, isa):
     rng = np.random.default_rng(0)
     n_levels = [2] * 60
-    rare = 10.0 ** rng.uniform(-14, -12, (60, 5))
+    rare = 10.0 ** rng.uniform(exponent - 1, exponent + 1, (60, 5))
     prior, emissions = np.full(5, 0.2), [np.column_stack([1 - p, p]) for p in rare]
-    codes, shares = oracles.random_rows(rng, 40, n_levels), np.full(40, 1 / 40)
+    codes, shares = oracles.random_rows(rng, 40, n_levels, 0.05), np.full(40, 1 / 40)
     assert oracles.infer(prior, emissions, codes)[0].min() < -800
     *counts, expected = oracles.expected_counts(prior, emissions, codes, shares)
     got, log_likelihood = fit.expected_counts(
