@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from pylod.belief.units import blocks
 from pylod.data.columns import Table, as_table, column_title
 from pylod.data.levels import Declared, Levels, learn_levels
 from pylod.data.patterns import Patterns, collapse, weighted_rows
@@ -21,7 +22,11 @@ def learn_rows(
 ) -> tuple[Levels, Patterns]:
     """A table of only 0 and 1 is binary throughout, even where a column never changes."""
     table, weights = weighted_rows(X, sample_weight)
-    is_auto = isinstance(categories, str)
+    is_auto = isinstance(categories, str) and categories == "auto"
+    if is_auto and (codes := _plain_bits(table)) is not None:
+        return Levels((np.array([0, 1], np.asarray(table).dtype),) * codes.shape[1]), collapse(
+            codes, weights
+        )
     if is_auto:
         # A glance first: otherwise grey images would draw a warning for every pixel.
         _refuse_grey(np.asarray(table[:: max(table.size // _CELLS_TO_INSPECT, 1)]))
@@ -51,6 +56,18 @@ def encode_rows(levels: Levels, X: Any, owner: str = "the model") -> Codes:
     table = levels.select(as_table(X), owner)
     codes = levels.encode(table, "missing")
     _refuse_gaps(table, codes, levels)
+    return codes
+
+
+def _plain_bits(table: Table) -> Codes | None:
+    """The codes of an array of only 0 and 1, without a search for each column's levels."""
+    if not isinstance(table, np.ndarray) or table.dtype.kind not in "biuf":
+        return None
+    codes = np.empty(table.shape, np.int16)
+    for rows in blocks(len(table), 16 * table.shape[1]):  # small enough to stay in the cache
+        codes[rows] = is_one = table[rows] == 1
+        if not (is_one | (table[rows] == 0)).all():
+            return None
     return codes
 
 

@@ -77,8 +77,9 @@ def test_codings_give_the_same_fit_and_samples_keep_the_labels(model):
     assert_array_equal(model.transform(words[list("cba")]), model.transform(words))
 
 
-def test_a_constant_binary_column_may_change_later(model):
-    model.fit([[0, 1, 0], [0, 1, 1]] * 20)
+@pytest.mark.parametrize("table", [np.array, pd.DataFrame])
+def test_a_constant_binary_column_may_change_later(model, table):
+    model.fit(table([[0, 1, 0], [0, 1, 1]] * 20))
     likely, unlikely = model.score_samples([[0, 1, 0], [1, 0, 0]])
     assert likely > unlikely + 3 > -np.inf
 
