@@ -1,4 +1,4 @@
-"""Belief nets on binarized MNIST: `python -m benchmarks.belief.speed`, and `….quality`."""
+"""Belief nets on binarized MNIST: their speed, and the quality of what they learn."""
 
 import os
 import sys

@@ -38,7 +38,9 @@ class SigmoidBeliefNet(LayeredEstimator):
         Upward passes for each row. With 1 this is plain wake-sleep. With more it is reweighted
         wake-sleep (Bornschein and Bengio 2015): the passes count by their importance weights,
         and the recognition weights learn from them as well as from dreams.
-    max_iter, batch_size, learning_rate, decay, solver, momentum, centring, weight_decay
+    weight_decay : float
+        As for `RBM`, on the generative and the recognition weights alike.
+    max_iter, batch_size, learning_rate, decay, solver, momentum, centring
         As for `RBM`.
     categories, random_state, n_threads, verbose
         As for `RBM`.
