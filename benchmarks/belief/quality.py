@@ -1,9 +1,9 @@
 """Held-out log-likelihoods on binarized MNIST, and the picture of filters and samples.
 
-    python -m benchmarks.belief.quality FOLDER [rbm20] [rbm500] [dbn] [sbn] [picture] [--split valid]
+    python -m benchmarks.belief.quality FOLDER [rbm20] [rbm500] [dbn] [sbn] [picture]
 
-Trained models are kept in FOLDER and used again, so settings can be chosen on `valid` before
-`test` is scored. Delete a model's file to train it anew.
+Trained models are kept in FOLDER and used again, so settings can be chosen with `--split valid`
+before `test` is scored. Delete a model's file to train it anew.
 """
 
 import argparse
