@@ -12,6 +12,7 @@ from pylod.belief.machine import Machine, log_sum
 from pylod.belief.net import MAX_LAYER_STATES, Net
 from pylod.belief.training import Rows
 from pylod.belief.units import Units, blocks
+from pylod.data.blas import single_blas_thread
 from pylod.data.checks import check_non_negative, warn
 from pylod.data.progress import progress
 from pylod.data.types import Floats
@@ -44,7 +45,7 @@ def maximise(
     if len(starts[0]) == 0:  # every column is constant
         return Ascent(starts[0], 0, True)
     ends = []
-    with progress(verbose, len(starts), "start") as show:
+    with single_blas_thread(), progress(verbose, len(starts), "start") as show:
         for start in starts:
             ends.append(minimize(loss, start, jac=True, method="L-BFGS-B", options=options))
             if show:

@@ -5,6 +5,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import logsumexp
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.neural_network import BernoulliRBM
+from threadpoolctl import threadpool_limits
 
 import pylod
 from pylod import RBM
@@ -238,3 +239,13 @@ def test_weights_cannot_be_changed_behind_the_cached_log_partition():
     rbm = RBM(2, max_iter=1).fit(np.eye(3))
     with pytest.raises(ValueError, match="read-only"):
         rbm.weights_[0, 0] = 1
+
+
+def test_an_exact_fit_does_not_depend_on_the_threads_of_blas():
+    patches = pylod.datasets.load_mnist_patches()["r12c12"]
+    weights = []
+    for limit in 1, 2:
+        with threadpool_limits(limit, "blas"):
+            rbm = pylod.RBM(6, method="exact", n_init=1, tol=1e-4, random_state=0)
+            weights.append(rbm.fit(patches.X, sample_weight=patches.sample_weight).weights_)
+    np.testing.assert_array_equal(*weights)
