@@ -119,8 +119,8 @@ def test_no_lasting_change_to_the_process(isa):
 def test_ctrl_c_stops_every_long_kernel_of_the_label_models():
     """Each call would run for hours, or at least minutes, if it did not poll for signals."""
     output = run_script("""
-        import signal, pylod
-        signal.signal(signal.SIGALRM, signal.default_int_handler)
+        import pylod
+        from tests.interrupts import assert_ctrl_c_stops
         endless = dict(max_iter=10**12, tol=0, n_threads=2)
         huge = pylod.SLModel.from_parameters([0.5, 0.5], [[[0.3, 0.7], [0.6, 0.4]]] * 36)
         models = [
@@ -131,18 +131,18 @@ def test_ctrl_c_stops_every_long_kernel_of_the_label_models():
         ]
         calls = [lambda m=model, rows=rows: m.fit(rows) for model, rows in models]
         calls.append(lambda: [pylod.lod(huge, [[0] * 36]) for _ in range(99)])
+        flat = np.full(2**14, 2**-14), [np.full((2**14, 3), 1 / 3)] * 200
+        many = pylod.SLModel.from_parameters(*flat)
+        rows = np.tile(X, 20)
+        calls.append(lambda: [many.score(rows) for _ in range(99)])
         expected = fit().prior_
         for call in calls:
-            signal.setitimer(signal.ITIMER_REAL, 0.2)
-            try:
-                call()
-            except KeyboardInterrupt:
-                print("stopped")
+            assert_ctrl_c_stops(call)
         print(any(hasattr(model, "prior_") for model, _ in models))
         again = models[0][0].set_params(max_iter=20, random_state=0).fit(X)
         print(np.array_equal(again.prior_, expected))
     """)
-    assert output == ["stopped"] * 5 + ["False", "True"]
+    assert output == ["False", "True"]
 
 
 def test_ten_thousand_small_fits_leak_nothing():

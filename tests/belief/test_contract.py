@@ -2,8 +2,6 @@
 
 import copy
 import pickle
-import signal
-import time
 import warnings
 from functools import partial
 
@@ -17,6 +15,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 from pylod import RBM, BoltzmannMachine, DeepBeliefNet, SigmoidBeliefNet
 from pylod._kernels import markov
 from tests.belief.oracles import random_rbm, some_data
+from tests.interrupts import assert_ctrl_c_stops
 
 MODELS = [
     RBM(3, max_iter=2),
@@ -238,16 +237,6 @@ LONG_CALLS = {
 }
 
 
-@pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="needs POSIX timers")
 @pytest.mark.parametrize("prepare", LONG_CALLS.values(), ids=LONG_CALLS)
 def test_an_interrupt_stops_a_kernel_within_a_second(prepare):
-    call, before = prepare(), signal.signal(signal.SIGALRM, signal.default_int_handler)
-    try:
-        began = time.monotonic()
-        signal.setitimer(signal.ITIMER_REAL, 0.15)
-        with pytest.raises(KeyboardInterrupt):
-            call()
-        assert time.monotonic() - began < 1.15
-    finally:
-        signal.setitimer(signal.ITIMER_REAL, 0)
-        signal.signal(signal.SIGALRM, before)
+    assert_ctrl_c_stops(prepare())

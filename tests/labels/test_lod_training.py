@@ -1,7 +1,4 @@
 import pickle
-import signal
-import threading
-import time
 
 import numpy as np
 import pytest
@@ -15,6 +12,7 @@ from pylod.data.levels import Levels
 from pylod.data.patterns import collapse
 from pylod.labels.lod_training import LodTrainer
 from pylod.labels.training import Plan
+from tests.interrupts import assert_ctrl_c_stops
 
 MODELS = [(pylod.SLModel, 8), (pylod.ILModel, 3), (pylod.CIModel, 3), (pylod.ICIModel, 3)]
 
@@ -137,28 +135,16 @@ def test_jobs_that_cannot_be_done_are_refused():
         pylod.SLModel(lod_weight=0.1)._fit_encoded(Levels.numbered([2, 2]), lambda _: None, 10.0)
 
 
-def seconds_to_stop(work):
-    timer = threading.Timer(0.3, signal.raise_signal, [signal.SIGINT])
-    began = time.monotonic()
-    timer.start()
-    try:
-        with pytest.raises(KeyboardInterrupt):
-            work()
-    finally:
-        timer.cancel()
-    return time.monotonic() - began - 0.3
-
-
 def test_ctrl_c_stops_the_kernel(n_threads):
     shape, one = Shape([2] * 40, [4]), np.ones(1)
     options = {"lod_weight": 1, "gap_weight": 0, "n_threads": n_threads}
     kernel = Objective(shape, np.zeros((1, 40), np.int16), one, one, **options)
-    assert seconds_to_stop(lambda: kernel.evaluate(np.full(shape.table, -1.0))) < 1
+    assert_ctrl_c_stops(lambda: kernel.evaluate(np.full(shape.table, -1.0)))
 
 
 def test_an_interrupted_fit_does_not_look_fitted():
     model, before = pylod.SLModel(4, tol=0, max_iter=200, lod_weight=0.1), threadpool_info()
-    assert seconds_to_stop(lambda: model.fit(np.eye(24))) < 1
+    assert_ctrl_c_stops(lambda: model.fit(np.eye(24)))
     assert threadpool_info() == before
     with pytest.raises(NotFittedError):
         model.predict(np.eye(24))

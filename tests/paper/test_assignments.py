@@ -1,7 +1,4 @@
 import itertools
-import signal
-import threading
-import time
 
 import numpy as np
 import pytest
@@ -10,6 +7,7 @@ from scipy.special import rel_entr
 from pylod import best_assignment
 from pylod._kernels import assign
 from pylod.paper.assignments import single_variable_example
+from tests.interrupts import assert_ctrl_c_stops
 
 
 def scores_of_maps(shares, maps):
@@ -67,15 +65,8 @@ def test_a_search_past_the_limit_is_refused(n_items, n_states):
 
 @pytest.mark.parametrize(("n_items", "n_states"), [(15, 15), (18, 4), (21, 3), (33, 2)])
 def test_ctrl_c_stops_the_largest_searches(n_items, n_states):
-    timer = threading.Timer(0.1, signal.raise_signal, [signal.SIGINT])
-    began = time.perf_counter()
-    timer.start()
-    try:
-        with pytest.raises(KeyboardInterrupt):
-            best_assignment(np.full(n_items, 1 / n_items), n_states, n_threads=2)
-    finally:
-        timer.cancel()
-    assert time.perf_counter() - began < 1.1
+    shares = np.full(n_items, 1 / n_items)
+    assert_ctrl_c_stops(lambda: best_assignment(shares, n_states, n_threads=2))
 
 
 @pytest.mark.parametrize(
