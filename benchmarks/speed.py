@@ -52,12 +52,16 @@ def compare_lod() -> tuple[str, Callable[[int], Any]]:
 
 
 def compare_builds(title: str, run: Callable[[int], Any]) -> None:
-    one_thread, _ = median_time(partial(run, 1), budget=3)
-    two_threads = []
-    for isa in reversed(ISA_NAMES):
-        os.environ["PYLOD_ISA"] = isa
-        two_threads.append(median_time(partial(run, 2), budget=3)[0])
+    """The builds take turns, so that the machine's moods touch all alike."""
+    builds = [(ISA_NAMES[-1], 1), *((isa, 2) for isa in reversed(ISA_NAMES))]
+    rounds: list[list[float]] = []
+    while np.sum(rounds) < 10 and len(rounds) < 101:
+        rounds.append([])
+        for isa, n_threads in builds:
+            os.environ["PYLOD_ISA"] = isa
+            rounds[-1].append(median_time(partial(run, n_threads), most_runs=1)[0])
     del os.environ["PYLOD_ISA"]
+    one_thread, *two_threads = np.median(rounds, axis=0)
     gain = f"{one_thread / two_threads[0]:.2f}×"
     print_row([title, duration(one_thread), gain, *map(duration, two_threads)])
 

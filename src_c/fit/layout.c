@@ -8,7 +8,7 @@ enum {
     WIDE_GROUP_ROWS = 16,
     CACHED_TABLE_BYTES = 400 << 10, /* tables and tallies of a slice share the level 2 cache */
     MOST_SHARD_COUNT_BYTES = 256 << 20,
-    MOST_BLOCK_BYTES = 4 << 20,
+    MOST_BLOCK_BYTES = 16 << 20,
 };
 
 /* Groups variables greedily, up to `most_rows` combinations each. */
@@ -150,8 +150,9 @@ static void cut_shards(layout *self)
     self->shard_size = ceil_div(self->n_patterns / TILE, n_shards) * TILE;
     self->n_shards = ceil_div(self->n_patterns, self->shard_size);
 
+    /* Each block reads every slice's table into the cache again. */
     int64_t room = MOST_BLOCK_BYTES / (self->n_slices * TILE * (int64_t)sizeof(vec));
-    int64_t n_tiles = smaller(self->is_wide ? 64 : 128, larger(room, 1));
+    int64_t n_tiles = smaller(self->is_wide ? 256 : 128, larger(room, 1));
     self->block_size = smaller(n_tiles * TILE, self->shard_size);
 }
 
