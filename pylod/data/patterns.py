@@ -58,7 +58,9 @@ def collapse(codes: Codes, weights: Floats | None = None) -> Patterns:
     """The patterns come in order of their hashes, so shuffling the rows does not change a fit."""
     first_row, hashes, totals, _ = rows.collapse(codes, weights, False)
     order = hashes.argsort()
-    return Patterns(codes.take(first_row[order], axis=0), totals[order])
+    first_row, totals = first_row[order].astype(np.intp), totals[order]
+    del hashes, order  # the copy below is a fit's peak of memory
+    return Patterns(codes.take(first_row, axis=0), totals)
 
 
 def distinct_rows(codes: Codes) -> tuple[Codes, NDArray[np.int32]]:

@@ -35,7 +35,7 @@ static inline void *arena_take(arena *self, size_t count, size_t size)
     self->newest = block;
     size_t skipped = LINE - (uintptr_t)block % LINE;
     char *start = (char *)block + skipped;
-    ASAN_POISON_MEMORY_REGION(start + bytes, 2 * LINE - skipped); /* or padding would hide overruns */
+    ASAN_POISON_MEMORY_REGION(start + bytes, 2 * LINE - skipped); /* it would hide overruns */
     return start;
 }
 

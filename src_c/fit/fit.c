@@ -30,10 +30,10 @@ static status fit(const mixture_shape *shape, const pattern_table *patterns, con
     arena memory = {0};
     layout data;
     int n_solvers = 1, team_size = 0;
-    status outcome = plan->remote_counts ? STATUS_OK : lay_out(&data, shape, patterns, &memory, run);
+    status outcome = STATUS_OK;
     if (plan->remote_counts) {
         data = (layout){.shape = shape};
-    } else if (outcome == STATUS_OK) {
+    } else if ((outcome = lay_out(&data, shape, patterns, &memory, run)) == STATUS_OK) {
         double work = work_per_step(&data), n_steps = (double)smaller(plan->max_iter + 1, 100);
         n_solvers = job_threads(run, work * n_steps * (double)starts->n_starts, starts->n_starts);
         team_size = job_threads(run, work, data.n_shards);

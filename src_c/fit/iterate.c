@@ -169,7 +169,8 @@ void fit_start(const solver *self, start_table *starts, int64_t index)
     path.trace[0] = path.now.objective;
 
     bool converged = false;
-    while (!converged && path.n_iter < plan->max_iter && !job_cancelled(self->crew.run, self->size)) {
+    while (!converged && path.n_iter < plan->max_iter &&
+           !job_cancelled(self->crew.run, self->size)) {
         double earlier_objective = path.now.objective;
         take_step(self, &path);
         if (plan->accelerate && path.n_iter + 2 <= plan->max_iter)

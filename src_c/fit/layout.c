@@ -6,8 +6,10 @@
 enum {
     MOST_GROUP_ROWS = 1024,
     WIDE_GROUP_ROWS = 16,
-    CACHED_TABLE_BYTES = 400 << 10, /* tables and tallies of a slice share the level 2 cache */
+    CACHED_TABLE_BYTES = 400 << 10, /* tables and tallies share the level 2 cache */
     MOST_SHARD_COUNT_BYTES = 256 << 20,
+    NARROW_BLOCK = 1024, /* patterns */
+    WIDE_BLOCK = 2048,
     MOST_BLOCK_BYTES = 16 << 20,
 };
 
@@ -26,18 +28,25 @@ static void form_groups(layout *self, int64_t most_rows)
     }
 }
 
-/* Larger groups save look-ups, but every step has to fill and sum their tables. */
+/* A slice's cost per step, in look-ups. Larger groups save those, but every shard has to sum
+ * their tables, and every block has to fetch them again unless all slices fit the cache. */
+static double cost_of_groups(const layout *self)
+{
+    int64_t slice_bytes = self->n_table_rows * (int64_t)sizeof(vec);
+    int64_t per_row = 1 + smaller(ceil_div(self->n_patterns, 2048), 4);
+    if (self->n_slices * slice_bytes > CACHED_TABLE_BYTES)
+        per_row += 2 * ceil_div(self->n_patterns, NARROW_BLOCK);
+    return (double)(self->n_patterns * self->n_groups + per_row * self->n_table_rows);
+}
+
 static void choose_groups(layout *self)
 {
-    int64_t best = 1, row_cost = 1 + smaller(ceil_div(self->n_patterns, 2048), 4); /* shards */
+    int64_t best = 1;
     double least = INFINITY;
     for (int64_t most_rows = 1; most_rows <= MOST_GROUP_ROWS; most_rows *= 2) {
         form_groups(self, most_rows);
-        bool is_cached = self->n_table_rows * (int64_t)sizeof(vec) <= CACHED_TABLE_BYTES;
-        double cost = (double)(self->n_patterns * self->n_groups + row_cost * self->n_table_rows);
-        cost *= is_cached ? 1 : 2;
-        if (cost < least)
-            least = cost, best = most_rows;
+        if (cost_of_groups(self) < least)
+            least = cost_of_groups(self), best = most_rows;
     }
     form_groups(self, best);
 }
@@ -68,8 +77,10 @@ static void index_tile(layout *self, const pattern_table *data, int64_t tile)
     for (int64_t g = 0; g < self->n_groups; g++) {
         const group *of = self->groups + g;
         tile_rows rows = {{0}};
-        for (int p = 0; p < TILE; p++)
-            rows.pairs[p / 2] |= (uint64_t)offset_of(of, row_in_group(self, of, codes[p])) << p % 2 * 32;
+        for (int p = 0; p < TILE; p++) {
+            uint64_t offset = offset_of(of, row_in_group(self, of, codes[p]));
+            rows.pairs[p / 2] |= offset << p % 2 * 32;
+        }
         self->tiles[tile * self->n_groups + g] = rows;
     }
 }
@@ -81,7 +92,7 @@ static void index_narrow(layout *self, const pattern_table *data, arena *memory,
     self->tiles = ARENA_ARRAY(memory, tile_rows, n_tiles * self->n_groups + 1); /* read ahead */
     if (memory->failed)
         return;
-#pragma omp parallel for num_threads(job_threads(run, (double)self->n_patterns * n_variables, n_tiles))
+#pragma omp parallel for num_threads(job_threads(run, 1.0 * TILE * n_tiles * n_variables, n_tiles))
     for (int64_t tile = 0; tile < n_tiles; tile++) {
         if (job_cancelled(run, TILE * n_variables))
             continue;
@@ -150,9 +161,8 @@ static void cut_shards(layout *self)
     self->shard_size = ceil_div(self->n_patterns / TILE, n_shards) * TILE;
     self->n_shards = ceil_div(self->n_patterns, self->shard_size);
 
-    /* Each block reads every slice's table into the cache again. */
     int64_t room = MOST_BLOCK_BYTES / (self->n_slices * TILE * (int64_t)sizeof(vec));
-    int64_t n_tiles = smaller(self->is_wide ? 256 : 128, larger(room, 1));
+    int64_t n_tiles = smaller((self->is_wide ? WIDE_BLOCK : NARROW_BLOCK) / TILE, larger(room, 1));
     self->block_size = smaller(n_tiles * TILE, self->shard_size);
 }
 

@@ -36,7 +36,8 @@ double gather_wide(const layout *data, block part, workspace *work)
     return taken_out;
 }
 
-INLINE void scatter_slices(const layout *data, block part, workspace *work, int64_t first, int count)
+INLINE void scatter_slices(const layout *data, block part, workspace *work, int64_t first,
+                           int count)
 {
     const int64_t n_rows = data->n_table_rows, stride = work->stride;
     const int64_t *first_offset = data->first_offset + part.first;
