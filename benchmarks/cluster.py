@@ -1,6 +1,6 @@
 """The cost of one EM step on a Dask cluster of two one-thread workers, against two threads."""
 
-import time
+from functools import partial
 from typing import Any
 
 import dask.array
@@ -8,20 +8,20 @@ import numpy as np
 from distributed import Client, LocalCluster
 
 import pylod
-from benchmarks.measuring import duration, print_header, print_row
+from benchmarks.measuring import duration, median_time, print_header, print_row
 
-N_STEPS = 20
-CASES = [(1000, 8, 2), (1000, 8, 32), (2_000_000, 8, 2), (2_000_000, 256, 2)]
+CASES = [(1000, 8, 2), (1000, 8, 32), (1_000_000, 8, 2), (1_000_000, 128, 2)]
 
 
 def seconds_per_step(X: Any, n_states: int, n_threads: int) -> float:
+    """From a fit long enough that its steps stand out from the time to set it up."""
     model = pylod.SLModel(n_states, n_init=1, tol=0, accelerate=False, n_threads=n_threads)
-    seconds = []
-    for max_iter in 0, 0, N_STEPS:  # the first warms up
-        start = time.perf_counter()
-        model.set_params(max_iter=max_iter).fit(X)
-        seconds.append(time.perf_counter() - start)
-    return (seconds[2] - seconds[1]) / N_STEPS
+    set_up, _ = median_time(lambda: model.set_params(max_iter=0).fit(X), most_runs=3)
+    n_steps, seconds = 8, 0.0
+    while seconds < 3 * set_up + 0.5:
+        n_steps *= 2
+        seconds, _ = median_time(partial(model.set_params(max_iter=n_steps).fit, X), most_runs=1)
+    return (seconds - set_up) / n_steps
 
 
 def main() -> None:

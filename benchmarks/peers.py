@@ -28,6 +28,11 @@ def _need(module: str) -> None:
         raise Skipped("not installed")
 
 
+def _need_small(work: Workload) -> None:
+    if work.codes.size * work.n_states > 1e9:
+        raise Skipped("would take many minutes")
+
+
 def stepmix(work: Workload) -> tuple[float, float]:
     _need("stepmix")
     from stepmix import StepMix
@@ -65,8 +70,7 @@ def stepmix(work: Workload) -> tuple[float, float]:
 def polca(work: Workload) -> tuple[float, float]:
     if work.weights is not None:
         raise Skipped("takes no weights")
-    if work.codes.size * work.n_states > 1e9:
-        raise Skipped("too large")
+    _need_small(work)
     if not shutil.which("Rscript"):
         raise Skipped("not installed")
     with tempfile.TemporaryDirectory() as folder:
@@ -86,6 +90,7 @@ def pomegranate(work: Workload) -> tuple[float, float]:
     _need("pomegranate")
     if work.codes.min() < 0:
         raise Skipped("not run with gaps")
+    _need_small(work)
     import torch
     from pomegranate.distributions import Bernoulli, Categorical
     from pomegranate.gmm import GeneralMixtureModel
