@@ -6,6 +6,8 @@ from pathlib import Path
 
 import pytest
 
+import pylod
+
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -41,3 +43,9 @@ def test_links_lead_somewhere(page):
     prose = re.sub(r"```.*?```|`[^`]*`", "", page.read_text("utf-8"), flags=re.S)
     targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", prose)
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_the_api_reference_is_current_and_complete():
+    reference = (ROOT / "docs/api.md").read_text("utf-8")
+    assert reference == runpy.run_path(str(ROOT / "docs/make_api.py"))["page"](), "run `make docs`"
+    assert [name for name in pylod.__all__ if f"`{name}" not in reference] == []
