@@ -115,7 +115,7 @@ COLUMNS = {
 def test_labels_keep_their_types(kind, reloaded):
     column = COLUMNS[kind]
     frame = pd.DataFrame({"x": pd.Series(column, dtype=getattr(column, "dtype", None))})
-    model = pylod.SLModel(1, n_init=1).fit(frame)
+    model = pylod.SLModel(1, n_init=1).fit(frame, sample_weight=[10] * len(frame))
     loaded = reloaded(model)
     assert loaded.categories_[0].dtype == model.categories_[0].dtype
     assert typed(loaded.categories_[0]) == typed(model.categories_[0])
