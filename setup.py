@@ -31,7 +31,7 @@ if os.environ.get("PYLOD_WERROR") == "1":
 
 # (compiler flags, linker flags) to try in turn; the second pair is Apple's clang.
 OPENMP_FLAGS = [(["-fopenmp"], ["-fopenmp"]), (["-Xpreprocessor", "-fopenmp"], ["-lomp"])]
-OPENMP_PROBE = "#include <omp.h>\nint main(void) { return omp_get_max_threads() < 1; }\n"
+OPENMP_PROBE = "#include <omp.h>\nint probe(void) { return omp_get_max_threads(); }\n"
 
 
 class BuildKernels(build_ext):
@@ -55,8 +55,9 @@ class BuildKernels(build_ext):
                     objects = self.compiler.compile(
                         [str(probe)], folder, extra_postargs=compile_flags
                     )
-                    self.compiler.link_executable(
-                        objects, "probe", folder, extra_postargs=link_flags
+                    # As a library, like the kernels: an executable would be linked without LDFLAGS.
+                    self.compiler.link_shared_object(
+                        objects, "probe.so", folder, extra_postargs=link_flags
                     )
                 except (CompileError, LinkError):
                     continue
