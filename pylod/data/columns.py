@@ -142,6 +142,8 @@ def _factorize(column: Any, title: str) -> tuple[np.ndarray, Labels]:
     if isinstance(column, pd.Categorical):
         codes, values = column.codes, np.asarray(column.categories)
     else:
+        if type(column) is pd.arrays.NumpyExtensionArray:  # pandas 2.2 warns about its own wrapper
+            column = np.asarray(column)
         if isinstance(column, np.ndarray) and not column.dtype.isnative:
             column = column.astype(column.dtype.newbyteorder())
         try:

@@ -8,6 +8,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 import pytest
+import sklearn
 from numpy.testing import assert_array_equal
 from sklearn.base import clone
 from sklearn.utils.estimator_checks import parametrize_with_checks
@@ -25,6 +26,14 @@ MODELS = [
     BoltzmannMachine(2, max_iter=2),
 ]
 GREY = "the check fits continuous values, which units refuse; a test below uses discrete ones"
+EXPECTED_FAILURES = {
+    "check_estimators_nan_inf": GREY,
+    "check_sample_weight_equivalence_on_dense_data": GREY,
+}
+if sklearn.__version__.startswith("1.6."):
+    EXPECTED_FAILURES["check_positive_only_tag_during_fit"] = (
+        "the check crashes on its own integer data, before it calls the estimator"
+    )
 ROWS, WEIGHTS = some_data([2, 3, 2])
 
 
@@ -49,10 +58,7 @@ def assert_same(first, second):
 @pytest.mark.filterwarnings("ignore:-1 in column")
 @parametrize_with_checks(
     MODELS,
-    expected_failed_checks=lambda _: {
-        "check_estimators_nan_inf": GREY,
-        "check_sample_weight_equivalence_on_dense_data": GREY,
-    },
+    expected_failed_checks=lambda _: EXPECTED_FAILURES,
 )
 def test_scikit_learn_contract(estimator, check):
     check(estimator)
