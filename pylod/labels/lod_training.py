@@ -6,6 +6,7 @@ import numpy as np
 from scipy.optimize import OptimizeResult, minimize
 from scipy.special import entr
 
+from pylod._kernels.fit import LONGEST_TRACE
 from pylod._kernels.lod import Objective
 from pylod._kernels.runtime import thread_count
 from pylod._kernels.shapes import Shape
@@ -22,7 +23,6 @@ from pylod.metrics.exact import drop_incomplete
 MAX_JOINT_STATES = 2**28  # of X and Y together: a few tenths of a second for every step
 MAX_LOD_WEIGHT = 1e6
 _WINDOW = 20  # steps over which the gain is averaged: L-BFGS often pauses, then moves on
-_MAX_TRACE = 10_001
 _NUDGE = 1e-6  # towards the uniform distribution: a root of exactly zero would never move
 _FLOOR = 1e-30  # under every square, which keeps the logs finite
 
@@ -131,7 +131,7 @@ class LodTrainer:
                 scores.append(self.evaluate(roots)[0])
                 n_iter.append(len(trace) - 1)
                 converged.append(has_converged)
-                traces.append(np.array(trace[:_MAX_TRACE]))
+                traces.append(np.array(trace[:LONGEST_TRACE]))
                 if report:
                     report(start + 1)
         objective, log_likelihood, lod, gap = np.array(scores).T.copy()
