@@ -15,7 +15,7 @@ SECTIONS = {
     "Survey analysis": ("pylod.analysis", "pylod.report"),
     "Belief nets": ("pylod.belief",),
     "The paper": ("pylod.paper",),
-    "Files and data": ("pylod.data", "pylod.storage"),
+    "Files and data": ("pylod.data", "pylod.files", "pylod.storage", "pylod._support"),
 }
 PREFACE = """# API reference
 

@@ -1,4 +1,5 @@
 from pylod import datasets as datasets
+from pylod._support.warnings import IdentifiabilityWarning as IdentifiabilityWarning
 from pylod.analysis.comparison import compare_models as compare_models
 from pylod.analysis.errors import StandardErrors as StandardErrors
 from pylod.analysis.errors import standard_errors as standard_errors
@@ -14,9 +15,8 @@ from pylod.belief.markov import MarkovChain as MarkovChain
 from pylod.belief.markov import UnrolledChain as UnrolledChain
 from pylod.belief.rbm import RBM as RBM
 from pylod.belief.sigmoid import SigmoidBeliefNet as SigmoidBeliefNet
-from pylod.data.files.record import Survey as Survey
-from pylod.data.files.survey import read_survey as read_survey
-from pylod.data.warnings import IdentifiabilityWarning as IdentifiabilityWarning
+from pylod.files.record import Survey as Survey
+from pylod.files.survey import read_survey as read_survey
 from pylod.labels.measures import ConstraintGaps as ConstraintGaps
 from pylod.labels.measures import constraint_gaps as constraint_gaps
 from pylod.labels.measures import lod_by_start as lod_by_start
@@ -29,15 +29,15 @@ from pylod.labels.path import lod_path as lod_path
 from pylod.labels.stack import Stack as Stack
 from pylod.metrics.adapter import make_encoder as make_encoder
 from pylod.metrics.estimate import Estimate as Estimate
-from pylod.metrics.estimated import bootstrap_lod as bootstrap_lod
-from pylod.metrics.estimated import bootstrap_mutual_information as bootstrap_mutual_information
-from pylod.metrics.estimated import estimate_lod as estimate_lod
 from pylod.metrics.exact import latent_surprise as latent_surprise
 from pylod.metrics.exact import lod as lod
 from pylod.metrics.exact import mutual_information as mutual_information
 from pylod.metrics.exact import virtual_probability as virtual_probability
 from pylod.metrics.explain import LodExplanation as LodExplanation
 from pylod.metrics.explain import explain_lod as explain_lod
+from pylod.metrics.intervals import bootstrap_lod as bootstrap_lod
+from pylod.metrics.intervals import bootstrap_mutual_information as bootstrap_mutual_information
+from pylod.metrics.intervals import estimate_lod as estimate_lod
 from pylod.metrics.tables import latent_surprise_from_tables as latent_surprise_from_tables
 from pylod.metrics.tables import lod_from_tables as lod_from_tables
 from pylod.metrics.tables import log_likelihood_from_tables as log_likelihood_from_tables

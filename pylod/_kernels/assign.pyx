@@ -8,7 +8,7 @@ from pylod._kernels.runtime cimport Job, job, require, status
 
 
 cdef extern from "assign/assign.h" nogil:
-    enum: MOST_ITEMS
+    enum: C_MAX_ITEMS "MAX_ITEMS"
 
     ctypedef struct assign_problem:
         const double *shares
@@ -21,12 +21,12 @@ cdef extern from "assign/assign.h" nogil:
     const assign_kernels *assign_kernels_for(int isa)
 
 
-MAX_ITEMS = MOST_ITEMS
+MAX_ITEMS = C_MAX_ITEMS
 
 
 def search(const double[::1] shares not None, int most_blocks, *, bint by_lod, n_threads=None):
     """Each item's block in the best partition, and the number of partitions tried."""
-    require(1 <= most_blocks <= shares.shape[0] <= MOST_ITEMS, "a bad number of items or blocks")
+    require(1 <= most_blocks <= shares.shape[0] <= C_MAX_ITEMS, "a bad number of items or blocks")
     cdef Job running = Job(n_threads)
     cdef assign_problem problem = assign_problem(&shares[0], shares.shape[0], most_blocks, by_lod)
     cdef uint8_t[::1] blocks = np.empty(problem.n_items, np.uint8)

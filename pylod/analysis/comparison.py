@@ -9,6 +9,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
+from pylod._support.checks import check_count, warn
+from pylod._support.jobs import map_tasks
+from pylod._support.types import Floats, Seed
 from pylod.analysis.diagnostics import find_problems
 from pylod.analysis.fitting import (
     Candidate,
@@ -17,17 +20,14 @@ from pylod.analysis.fitting import (
     fit_copy,
     fixed_seed,
     is_fitted,
-    shared_patterns,
+    shared_cases,
     task_threads,
 )
 from pylod.analysis.statistics import fit_statistics, lod_statistics, why_no_lod
-from pylod.data.checks import check_count, warn
-from pylod.data.jobs import map_tasks
+from pylod.data.cases import Cases
 from pylod.data.levels import Levels
-from pylod.data.patterns import Patterns
-from pylod.data.types import Floats, Seed
 from pylod.labels.base import LabelModel
-from pylod.labels.mixture import checked_shape
+from pylod.mixture.distribution import checked_shape
 
 # Without it, one held-out answer that no class gave in training would make the mean -inf.
 _FOLD_SMOOTHING = 0.1
@@ -104,30 +104,30 @@ def fit_and_compare(
         raise ValueError("there are no models to compare")
     if len(models) > _MAX_MODELS:
         raise ValueError(f"there are too many models to compare: the limit is {_MAX_MODELS:,}")
-    levels, patterns = shared_patterns(models, X, sample_weight)
+    levels, cases = shared_cases(models, X, sample_weight)
     for model in models:  # refuse an oversized model before the others are fitted
         checked_shape(levels.counts, model._latent_shape())
-    folds = [] if cv is None else deal_folds(patterns, cv, np.random.default_rng([seed, 1]))
+    folds = [] if cv is None else deal_folds(cases, cv, np.random.default_rng([seed, 1]))
     if folds:
-        _warn_of_split_respondents(patterns.weights)
-    study = _Study(levels, patterns, folds, bool(lod), seed)
+        _warn_of_split_respondents(cases.weights)
+    study = _Study(levels, cases, folds, bool(lod), seed)
     tasks = [(model, task_threads(model, n_jobs)) for model in models]
     results = map_tasks(study.evaluate, tasks, n_jobs=n_jobs, verbose=verbose, unit="model")
-    if lod and (reason := why_no_lod(patterns)):
+    if lod and (reason := why_no_lod(cases)):
         warn(reason)
     return pd.DataFrame([row for row, _ in results]), [fit for _, fit in results]
 
 
-def deal_folds(patterns: Patterns, n_folds: int, rng: np.random.Generator) -> list[Floats]:
+def deal_folds(cases: Cases, n_folds: int, rng: np.random.Generator) -> list[Floats]:
     """Each fold's part of every pattern's weight. Cases are dealt out, not patterns."""
     n_folds = check_count("cv", n_folds, 2, _MAX_FOLDS)
-    count_cases(patterns, f"cross-validation with {n_folds} folds", n_folds, _MAX_DEALT_CASES)
-    cases = _whole_cases(patterns.weights)
-    left, folds = cases.copy(), []
-    for n_open in range(min(n_folds, int(cases.sum())), 0, -1):
+    count_cases(cases, f"cross-validation with {n_folds} folds", n_folds, _MAX_DEALT_CASES)
+    counts = _whole_cases(cases.weights)
+    left, folds = counts.copy(), []
+    for n_open in range(min(n_folds, int(counts.sum())), 0, -1):
         dealt = rng.multivariate_hypergeometric(left, int(left.sum()) // n_open)
         left -= dealt
-        folds.append(patterns.weights * (dealt / cases))
+        folds.append(cases.weights * (dealt / counts))
     return folds
 
 
@@ -151,7 +151,7 @@ class _Study:
     """What all the rows of one table share."""
 
     levels: Levels
-    patterns: Patterns
+    cases: Cases
     folds: list[Floats]
     with_lod: bool
     seed: int
@@ -160,27 +160,27 @@ class _Study:
         given, n_threads = task
         model = given
         if not is_fitted(given):
-            model = fit_copy(given, self.levels, self.patterns, n_threads=n_threads)
-        row = fit_statistics(model, self.patterns)
+            model = fit_copy(given, self.levels, self.cases, n_threads=n_threads)
+        row = fit_statistics(model, self.cases)
         if self.with_lod:
-            row |= lod_statistics(model, self.patterns)
+            row |= lod_statistics(model, self.cases)
         if self.folds:
             held_out = [self._held_out(model, fold, n_threads) for fold in self.folds]
-            row["cv_mean_log_likelihood"] = sum(held_out) / self.patterns.total
-        row["warnings"] = "; ".join(flag for flag, _ in find_problems(model, self.patterns))
+            row["cv_mean_log_likelihood"] = sum(held_out) / self.cases.total
+        row["warnings"] = "; ".join(flag for flag, _ in find_problems(model, self.cases))
         return row, model.set_params(n_threads=given.n_threads)
 
     def _held_out(self, model: LabelModel, fold: Floats, n_threads: int) -> float:
         """The fold's total log-likelihood under a fit to the rest."""
-        codes, rest = self.patterns.codes, self.patterns.weights - fold
+        codes, rest = self.cases.codes, self.cases.weights - fold
         seed = model.random_state
         fit = fit_copy(
             model,
             self.levels,
-            Patterns(codes, rest).subset(rest > 0),
+            Cases(codes, rest).subset(rest > 0),
             smoothing=model.smoothing or _FOLD_SMOOTHING,
             random_state=seed if isinstance(seed, int | np.integer) else self.seed,
             n_threads=n_threads,
         )
-        test = Patterns(codes, fold).subset(fold > 0)
+        test = Cases(codes, fold).subset(fold > 0)
         return test.total * test.mean(fit._generative().log_likelihood(test.codes))

@@ -5,19 +5,19 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from pylod._support.blas import single_blas_thread
 from pylod.analysis.fitting import fit_copy, start_at
 from pylod.analysis.information import LogOdds
 from pylod.analysis.tables import in_blocks
-from pylod.data.blas import single_blas_thread
-from pylod.data.patterns import Patterns, enumerate_states
+from pylod.data.cases import Cases, enumerate_states
 from pylod.labels.base import LabelModel
-from pylod.labels.mixture import Mixture, checked_shape
-from pylod.labels.starts import initial_parameters
+from pylod.mixture.distribution import Mixture, checked_shape
+from pylod.mixture.starts import initial_parameters
 
 _ZERO = 1e-7  # a probability below this is on the boundary
 _SMALL = 1e-3  # one below this may be on its way there
-_MOST_JACOBIAN_VALUES = 2**22
-_MOST_CLASSES_TO_PAIR = 1024
+_MAX_JACOBIAN_VALUES = 2**22
+_MAX_CLASSES_TO_PAIR = 1024
 
 
 class Problem(NamedTuple):
@@ -25,7 +25,7 @@ class Problem(NamedTuple):
     message: str  # for a reader
 
 
-def find_problems(model: LabelModel, patterns: Patterns) -> list[Problem]:
+def find_problems(model: LabelModel, cases: Cases) -> list[Problem]:
     mixture, problems = model._generative(), []
     if len(model.starts_) and model._has_stopping_rule() and not model.converged_:
         message = f"The fit did not converge in {model.max_iter:,} steps: raise max_iter."
@@ -33,20 +33,20 @@ def find_problems(model: LabelModel, patterns: Patterns) -> list[Problem]:
     if reason := why_unidentified(model):
         message = f"The model is not identified: {reason}. Other profiles fit equally well."
         problems.append(Problem("not identified", message))
-    unused = unused_classes(mixture, patterns)
+    unused = unused_classes(mixture, cases)
     if len(unused):
         message = (
             f"Unused classes: {_listed(list(map(str, unused)))}. "
             "Each holds less than one case, or is no case's most probable class."
         )
         problems.append(Problem("unused classes", message))
-    if pairs := duplicate_classes(mixture, patterns):
+    if pairs := duplicate_classes(mixture, cases):
         message = (
             f"Duplicate classes: {_listed([f'{a} and {b}' for a, b in pairs])}. "
             "Each pair is so alike in these data that merging it would improve AIC."
         )
         problems.append(Problem("duplicate classes", message))
-    if mixture.log_likelihood(patterns.codes).min() == -np.inf:
+    if mixture.log_likelihood(cases.codes).min() == -np.inf:
         message = "The model rules out some rows, so its log-likelihood is minus infinity."
         problems.append(Problem("rows ruled out", message))
     return problems
@@ -58,7 +58,7 @@ def why_unidentified(model: LabelModel) -> str | None:
     n_cells = mixture.levels.n_states
     if n_parameters >= n_cells:
         return f"{n_parameters:,} parameters exceed the {n_cells - 1:,} degrees of freedom"
-    if _meets_kruskal_bound(mixture) or n_cells * n_parameters > _MOST_JACOBIAN_VALUES:
+    if _meets_kruskal_bound(mixture) or n_cells * n_parameters > _MAX_JACOBIAN_VALUES:
         return None
     rank = _jacobian_rank(mixture, model._product_prior)
     if rank < n_parameters:
@@ -66,7 +66,7 @@ def why_unidentified(model: LabelModel) -> str | None:
     return None
 
 
-def on_boundary(model: LabelModel, patterns: Patterns) -> NDArray[np.bool_]:
+def on_boundary(model: LabelModel, cases: Cases) -> NDArray[np.bool_]:
     """Which emissions are estimated at zero, in a table shaped like the parameters.
 
     A fit nears zero only geometrically, so doubtful cases are settled by carrying it further.
@@ -79,7 +79,7 @@ def on_boundary(model: LabelModel, patterns: Patterns) -> NDArray[np.bool_]:
     can_go_on = getattr(model, "method", "exact") == "exact" and not model.lod_weight
     if can_go_on and (is_small & ~is_zero).any():
         further = fit_copy(
-            model, mixture.levels, patterns, init=start_at(mixture), tol=1e-14, max_iter=1000
+            model, mixture.levels, cases, init=start_at(mixture), tol=1e-14, max_iter=1000
         )
         assert further._starts is not None  # whose classes are still in our order
         is_zero |= is_small & (further._starts.parameters[0] < _ZERO)
@@ -87,21 +87,21 @@ def on_boundary(model: LabelModel, patterns: Patterns) -> NDArray[np.bool_]:
     return is_zero
 
 
-def unused_classes(mixture: Mixture, patterns: Patterns) -> NDArray[np.int64]:
+def unused_classes(mixture: Mixture, cases: Cases) -> NDArray[np.int64]:
     is_assigned = np.zeros(len(mixture.prior()), bool)
-    for _, posterior in mixture.infer_in_blocks(patterns.codes):
+    for _, posterior in mixture.infer_in_blocks(cases.codes):
         is_assigned[posterior.argmax(axis=1)] = True
-    is_empty = mixture.prior() * max(patterns.total, len(patterns)) < 1 - 1e-6
+    is_empty = mixture.prior() * max(cases.total, len(cases)) < 1 - 1e-6
     return np.flatnonzero(is_empty | ~is_assigned)
 
 
-def duplicate_classes(mixture: Mixture, patterns: Patterns) -> list[tuple[int, int]]:
+def duplicate_classes(mixture: Mixture, cases: Cases) -> list[tuple[int, int]]:
     """Neighbours whose merger would lose less log-likelihood than it would save parameters."""
     saved = 1 + int((mixture.levels.counts - 1).sum())
     pairs = _nearest_pairs(mixture)
     merged = [_merged(mixture, pair) for pair in pairs]
     losses = np.zeros(len(pairs))
-    for codes, weights in in_blocks(patterns, len(mixture.prior())):
+    for codes, weights in in_blocks(cases, len(mixture.prior())):
         log_p, posterior = mixture.infer(codes)
         for i, (pair, (share, one_class)) in enumerate(zip(pairs, merged, strict=True)):
             # p'(x) / p(x) = the posterior of the other classes + p'(x, merged) / p(x)
@@ -116,7 +116,7 @@ def duplicate_classes(mixture: Mixture, patterns: Patterns) -> list[tuple[int, i
 def _nearest_pairs(mixture: Mixture) -> list[tuple[int, int]]:
     """Each class that has a share, with the one whose profile is nearest by Hellinger distance."""
     classes = np.flatnonzero(mixture.prior() > _ZERO)
-    if not 2 <= len(classes) <= _MOST_CLASSES_TO_PAIR:
+    if not 2 <= len(classes) <= _MAX_CLASSES_TO_PAIR:
         return []
     roots = np.sqrt(mixture.parameters[1:, classes])
     overlap = np.einsum("ka,kb->ab", roots, roots)

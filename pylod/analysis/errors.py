@@ -11,22 +11,22 @@ from scipy.linalg import LinAlgError, cholesky, solve_triangular
 from scipy.optimize import linear_sum_assignment
 from scipy.spatial.distance import cdist
 
+from pylod._support.blas import single_blas_thread
+from pylod._support.checks import check_choice, check_count, warn
+from pylod._support.jobs import map_tasks, task_seeds
+from pylod._support.types import Floats, Seed
+from pylod._support.warnings import IdentifiabilityWarning
 from pylod.analysis.diagnostics import on_boundary, why_unidentified
-from pylod.analysis.fitting import count_cases, fit_copy, fitted_patterns, start_at, task_threads
+from pylod.analysis.fitting import count_cases, fit_copy, fitted_cases, start_at, task_threads
 from pylod.analysis.information import MAX_INFORMATION_SIDE, LogOdds
 from pylod.analysis.statistics import model_kind
 from pylod.analysis.tables import class_index, labelled_profiles
-from pylod.data.blas import single_blas_thread
-from pylod.data.checks import check_choice, check_count, warn
-from pylod.data.jobs import map_tasks, task_seeds
+from pylod.data.cases import Cases
 from pylod.data.levels import Levels
-from pylod.data.patterns import Patterns
-from pylod.data.types import Floats, Seed
-from pylod.data.warnings import IdentifiabilityWarning
 from pylod.labels.base import LabelModel
-from pylod.labels.starts import MAX_START_VALUES
+from pylod.mixture.starts import MAX_START_VALUES
 
-_MOST_VARIANCE = 1e8  # beyond it, all that is left of the information may be rounding
+_MAX_VARIANCE = 1e8  # beyond it, all that is left of the information may be rounding
 
 
 class StandardErrors(NamedTuple):
@@ -72,14 +72,14 @@ def standard_errors(
         The result does not depend on `n_jobs` or on the back end.
     """
     check_choice("method", method, ["observed", "opg", "bootstrap"])
-    mixture, patterns = fitted_patterns(model, X, sample_weight)
+    mixture, cases = fitted_cases(model, X, sample_weight)
     if method != "bootstrap" and (reason := why_no_information(model)):
         raise ValueError(f"{reason}: use method='bootstrap'")
     try:
         if method == "bootstrap":
-            table = _bootstrap(model, patterns, n_replicates, random_state, n_jobs, verbose)
+            table = _bootstrap(model, cases, n_replicates, random_state, n_jobs, verbose)
         else:
-            table = from_information(model, patterns, on_boundary(model, patterns), method)
+            table = from_information(model, cases, on_boundary(model, cases), method)
     except Undetermined as error:
         warn(f"there are no standard errors: {error}", IdentifiabilityWarning)
         table = np.full(mixture.parameters.shape, np.nan)
@@ -106,7 +106,7 @@ def why_no_information(model: LabelModel) -> str | None:
 
 @single_blas_thread()
 def from_information(
-    model: LabelModel, patterns: Patterns, held: NDArray[np.bool_], method: str
+    model: LabelModel, cases: Cases, held: NDArray[np.bool_], method: str
 ) -> Floats:
     """A table shaped like the parameters, with NaN where they are `held` at 0 or left at 1."""
     _require_identified(model)
@@ -115,10 +115,10 @@ def from_information(
     if coordinates.size == 0:
         raise Undetermined("no parameter is free to vary")
     if method == "opg":
-        information = coordinates.outer_product(patterns)
+        information = coordinates.outer_product(cases)
     else:
-        information = coordinates.observed(patterns, model.smoothing)
-    scale = np.sqrt(coordinates.complete(patterns, model.smoothing).diagonal())
+        information = coordinates.observed(cases, model.smoothing)
+    scale = np.sqrt(coordinates.complete(cases, model.smoothing).diagonal())
     if not (scale > 0).all():
         raise Undetermined("a class has no cases, or none that answered some item")
     scales = np.outer(scale, scale)
@@ -138,7 +138,7 @@ def _inverse(information: Floats) -> Floats:
     """`information` is in units of what known classes would give for each coordinate."""
     with suppress(LinAlgError):
         root = solve_triangular(cholesky(information), np.eye(len(information)))
-        if ((root**2).sum(axis=1) < _MOST_VARIANCE).all():
+        if ((root**2).sum(axis=1) < _MAX_VARIANCE).all():
             return root @ root.T
     raise Undetermined(
         "the information matrix is singular or indefinite, as it is when there are too many "
@@ -148,7 +148,7 @@ def _inverse(information: Floats) -> Floats:
 
 def _bootstrap(
     model: LabelModel,
-    patterns: Patterns,
+    cases: Cases,
     n_replicates: int,
     random_state: Seed,
     n_jobs: int | None,
@@ -156,19 +156,19 @@ def _bootstrap(
 ) -> Floats:
     most = MAX_START_VALUES // model._generative().parameters.size
     seeds = task_seeds(random_state, check_count("n_replicates", n_replicates, 2, most))
-    n_cases = count_cases(patterns, "the bootstrap", 2, 2**62)
+    n_cases = count_cases(cases, "the bootstrap", 2, 2**62)
     _require_identified(model)
-    refit = partial(_refit_resample, model, patterns, n_cases, task_threads(model, n_jobs))
+    refit = partial(_refit_resample, model, cases, n_cases, task_threads(model, n_jobs))
     replicates = map_tasks(refit, seeds, n_jobs=n_jobs, verbose=verbose, unit="replicate")
     return np.std(replicates, axis=0, ddof=1)
 
 
 def _refit_resample(
-    model: LabelModel, patterns: Patterns, n_cases: int, n_threads: int, seed: int
+    model: LabelModel, cases: Cases, n_cases: int, n_threads: int, seed: int
 ) -> Floats:
     mixture, rng = model._generative(), np.random.default_rng(seed)
-    counts = rng.multinomial(n_cases, patterns.shares)
-    resample = Patterns(patterns.codes, counts.astype(np.float64)).subset(counts > 0)
+    counts = rng.multinomial(n_cases, cases.shares)
+    resample = Cases(cases.codes, counts.astype(np.float64)).subset(counts > 0)
     init = start_at(mixture, nudge=0.01)
     fit = fit_copy(
         model, mixture.levels, resample, init=init, random_state=rng, n_threads=n_threads

@@ -7,25 +7,25 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import clone
 
-from pylod.data.checks import as_generator, check_count
-from pylod.data.jobs import threads_per_task
+from pylod._support.checks import as_generator, check_count
+from pylod._support.jobs import threads_per_task
+from pylod._support.types import Floats, Seed
+from pylod.data.cases import Cases
 from pylod.data.levels import Levels
-from pylod.data.patterns import Patterns
-from pylod.data.types import Floats, Seed
 from pylod.labels.base import LabelModel
 from pylod.labels.measures import check_label_model
-from pylod.labels.mixture import Mixture
 from pylod.labels.models import SLModel
+from pylod.mixture.distribution import Mixture
 
 Candidate: TypeAlias = int | LabelModel  # a number stands for SLModel(number)
 
 
-def fitted_patterns(
+def fitted_cases(
     model: LabelModel, X: Any, sample_weight: ArrayLike | None
-) -> tuple[Mixture, Patterns]:
+) -> tuple[Mixture, Cases]:
     """A fitted model's distribution, and X in its codes."""
     mixture = check_label_model(model)._generative()
-    return mixture, mixture.patterns(X, sample_weight)
+    return mixture, mixture.cases(X, sample_weight)
 
 
 def is_fitted(model: LabelModel) -> bool:
@@ -55,34 +55,34 @@ def as_models(candidates: Iterable[Candidate], seed: int) -> list[LabelModel]:
     return models
 
 
-def shared_patterns(
+def shared_cases(
     models: list[LabelModel], X: Any, sample_weight: ArrayLike | None
-) -> tuple[Levels, Patterns]:
+) -> tuple[Levels, Cases]:
     """X encoded once. Likelihoods can be compared only if all the models agree on its levels."""
 
-    def encode(model: LabelModel) -> tuple[Levels, Patterns]:
+    def encode(model: LabelModel) -> tuple[Levels, Cases]:
         if is_fitted(model):
-            return model._levels, model._patterns(X, sample_weight)
-        return model._learn_patterns(X, sample_weight)
+            return model._levels, model._cases(X, sample_weight)
+        return model._learn_cases(X, sample_weight)
 
     def describe(levels: Levels) -> object:
         return levels.names, [labels.tolist() for labels in levels.categories]
 
     with_levels = [m for m in models if is_fitted(m) or not _takes_any_levels(m)] or models[:1]
-    levels, patterns = encode(with_levels[0])
+    levels, cases = encode(with_levels[0])
     for model in with_levels[1:]:
         if describe(model._levels if is_fitted(model) else encode(model)[0]) != describe(levels):
             raise ValueError(
                 "the models differ in their columns or levels, so their likelihoods cannot be "
                 "compared: give them the same categories"
             )
-    return levels, patterns
+    return levels, cases
 
 
-def fit_copy(model: LabelModel, levels: Levels, patterns: Patterns, **settings: Any) -> LabelModel:
+def fit_copy(model: LabelModel, levels: Levels, cases: Cases, **settings: Any) -> LabelModel:
     """A copy with these settings changed, fitted without warnings or progress bars."""
     copy = type(model)(**model.get_params() | {"verbose": False} | settings)
-    return copy._fit_encoded(levels, patterns, patterns.total, quiet=True)
+    return copy._fit_encoded(levels, cases, cases.total, quiet=True)
 
 
 def start_at(mixture: Mixture, nudge: float = 0.0) -> tuple[Floats, list[Floats]]:
@@ -98,12 +98,12 @@ def task_threads(model: LabelModel, n_jobs: int | None) -> int:
     return threads_per_task(model.n_threads, n_jobs)
 
 
-def count_cases(patterns: Patterns, purpose: str, fewest: int, most: int) -> int:
+def count_cases(cases: Cases, purpose: str, fewest: int, most: int) -> int:
     """The total weight as a number of cases, for methods that draw or deal whole cases."""
-    n_cases = round(patterns.total)
+    n_cases = round(cases.total)
     if not fewest <= n_cases <= most:
         raise ValueError(
-            f"{purpose} needs from {fewest:,} to {most:,} cases, and X has {patterns.total:,.6g}. "
+            f"{purpose} needs from {fewest:,} to {most:,} cases, and X has {cases.total:,.6g}. "
             "Weights count as frequencies: scale them to sum to the size of the sample"
         )
     return n_cases

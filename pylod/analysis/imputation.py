@@ -6,12 +6,12 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from pylod.data.checks import as_generator, check_choice
+from pylod._support.checks import as_generator, check_choice
+from pylod._support.types import MISSING, Codes, Floats, Labels, Seed
 from pylod.data.columns import Table, as_table
-from pylod.data.types import MISSING, Codes, Floats, Labels, Seed
 from pylod.labels.base import LabelModel
 from pylod.labels.measures import check_label_model
-from pylod.labels.mixture import Mixture
+from pylod.mixture.distribution import Mixture
 
 
 def impute(model: LabelModel, X: Any, *, method: str = "mode", random_state: Seed = None) -> Table:

@@ -11,10 +11,10 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.linalg import block_diag
 
+from pylod._support.types import MISSING, Codes, Floats
 from pylod.analysis.tables import in_blocks, one_hot
-from pylod.data.patterns import Patterns
-from pylod.data.types import MISSING, Codes, Floats
-from pylod.labels.mixture import Mixture, marginals
+from pylod.data.cases import Cases
+from pylod.mixture.distribution import Mixture, marginals
 
 MAX_INFORMATION_SIDE = 5000  # parameters
 
@@ -46,32 +46,32 @@ class LogOdds:
         parts = [posterior[:, [y]] * s for y, s in enumerate(self._emission_scores(codes))]
         return np.hstack([posterior @ self._prior_scores, *parts])
 
-    def outer_product(self, patterns: Patterns) -> Floats:
+    def outer_product(self, cases: Cases) -> Floats:
         """Σ_x w(x) score(x) score(x)ᵀ."""
         total = np.zeros((self.size, self.size))
-        for codes, weights in in_blocks(patterns, self._mixture.parameters.size):
+        for codes, weights in in_blocks(cases, self._mixture.parameters.size):
             scores = self.scores(codes) * np.sqrt(weights)[:, None]
             total += scores.T @ scores
         return total
 
-    def observed(self, patterns: Patterns, pseudo_count: float = 0.0) -> Floats:
+    def observed(self, cases: Cases, pseudo_count: float = 0.0) -> Floats:
         """Minus the Hessian of the objective, by Louis's identity.
 
         It is the information if the classes were known, less the posterior variance of s(x, y).
         """
         return (
-            self.complete(patterns, pseudo_count)
-            - self._second_moment(patterns)
-            + self.outer_product(patterns)
+            self.complete(cases, pseudo_count)
+            - self._second_moment(cases)
+            + self.outer_product(cases)
         )
 
-    def complete(self, patterns: Patterns, pseudo_count: float = 0.0) -> Floats:
+    def complete(self, cases: Cases, pseudo_count: float = 0.0) -> Floats:
         """The information if the classes were known: one multinomial per distribution."""
         answered = np.zeros((len(self._prior), len(self._mixture.levels)))
-        for codes, weights in in_blocks(patterns, sum(answered.shape)):
+        for codes, weights in in_blocks(cases, sum(answered.shape)):
             answered += (self._mixture.posterior(codes).T * weights) @ (codes != MISSING)
         answered += pseudo_count * self._mixture.levels.counts
-        n_cases = patterns.total + pseudo_count * len(self._prior)
+        n_cases = cases.total + pseudo_count * len(self._prior)
         return block_diag(
             n_cases * self._prior_scores.T @ self._prior_jacobian(),
             *(
@@ -95,11 +95,11 @@ class LogOdds:
         for emission, free in zip(self._emissions, self._free, strict=True):
             yield answers[:, free] - answered[:, self._item[free]] * emission[free]
 
-    def _second_moment(self, patterns: Patterns) -> Floats:
+    def _second_moment(self, cases: Cases) -> Floats:
         """Σ_x w(x) Σ_y r(y) s(x, y) s(x, y)ᵀ."""
         total = np.zeros((self.size, self.size))
         coordinates = np.arange(self.size)
-        for codes, weights in in_blocks(patterns, len(self._mixture.parameters)):
+        for codes, weights in in_blocks(cases, len(self._mixture.parameters)):
             counts = self._mixture.posterior(codes) * weights[:, None]
             for y, own in enumerate(self._emission_scores(codes)):
                 scores = np.hstack([np.tile(self._prior_scores[y], (len(own), 1)), own])

@@ -8,21 +8,21 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.exceptions import ConvergenceWarning
 
+from pylod._support.checks import check_count, warn
+from pylod._support.jobs import map_tasks, task_seeds
+from pylod._support.types import MISSING, Floats, Seed
 from pylod.analysis.fitting import (
     as_models,
     count_cases,
     fit_copy,
     fixed_seed,
     is_fitted,
-    shared_patterns,
+    shared_cases,
     task_threads,
 )
-from pylod.data.checks import check_count, warn
-from pylod.data.jobs import map_tasks, task_seeds
-from pylod.data.patterns import Patterns, collapse
-from pylod.data.types import MISSING, Floats, Seed
+from pylod.data.cases import Cases, collapse
 from pylod.labels.base import LabelModel
-from pylod.labels.mixture import Mixture
+from pylod.mixture.distribution import Mixture
 
 MAX_SIMULATED_ANSWERS = 2**29  # cases × items, in each replicate
 _MAX_REPLICATES = 10**6
@@ -76,22 +76,22 @@ def bootstrap_lrt(
     seed = fixed_seed(random_state)
     models = as_models([null, alternative], seed)
     n_threads = task_threads(models[1], n_jobs)
-    levels, patterns = shared_patterns(models, X, sample_weight)
-    gaps = gap_patterns(patterns)
-    small, large = (m if is_fitted(m) else fit_copy(m, levels, patterns) for m in models)
+    levels, cases = shared_cases(models, X, sample_weight)
+    gaps = gap_patterns(cases)
+    small, large = (m if is_fitted(m) else fit_copy(m, levels, cases) for m in models)
     if small.n_parameters_ >= large.n_parameters_:
         raise ValueError(
             f"the null model must be the smaller one, but it has {small.n_parameters_:,} "
             f"parameters and the alternative has {large.n_parameters_:,}"
         )
-    statistic = _statistic(small, large, patterns)
+    statistic = _statistic(small, large, cases)
     if not np.isfinite(statistic):
         raise ValueError("a model rules out some rows of X: the test needs models fitted to X")
     replicate = partial(_replicate, small, large, gaps, n_threads)
     seeds = task_seeds(seed, n_replicates)
     values = np.array(map_tasks(replicate, seeds, n_jobs=n_jobs, verbose=verbose, unit="replicate"))
     # Fits that reach the same likelihood differ by their tolerance, and count as ties.
-    slack = 2 * patterns.total * max(10 * small.tol, 10 * large.tol, 1e-7)
+    slack = 2 * cases.total * max(10 * small.tol, 10 * large.tol, 1e-7)
     if n_negative := int((np.append(values, statistic) < -slack).sum()):
         warn(
             f"the larger model fitted worse than the null model in {n_negative:,} of "
@@ -102,17 +102,17 @@ def bootstrap_lrt(
     return LikelihoodRatioTest(statistic, p_value, values)
 
 
-def gap_patterns(patterns: Patterns) -> Patterns:
+def gap_patterns(cases: Cases) -> Cases:
     """The distinct sets of gaps (0 marks an answer), each with its whole number of cases."""
-    most = MAX_SIMULATED_ANSWERS // patterns.codes.shape[1]
-    n_cases = count_cases(patterns, "the bootstrap test on these columns", 2, most)
-    gaps = collapse(np.minimum(patterns.codes, 0), patterns.weights)
+    most = MAX_SIMULATED_ANSWERS // cases.codes.shape[1]
+    n_cases = count_cases(cases, "the bootstrap test on these columns", 2, most)
+    gaps = collapse(np.minimum(cases.codes, 0), cases.weights)
     # Rounding the running total keeps the sum, which rounding each weight would not.
     counts = np.diff(np.rint(gaps.shares.cumsum() * n_cases), prepend=0)
-    return Patterns(gaps.codes, counts).subset(counts > 0)
+    return Cases(gaps.codes, counts).subset(counts > 0)
 
 
-def simulate(mixture: Mixture, gaps: Patterns, rng: np.random.Generator) -> Patterns:
+def simulate(mixture: Mixture, gaps: Cases, rng: np.random.Generator) -> Cases:
     is_gap = (gaps.codes == MISSING).repeat(gaps.weights.astype(np.int64), axis=0)
     codes, _ = mixture.sample(len(is_gap), rng)
     codes[is_gap] = MISSING
@@ -120,7 +120,7 @@ def simulate(mixture: Mixture, gaps: Patterns, rng: np.random.Generator) -> Patt
 
 
 def _replicate(
-    null: LabelModel, alternative: LabelModel, gaps: Patterns, n_threads: int, seed: int
+    null: LabelModel, alternative: LabelModel, gaps: Cases, n_threads: int, seed: int
 ) -> float:
     mixture, rng = null._generative(), np.random.default_rng(seed)
     data = simulate(mixture, gaps, rng)
@@ -131,9 +131,8 @@ def _replicate(
     return _statistic(small, large, data)
 
 
-def _statistic(null: LabelModel, alternative: LabelModel, patterns: Patterns) -> float:
+def _statistic(null: LabelModel, alternative: LabelModel, cases: Cases) -> float:
     small, large = (
-        patterns.mean(model._generative().log_likelihood(patterns.codes))
-        for model in (null, alternative)
+        cases.mean(model._generative().log_likelihood(cases.codes)) for model in (null, alternative)
     )
-    return 2 * patterns.total * (large - small)
+    return 2 * cases.total * (large - small)

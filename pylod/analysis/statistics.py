@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 from scipy.special import chdtrc, entr, logsumexp
 
-from pylod.data.patterns import Patterns
-from pylod.data.types import Floats
+from pylod._support.types import Floats
+from pylod.data.cases import Cases
 from pylod.labels.base import LabelModel
-from pylod.labels.mixture import Mixture
-from pylod.metrics.exact import lod_of_patterns
+from pylod.metrics.exact import lod_of_cases
 from pylod.metrics.measurement import measure
+from pylod.mixture.distribution import Mixture
 
 _FEWEST_CASES_PER_CELL = 5  # on average; below that, G² is far from its χ² limit
 _QUICK_JOINT_STATES = 2**33  # of X and Y, over all starts: a second or two of enumeration
@@ -23,31 +23,31 @@ def model_kind(model: LabelModel) -> str:
     return ("SL", "IL", "CI", "ICI")[model._product_prior + 2 * model._product_posterior]
 
 
-def fit_statistics(model: LabelModel, patterns: Patterns) -> dict[str, Any]:
+def fit_statistics(model: LabelModel, cases: Cases) -> dict[str, Any]:
     """All that one pass over the data tells, in the order of the comparison table."""
     mixture = model._generative()
-    log_p = mixture.log_likelihood(patterns.codes)
+    log_p = mixture.log_likelihood(cases.codes)
     return {
         "model": model_kind(model),
         "states": "x".join(map(str, mixture.latent_shape)),
         "n_classes": len(mixture.prior()),
         "n_parameters": model.n_parameters_,
-        **_criteria(patterns.mean(log_p), patterns.total, model.n_parameters_),
-        **_goodness_of_fit(patterns, log_p, mixture.levels.n_states, model.n_parameters_),
-        **_separation(mixture, patterns),
+        **_criteria(cases.mean(log_p), cases.total, model.n_parameters_),
+        **_goodness_of_fit(cases, log_p, mixture.levels.n_states, model.n_parameters_),
+        **_separation(mixture, cases),
         "smallest_class": float(mixture.prior().min()),
         "n_starts": len(model.starts_),
         # Starts that end on one optimum still differ by a multiple of the tolerance.
         "n_starts_at_best": len(_best_starts(model, max(10 * model.tol, 1e-6))),
-        "mutual_information": max(patterns.mean(mixture.information(patterns.codes)), 0.0),
+        "mutual_information": max(cases.mean(mixture.information(cases.codes)), 0.0),
     }
 
 
-def lod_statistics(model: LabelModel, patterns: Patterns) -> dict[str, float]:
+def lod_statistics(model: LabelModel, cases: Cases) -> dict[str, float]:
     """LOD on the complete rows, its error if it is estimated, and its range over good starts."""
-    if why_no_lod(patterns):
+    if why_no_lod(cases):
         return dict.fromkeys(["lod", "lod_stderr", "lod_min", "lod_max"], math.nan)
-    complete = patterns.subset(patterns.is_complete)
+    complete = cases.subset(cases.is_complete)
     is_exact = _is_quick_to_enumerate(model._generative(), 1 + len(model.starts_))
     fits = [model, *map(model.with_start, _best_starts(model, _SAME_LOD_FIT))]
     values, errors = zip(
@@ -61,8 +61,8 @@ def lod_statistics(model: LabelModel, patterns: Patterns) -> dict[str, float]:
     }
 
 
-def why_no_lod(patterns: Patterns) -> str | None:
-    if patterns.is_complete.any():
+def why_no_lod(cases: Cases) -> str | None:
+    if cases.is_complete.any():
         return None
     return "LOD is left out: it needs complete rows, and every row has a missing answer"
 
@@ -87,14 +87,14 @@ def _criteria(mean: float, n: float, n_parameters: int) -> dict[str, float]:
 
 
 def _goodness_of_fit(
-    patterns: Patterns, log_p: Floats, n_cells: int, n_parameters: int
+    cases: Cases, log_p: Floats, n_cells: int, n_parameters: int
 ) -> dict[str, float]:
     """G² and χ² of the table of complete rows. Its empty cells need no visit."""
     df: float = n_cells - 1 - n_parameters
     g2 = chi2 = p_value = math.nan
-    is_complete = patterns.is_complete
+    is_complete = cases.is_complete
     if is_complete.any():
-        complete = patterns.subset(is_complete)
+        complete = cases.subset(is_complete)
         log_shares = np.log(complete.weights) - math.log(complete.total)
         log_ratio = log_shares - log_p[is_complete]
         g2 = max(2 * complete.total * complete.mean(log_ratio), 0.0)
@@ -107,13 +107,13 @@ def _goodness_of_fit(
     return {"g2": g2, "chi2": chi2, "df": df, "g2_p_value": p_value}
 
 
-def _separation(mixture: Mixture, patterns: Patterns) -> dict[str, float]:
+def _separation(mixture: Mixture, cases: Cases) -> dict[str, float]:
     """How surely cases are classified. With one class there is nothing to separate: NaN."""
     per_row = [
         (entr(posterior).sum(axis=1), 1 - posterior.max(axis=1))
-        for _, posterior in mixture.infer_in_blocks(patterns.codes)
+        for _, posterior in mixture.infer_in_blocks(cases.codes)
     ]
-    entropy, error = (patterns.mean(values) for values in np.hstack(per_row))
+    entropy, error = (cases.mean(values) for values in np.hstack(per_row))
     n_classes, prior_entropy = len(mixture.prior()), float(entr(mixture.prior()).sum())
     return {
         "classification_entropy": entropy,
@@ -123,9 +123,9 @@ def _separation(mixture: Mixture, patterns: Patterns) -> dict[str, float]:
     }
 
 
-def _lod(mixture: Mixture, complete: Patterns, is_exact: bool) -> tuple[float, float]:
+def _lod(mixture: Mixture, complete: Cases, is_exact: bool) -> tuple[float, float]:
     if is_exact:
-        return lod_of_patterns(mixture, complete), 0.0
+        return lod_of_cases(mixture, complete), 0.0
     # Every start gets the same draws, so that their range is not the noise of sampling.
     n_draws = int(np.clip(2**20 // len(mixture.levels), 1000, 10_000))
     estimate = measure(mixture, complete, "full", n_draws, np.random.default_rng(0)).lod

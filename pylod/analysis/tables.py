@@ -7,14 +7,14 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from pylod.analysis.fitting import fitted_patterns
-from pylod.data.blas import single_blas_thread
+from pylod._support.blas import single_blas_thread
+from pylod._support.types import MISSING, Codes, Floats
+from pylod.analysis.fitting import fitted_cases
+from pylod.data.cases import Cases
 from pylod.data.levels import Levels
-from pylod.data.patterns import Patterns
-from pylod.data.types import MISSING, Codes, Floats
 from pylod.labels.base import LabelModel
 from pylod.labels.measures import check_label_model
-from pylod.labels.mixture import Mixture
+from pylod.mixture.distribution import Mixture
 
 MAX_TABLE_SIDE = 4096  # classes of a classification table, and levels of all two-way tables
 _CELLS_PER_BLOCK = 2**21
@@ -38,7 +38,7 @@ def classification_table(
     A case is assigned to its most probable class, and belongs to every class in proportion to its
     posterior. So the diagonal holds the cases that are expected to be classified correctly.
     """
-    return labelled_classification(classification_counts(*fitted_patterns(model, X, sample_weight)))
+    return labelled_classification(classification_counts(*fitted_cases(model, X, sample_weight)))
 
 
 def bivariate_residuals(
@@ -51,7 +51,7 @@ def bivariate_residuals(
     over the levels that occur in X.
     Values above about 4 point to an association that the classes do not explain.
     """
-    return residual_table(*fitted_patterns(model, X, sample_weight))
+    return residual_table(*fitted_cases(model, X, sample_weight))
 
 
 def item_names(levels: Levels) -> list[Hashable]:
@@ -73,18 +73,18 @@ def labelled_classification(counts: Floats) -> pd.DataFrame:
     return pd.DataFrame(counts, class_index(len(counts)), class_index(len(counts), "assigned"))
 
 
-def classification_counts(mixture: Mixture, patterns: Patterns) -> Floats:
+def classification_counts(mixture: Mixture, cases: Cases) -> Floats:
     n_classes = len(mixture.prior())
     _check_side(n_classes, "classes", "a classification table")
     by_assigned = np.zeros((n_classes, n_classes))
-    for codes, weights in in_blocks(patterns, n_classes):
+    for codes, weights in in_blocks(cases, n_classes):
         posterior = mixture.posterior(codes)
         np.add.at(by_assigned, posterior.argmax(axis=1), posterior * weights[:, None])
     return by_assigned.T
 
 
 @single_blas_thread()
-def residual_table(mixture: Mixture, patterns: Patterns) -> pd.DataFrame:
+def residual_table(mixture: Mixture, cases: Cases) -> pd.DataFrame:
     """All the two-way tables are blocks of one matrix, with a row and a column per level."""
     counts, emissions = mixture.levels.counts, mixture.parameters[1:]
     _check_side(len(emissions), "levels in all", "bivariate residuals")
@@ -94,7 +94,7 @@ def residual_table(mixture: Mixture, patterns: Patterns) -> pd.DataFrame:
         return np.add.reduceat(np.add.reduceat(cells, firsts, axis=0), firsts, axis=1)
 
     observed = np.zeros((len(emissions), len(emissions)))
-    for codes, weights in in_blocks(patterns, len(emissions)):
+    for codes, weights in in_blocks(cases, len(emissions)):
         answers = one_hot(codes, mixture.levels)
         observed += answers.T @ (answers * weights[:, None])
     n = per_pair(observed)
@@ -114,11 +114,11 @@ def residual_table(mixture: Mixture, patterns: Patterns) -> pd.DataFrame:
     return table.sort_values("residual", ascending=False, kind="stable", ignore_index=True)
 
 
-def in_blocks(patterns: Patterns, n_columns: int) -> Iterator[tuple[Codes, Floats]]:
+def in_blocks(cases: Cases, n_columns: int) -> Iterator[tuple[Codes, Floats]]:
     """Codes and weights, few enough at a time to hold `n_columns` values for each row."""
     step = max(_CELLS_PER_BLOCK // max(n_columns, 1), 1)
-    for first in range(0, len(patterns), step):
-        yield patterns.codes[first : first + step], patterns.weights[first : first + step]
+    for first in range(0, len(cases), step):
+        yield cases.codes[first : first + step], cases.weights[first : first + step]
 
 
 def one_hot(codes: Codes, levels: Levels) -> Floats:

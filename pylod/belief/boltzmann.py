@@ -8,6 +8,8 @@ from numpy.typing import ArrayLike
 from scipy.special import softmax
 from sklearn.utils.validation import check_is_fitted
 
+from pylod._support.checks import as_generator, check_choice, check_count, check_non_negative
+from pylod._support.types import Codes, Floats, Seed
 from pylod.belief import saved
 from pylod.belief.encoders import check_posterior_size
 from pylod.belief.estimates import MAX_STEPS
@@ -21,10 +23,8 @@ from pylod.belief.pairwise import Pairwise, free_pairs
 from pylod.belief.pairwise_learning import Learner
 from pylod.belief.training import Rows
 from pylod.belief.units import States, Units
-from pylod.data.checks import as_generator, check_choice, check_count, check_non_negative
 from pylod.data.columns import Table
 from pylod.data.levels import Declared, Levels
-from pylod.data.types import Codes, Floats, Seed
 from pylod.metrics.encoder import Encoder
 
 MAX_UNITS = 4096
@@ -135,10 +135,10 @@ class BoltzmannMachine(UnitsEstimator):
             check_count("n_hidden", self.n_hidden, 0),
             as_generator(self.random_state),
         )
-        levels, patterns = learn_rows(X, sample_weight, self.categories)
+        levels, cases = learn_rows(X, sample_weight, self.categories)
         visible = Units(levels.counts)
         n_units = check_count("the number of units", visible.n_units + n_hidden, 0, MAX_UNITS)
-        rows = Rows(visible.states(patterns.codes), patterns.weights)
+        rows = Rows(visible.states(cases.codes), cases.weights)
         learner = Learner(
             visible, n_hidden, rows, check_non_negative("weight_decay", self.weight_decay)
         )

@@ -11,6 +11,8 @@ from numpy.typing import ArrayLike
 from sklearn.base import clone
 from sklearn.utils.validation import check_is_fitted
 
+from pylod._support.checks import as_generator, check_choice, check_count
+from pylod._support.types import Seed
 from pylod.belief import saved
 from pylod.belief.layered import MAX_LAYERS, LayeredEstimator
 from pylod.belief.machine import Machine
@@ -18,9 +20,7 @@ from pylod.belief.net import Net, kernel_seed
 from pylod.belief.options import check_net_size, is_auto
 from pylod.belief.rbm import RBM
 from pylod.belief.training import Rows, Trainer
-from pylod.data.checks import as_generator, check_choice, check_count
 from pylod.data.levels import Declared, Levels
-from pylod.data.types import Seed
 
 _INITS = ("auto", "transposed", "random")
 _JITTER = 0.01

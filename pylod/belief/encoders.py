@@ -5,15 +5,15 @@ from typing import Any
 
 import numpy as np
 
+from pylod._support.types import Codes, Floats
 from pylod.belief.estimates import estimate_log_partition
 from pylod.belief.inputs import encode_rows
 from pylod.belief.machine import log_sum
 from pylod.belief.net import MAX_LAYER_STATES, MAX_PAIRS_OF_STATES, Net
 from pylod.belief.surprise import sample_surprise
 from pylod.belief.units import Units, blocks
+from pylod.data.cases import Cases
 from pylod.data.levels import Levels
-from pylod.data.patterns import Patterns
-from pylod.data.types import Codes, Floats
 from pylod.metrics.encoder import Encoder
 from pylod.metrics.estimate import Estimate, exactly
 
@@ -119,10 +119,10 @@ class MachineEncoder(LayerEncoder):
             means[rows] = (first @ values.reshape(-1, last.shape[1]) * last).sum(axis=1)
         return means
 
-    def aggregate_posterior(self, patterns: Patterns) -> Floats:
-        shares, total = patterns.shares, np.zeros_like(self.prior())
-        for rows in self._blocks_of_halves(len(patterns)):
-            first, last = self._half_posteriors(patterns.codes[rows])
+    def aggregate_posterior(self, cases: Cases) -> Floats:
+        shares, total = cases.shares, np.zeros_like(self.prior())
+        for rows in self._blocks_of_halves(len(cases)):
+            first, last = self._half_posteriors(cases.codes[rows])
             total += (first.T * shares[rows] @ last).ravel()
         return total
 

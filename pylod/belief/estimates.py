@@ -5,11 +5,11 @@ import math
 import numpy as np
 from scipy.special import stdtrit
 
+from pylod._support.checks import check_count, warn
+from pylod._support.types import Floats
 from pylod.belief.machine import Machine, log_sum
 from pylod.belief.net import Net, kernel_seed
 from pylod.belief.units import States, blocks
-from pylod.data.checks import check_count, warn
-from pylod.data.types import Floats
 from pylod.metrics.estimate import Estimate, add_estimates
 
 MAX_STEPS = 10**7

@@ -9,16 +9,16 @@ from sklearn.base import TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
+from pylod._support.checks import as_generator, check_count
+from pylod._support.types import Codes, Floats, Seed
 from pylod.belief.inputs import encode_rows
 from pylod.belief.net import kernel_seed
 from pylod.belief.saved import entry
 from pylod.belief.training import Rows
 from pylod.belief.units import States, Units, blocks
-from pylod.data.checks import as_generator, check_count
 from pylod.data.columns import Table
 from pylod.data.estimator import DiscreteEstimator
 from pylod.data.levels import Levels
-from pylod.data.types import Codes, Floats, Seed
 from pylod.metrics.encoder import Encoder
 
 MAX_SAMPLED_CELLS = 2**28
@@ -91,8 +91,8 @@ class UnitsEstimator(TransformerMixin, DiscreteEstimator, ABC):
         return self._levels.decode(self._visible.codes(states))
 
     def _rows(self, X: Any, sample_weight: ArrayLike | None) -> Rows:
-        patterns = self._patterns(X, sample_weight)
-        return Rows(self._visible.states(patterns.codes), patterns.weights)
+        cases = self._cases(X, sample_weight)
+        return Rows(self._visible.states(cases.codes), cases.weights)
 
     def _gibbs_seed(self, random_state: Seed) -> int:
         if random_state is None:

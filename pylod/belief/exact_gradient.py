@@ -8,14 +8,14 @@ import numpy as np
 from scipy.optimize import minimize
 from sklearn.exceptions import ConvergenceWarning
 
+from pylod._support.blas import single_blas_thread
+from pylod._support.checks import check_non_negative, warn
+from pylod._support.progress import progress
+from pylod._support.types import Floats
 from pylod.belief.machine import Machine, log_sum
 from pylod.belief.net import MAX_LAYER_STATES, Net
 from pylod.belief.training import Rows
 from pylod.belief.units import Units, blocks
-from pylod.data.blas import single_blas_thread
-from pylod.data.checks import check_non_negative, warn
-from pylod.data.progress import progress
-from pylod.data.types import Floats
 
 MAX_GRADIENT_CELLS = 2**27  # states of the enumerated layer times units of both
 

@@ -6,20 +6,20 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from pylod._support.types import MISSING, Codes
 from pylod.belief.units import blocks
+from pylod.data.cases import Cases, collapse, weighted_rows
 from pylod.data.columns import Table, as_table, column_title
 from pylod.data.levels import Declared, Levels, learn_levels
-from pylod.data.patterns import Patterns, collapse, weighted_rows
-from pylod.data.types import MISSING, Codes
 
-_MOST_SHADES = 64  # more whole numbers than this across a table are measurements, not levels
+_MAX_SHADES = 64  # more whole numbers than this across a table are measurements, not levels
 _CELLS_TO_INSPECT = 1 << 16
 _BINARISE = "binarise grey values first, for instance with X > threshold"
 
 
 def learn_rows(
     X: Any, sample_weight: ArrayLike | None, categories: Declared
-) -> tuple[Levels, Patterns]:
+) -> tuple[Levels, Cases]:
     """A table of only 0 and 1 is binary throughout, even where a column never changes."""
     table, weights = weighted_rows(X, sample_weight)
     is_auto = isinstance(categories, str) and categories == "auto"
@@ -76,7 +76,7 @@ def _refuse_grey(cells: np.ndarray) -> None:
         return
     values = np.unique(cells[np.isfinite(cells)])
     is_fractional = (values % 1 != 0).any()
-    if len(values) > _MOST_SHADES or (is_fractional and values[0] >= 0 and values[-1] <= 1):
+    if len(values) > _MAX_SHADES or (is_fractional and values[0] >= 0 and values[-1] <= 1):
         raise ValueError(
             f"X holds grey values from {values[0]:g} to {values[-1]:g}, but units are binary or "
             f"categorical: {_BINARISE}, or declare them as levels in categories"

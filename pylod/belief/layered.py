@@ -9,13 +9,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 
+from pylod._support.checks import as_generator, check_count
+from pylod._support.types import Floats, Seed
 from pylod.belief import estimates
 from pylod.belief.estimator import read_only
 from pylod.belief.net import MAX_LAYER_STATES, MAX_PAIRS_OF_STATES
 from pylod.belief.net_estimator import NetEstimator
 from pylod.belief.units import States
-from pylod.data.checks import as_generator, check_count
-from pylod.data.types import Floats, Seed
 from pylod.metrics.encoder import Encoder
 from pylod.metrics.estimate import Estimate, exactly
 

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pylod._kernels import partition
+from pylod._support.types import Floats
 from pylod.belief.units import CELLS_PER_BLOCK, States, Units, blocks
-from pylod.data.types import Floats
 
 MAX_ENUMERATED_STATES = 2**26
 

@@ -9,11 +9,11 @@ from scipy.sparse import csr_array
 from scipy.sparse.csgraph import connected_components, shortest_path
 
 from pylod._kernels import markov
+from pylod._support.checks import as_generator, check_choice, check_count, check_distributions
+from pylod._support.types import Floats, Seed
 from pylod.belief import samplers
 from pylod.belief.net import kernel_seed
 from pylod.belief.saved import check_parameter, entry
-from pylod.data.checks import as_generator, check_choice, check_count, check_distributions
-from pylod.data.types import Floats, Seed
 
 MAX_STATES = 4096
 MAX_PATH_CELLS = 2**27

@@ -12,9 +12,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pylod._kernels.layers import Network, Projection
+from pylod._support.types import Floats
 from pylod.belief.machine import Affine, Machine, draw, log_sum
 from pylod.belief.units import States, Units, blocks
-from pylod.data.types import Floats
 
 MAX_LAYER_STATES = 2**16
 MAX_PAIRS_OF_STATES = 2**28

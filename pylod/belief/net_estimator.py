@@ -7,6 +7,8 @@ from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 
 from pylod._kernels.runtime import thread_count
+from pylod._support.checks import as_generator, check_choice, check_count, check_non_negative
+from pylod._support.types import Floats, Seed
 from pylod.belief import estimates, saved
 from pylod.belief.encoders import LayerEncoder, MachineEncoder
 from pylod.belief.estimator import MAX_SAMPLED_CELLS, UnitsEstimator
@@ -22,10 +24,8 @@ from pylod.belief.options import (
 )
 from pylod.belief.training import Rows, Settings
 from pylod.belief.units import States, Units
-from pylod.data.checks import as_generator, check_choice, check_count, check_non_negative
 from pylod.data.columns import Table
 from pylod.data.levels import Levels
-from pylod.data.types import Floats, Seed
 from pylod.metrics.encoder import POSTERIORS, Encoder
 
 
@@ -112,10 +112,10 @@ class NetEstimator(UnitsEstimator):
     def _first_rows(
         self, X: Any, sample_weight: ArrayLike | None, hidden_sizes: list[int]
     ) -> tuple[Levels, Rows]:
-        levels, patterns = learn_rows(X, sample_weight, self.categories)
+        levels, cases = learn_rows(X, sample_weight, self.categories)
         visible = Units(levels.counts)
         check_net_size([visible.n_units, *hidden_sizes])
-        return levels, Rows(visible.states(patterns.codes), patterns.weights)
+        return levels, Rows(visible.states(cases.codes), cases.weights)
 
     def _settings(self, sizes: list[int], rows: Rows, **options: Any) -> Settings:
         """The options for training layers of these sizes. `options` adds to ours, or overrides."""

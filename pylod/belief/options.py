@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from pylod._support.checks import check_count, check_non_negative
 from pylod.belief.training import Rows
-from pylod.data.checks import check_count, check_non_negative
 
 MAX_WEIGHTS = 2**27
 MAX_BATCH_CELLS = 2**27  # rows of a batch, with their samples, times the units of all layers

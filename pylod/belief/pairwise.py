@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pylod._kernels import markov
+from pylod._support.types import Floats
 from pylod.belief.machine import MAX_ENUMERATED_STATES, draw_numbers, log_sum
 from pylod.belief.units import States, Units, blocks
-from pylod.data.types import Floats
 
 MAX_HIDDEN_STATES = 2**18
 

@@ -8,13 +8,13 @@ import math
 
 import numpy as np
 
+from pylod._support.progress import progress
+from pylod._support.types import Floats
 from pylod.belief.exact_gradient import Ascent, maximise
 from pylod.belief.net import kernel_seed
 from pylod.belief.pairwise import Pairwise, free_pairs
 from pylod.belief.training import Rows, check_bounded
 from pylod.belief.units import Units
-from pylod.data.progress import progress
-from pylod.data.types import Floats
 
 _MOMENTUM, _SQUARE_MEMORY = 0.5, 0.999
 

@@ -8,6 +8,8 @@ from numpy.typing import ArrayLike
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
+from pylod._support.checks import as_generator, check_choice, check_count, check_non_negative
+from pylod._support.types import Floats, Seed
 from pylod.belief import estimates, exact_gradient, saved
 from pylod.belief.estimator import read_only
 from pylod.belief.inputs import declared_levels
@@ -20,10 +22,8 @@ from pylod.belief.options import check_iterations, check_net_size
 from pylod.belief.sigmoid import SigmoidBeliefNet
 from pylod.belief.training import Rows, Settings, Trainer, random_machine, warn_of_stuck_units
 from pylod.belief.units import States, Units, blocks
-from pylod.data.checks import as_generator, check_choice, check_count, check_non_negative
 from pylod.data.columns import Table
 from pylod.data.levels import Declared, Levels
-from pylod.data.types import Floats, Seed
 from pylod.metrics.estimate import Estimate
 
 METHODS = ("pcd", "cd", "exact")

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pylod.data.types import Floats
+from pylod._support.types import Floats
 
 
 def gibbs_transition(table: Floats, in_order: bool) -> Floats:

@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from pylod._support.checks import check_count
+from pylod._support.types import Floats
 from pylod.belief.machine import Affine, Machine
 from pylod.belief.net import Net
 from pylod.belief.training import Trainer
 from pylod.belief.units import Units
-from pylod.data.checks import check_count
 from pylod.data.columns import MAX_LEVELS
-from pylod.data.types import Floats
 
 LARGEST_PARAMETER = 1e30  # sums of these still fit in single precision
 

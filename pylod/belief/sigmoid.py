@@ -6,6 +6,8 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+from pylod._support.checks import as_generator, check_count
+from pylod._support.types import Seed
 from pylod.belief import saved
 from pylod.belief.layered import LayeredEstimator
 from pylod.belief.machine import Machine
@@ -19,9 +21,7 @@ from pylod.belief.training import (
     warn_of_stuck_units,
 )
 from pylod.belief.units import Units
-from pylod.data.checks import as_generator, check_count
 from pylod.data.levels import Declared, Levels
-from pylod.data.types import Seed
 
 
 class SigmoidBeliefNet(LayeredEstimator):

@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from pylod._support.types import Codes, Floats
 from pylod.belief.machine import Machine, draw
 from pylod.belief.net import Net
 from pylod.belief.units import States, blocks
-from pylod.data.types import Codes, Floats
 
 
 def sample_surprise(

@@ -13,12 +13,12 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
 from pylod._kernels.layers import Network
+from pylod._support.checks import warn
+from pylod._support.progress import progress
+from pylod._support.types import Floats
 from pylod.belief.machine import Affine, Machine
 from pylod.belief.net import Net, kernel_seed
 from pylod.belief.units import States, Units
-from pylod.data.checks import warn
-from pylod.data.progress import progress
-from pylod.data.types import Floats
 
 LONGEST_EPOCH = 10**6  # unless there are more patterns than that
 LARGEST_WEIGHT = 500  # far past saturation: only a diverging fit gets here

@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import expit
 
-from pylod.data.patterns import enumerate_states
-from pylod.data.types import Codes, Floats
+from pylod._support.types import Codes, Floats
+from pylod.data.cases import enumerate_states
 
 # Shape (rows, units), C order, all 0 or 1.
 States: TypeAlias = NDArray[np.uint8]

@@ -13,10 +13,10 @@ from pylod.cli.output import json_text, write_csv
 if TYPE_CHECKING:
     import pandas as pd
 
-    from pylod.data.files.record import Survey
+    from pylod.files.record import Survey
     from pylod.labels.base import LabelModel
 
-_MOST_MODELS = 1000
+_MAX_MODELS = 1000
 
 
 def add_parser(commands: options.Commands) -> None:
@@ -100,8 +100,8 @@ def _kinds(text: str) -> list[str]:
 
 
 def _candidates(arguments: argparse.Namespace) -> list["LabelModel"]:
-    if len(arguments.model) * len(arguments.states) > _MOST_MODELS:
-        raise ValueError(f"--model and --states ask for more than {_MOST_MODELS:,} models")
+    if len(arguments.model) * len(arguments.states) > _MAX_MODELS:
+        raise ValueError(f"--model and --states ask for more than {_MAX_MODELS:,} models")
     models = {}
     for kind in arguments.model:
         for shape in arguments.states:

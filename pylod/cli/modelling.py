@@ -18,8 +18,8 @@ from pylod.storage.atomic import atomic_folder
 if TYPE_CHECKING:
     import pandas as pd
 
-    from pylod.data.files.reader import Reader
-    from pylod.data.files.record import Survey
+    from pylod.files.reader import Reader
+    from pylod.files.record import Survey
     from pylod.labels.base import LabelModel
     from pylod.report.summary import Summary
 

@@ -9,7 +9,7 @@ from typing import TypeAlias
 Commands: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
 Flags: TypeAlias = argparse._ActionsContainer  # a parser, or a group of its flags
 
-_MOST_WORKERS = 1024
+_MAX_WORKERS = 1024
 _LONGEST_LIST = 1000
 
 
@@ -74,7 +74,7 @@ def add_starts(flags: Flags, default: int = 20) -> None:
 def add_threads(flags: Flags) -> None:
     flags.add_argument(
         "--threads",
-        type=whole_number(1, _MOST_WORKERS),
+        type=whole_number(1, _MAX_WORKERS),
         metavar="N",
         help="threads of each fit; the result does not depend on it (default: every usable core)",
     )
@@ -83,7 +83,7 @@ def add_threads(flags: Flags) -> None:
 def add_jobs(flags: Flags) -> None:
     flags.add_argument(
         "--jobs",
-        type=whole_number(1, _MOST_WORKERS),
+        type=whole_number(1, _MAX_WORKERS),
         metavar="N",
         help="fits to run side by side; the result does not depend on it",
     )

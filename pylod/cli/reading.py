@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from pylod.cli import options
 
 if TYPE_CHECKING:
-    from pylod.data.files.reader import Reader
+    from pylod.files.reader import Reader
 
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
 
@@ -57,7 +57,7 @@ def add_file(parser: argparse.ArgumentParser, columns_help: str, weights: bool) 
 
 
 def open_reader(arguments: argparse.Namespace, **overrides: Any) -> "Reader":
-    from pylod.data.files.reader import Reader
+    from pylod.files.reader import Reader
 
     missing: dict[str | None, list[str]] = {}
     for entry in arguments.missing:

@@ -1,1 +1,1 @@
-"""From the user's rows to weighted patterns of codes, and back."""
+"""From the user's rows to weighted cases, and back."""

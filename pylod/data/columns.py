@@ -9,7 +9,7 @@ import pandas as pd
 import scipy.sparse
 
 from pylod._kernels import rows
-from pylod.data.types import MISSING, Codes, Labels
+from pylod._support.types import MISSING, Codes, Labels
 
 MAX_LEVELS = 32_767
 MAX_COLUMNS = 500_000

@@ -9,10 +9,10 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
+from pylod._support.types import Codes, Labels
+from pylod.data.cases import Cases, collapse, weighted_rows
 from pylod.data.columns import as_table
 from pylod.data.levels import Declared, Levels, learn_levels
-from pylod.data.patterns import Patterns, collapse, weighted_rows
-from pylod.data.types import Codes, Labels
 
 
 class DiscreteEstimator(BaseEstimator):
@@ -38,7 +38,7 @@ class DiscreteEstimator(BaseEstimator):
             if name.endswith("_") or (name.startswith("_") and name in ours):
                 delattr(self, name)
 
-    def _learn_patterns(self, X: Any, sample_weight: ArrayLike | None) -> tuple[Levels, Patterns]:
+    def _learn_cases(self, X: Any, sample_weight: ArrayLike | None) -> tuple[Levels, Cases]:
         table, weights = weighted_rows(X, sample_weight)
         n_cases = len(table) if weights is None else weights.sum()
         levels, codes = learn_levels(table, self.categories, self.handle_unknown, n_cases)
@@ -56,7 +56,7 @@ class DiscreteEstimator(BaseEstimator):
         table = self._levels.select(as_table(X), type(self).__name__)
         return self._levels.encode(table, self.handle_unknown)
 
-    def _patterns(self, X: Any, sample_weight: ArrayLike | None) -> Patterns:
+    def _cases(self, X: Any, sample_weight: ArrayLike | None) -> Cases:
         table, weights = weighted_rows(X, sample_weight)
         return collapse(self._encode(table), weights)
 

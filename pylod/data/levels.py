@@ -13,7 +13,8 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from pylod._kernels import rows
-from pylod.data.checks import check_choice, warn
+from pylod._support.checks import check_choice, warn
+from pylod._support.types import MISSING, Codes, Labels
 from pylod.data.columns import (
     MAX_LEVELS,
     Columns,
@@ -22,7 +23,6 @@ from pylod.data.columns import (
     column_title,
     read_columns,
 )
-from pylod.data.types import MISSING, Codes, Labels
 
 Declared: TypeAlias = str | Sequence[Any] | Mapping[Any, Any]
 

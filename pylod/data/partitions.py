@@ -12,6 +12,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import DTypeLike
 
+from pylod._support.types import Floats, Labels
+from pylod.data.cases import Cases, collapse, weighted_rows
 from pylod.data.columns import (
     Table,
     check_level_count,
@@ -21,8 +23,6 @@ from pylod.data.columns import (
     read_columns,
 )
 from pylod.data.levels import Declared, Levels, candidate_levels, choose_levels
-from pylod.data.patterns import Patterns, collapse, weighted_rows
-from pylod.data.types import Floats, Labels
 
 Result = TypeVar("Result")
 
@@ -38,12 +38,12 @@ class _Census:
 
 
 @dataclass(frozen=True)
-class RemotePatterns:
+class RemoteCases:
     """Each partition's patterns, held by a worker. Dask rebuilds those of a worker that is lost."""
 
     parts: Sequence[Any]
 
-    def map(self, function: Callable[[Patterns, Any], Result], argument: Any) -> list[Result]:
+    def map(self, function: Callable[[Cases, Any], Result], argument: Any) -> list[Result]:
         """`function(patterns, argument)` for each partition, in their order."""
         import dask
 
@@ -96,13 +96,13 @@ class Partitions:
         levels = choose_levels(self.names, candidates, is_categorical, categories, n_rows, total)
         return levels, total
 
-    def persist_patterns(self, levels: Levels, handle_unknown: str) -> RemotePatterns:
+    def persist_cases(self, levels: Levels, handle_unknown: str) -> RemoteCases:
         import dask
 
-        def encode(table: Table, weights: Floats | None) -> Patterns:
+        def encode(table: Table, weights: Floats | None) -> Cases:
             return collapse(levels.encode(table, handle_unknown), weights)
 
-        return RemotePatterns(dask.persist(*self._on_rows(encode)))
+        return RemoteCases(dask.persist(*self._on_rows(encode)))
 
     def mean(
         self, mean_and_weight: Callable[[Table, Floats | None], tuple[float, float]]

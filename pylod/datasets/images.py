@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from pylod.data.checks import check_count
+from pylod._support.checks import check_count
 
 
 def quantize(images: ArrayLike, n_levels: int = 3) -> NDArray[np.uint8]:

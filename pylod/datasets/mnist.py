@@ -7,11 +7,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from pylod.data.checks import check_choice
-from pylod.data.idx import read_idx
-from pylod.data.patterns import collapse
+from pylod._support.checks import check_choice
+from pylod.data.cases import collapse
 from pylod.datasets.images import extract_patches, quantize
 from pylod.datasets.records import Dataset
+from pylod.files.idx import read_idx
 
 # The paper names neither its locations nor its thresholds. These are ours, and stay fixed.
 LOCATIONS = tuple((row, column) for row in (12, 14) for column in (10, 12, 14, 16))
@@ -73,6 +73,6 @@ def _find_images(folder: Path, prefix: str) -> Path:
 
 
 def _count(patches: np.ndarray) -> Dataset:
-    patterns = collapse(np.ascontiguousarray(patches, np.int16))
-    order = np.lexsort(patterns.codes.T[::-1])
-    return Dataset(patterns.codes[order].astype(np.int64), patterns.weights[order])
+    cases = collapse(np.ascontiguousarray(patches, np.int16))
+    order = np.lexsort(cases.codes.T[::-1])
+    return Dataset(cases.codes[order].astype(np.int64), cases.weights[order])

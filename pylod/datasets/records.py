@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from pylod.data.types import Floats
+from pylod._support.types import Floats
 
 
 @dataclass(frozen=True, eq=False)

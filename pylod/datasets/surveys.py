@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from pylod.data.patterns import enumerate_states
+from pylod.data.cases import enumerate_states
 from pylod.datasets.records import Dataset
 
 _STOUFFER_TOBY = (20, 2, 9, 2, 6, 1, 4, 1, 38, 7, 24, 6, 25, 6, 23, 42)  # ABCD = 1111, 1112, …

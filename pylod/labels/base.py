@@ -15,16 +15,16 @@ from sklearn.utils.validation import check_is_fitted
 
 from pylod._kernels.runtime import thread_count
 from pylod._kernels.shapes import Shape
-from pylod.data.checks import as_generator, check_count, check_non_negative, warn
+from pylod._support.checks import as_generator, check_count, check_non_negative, warn
+from pylod._support.types import Floats, Seed
+from pylod._support.warnings import IdentifiabilityWarning
+from pylod.data.cases import Cases, distinct_rows
 from pylod.data.columns import Table, is_partitioned
 from pylod.data.estimator import DiscreteEstimator
 from pylod.data.levels import Declared, Levels
 from pylod.data.partitions import Partitions
-from pylod.data.patterns import Patterns, distinct_rows
-from pylod.data.types import Floats, Seed
-from pylod.data.warnings import IdentifiabilityWarning
-from pylod.labels.lod_training import LodTrainer
-from pylod.labels.mixture import (
+from pylod.metrics.encoder import Encoder
+from pylod.mixture.distribution import (
     Mixture,
     check_latent_size,
     checked_shape,
@@ -32,15 +32,15 @@ from pylod.labels.mixture import (
     parameter_table,
     product,
 )
-from pylod.labels.starts import (
+from pylod.mixture.lod_training import LodTrainer
+from pylod.mixture.starts import (
     Starts,
     check_starts,
     check_tables,
     initial_parameters,
     largest_first,
 )
-from pylod.labels.training import Plan, RemoteCounts, summed_counts, train
-from pylod.metrics.encoder import Encoder
+from pylod.mixture.training import Plan, RemoteCounts, summed_counts, train
 
 _MAX_RESULT_VALUES = 2**31
 
@@ -93,8 +93,8 @@ class LabelModel(TransformerMixin, DensityMixin, DiscreteEstimator):
         self._check_settings()
         if is_partitioned(X):
             return self._fit_partitions(Partitions(X, sample_weight))
-        levels, patterns = self._learn_patterns(X, sample_weight)
-        return self._fit_encoded(levels, patterns, patterns.total)
+        levels, cases = self._learn_cases(X, sample_weight)
+        return self._fit_encoded(levels, cases, cases.total)
 
     @classmethod
     def from_parameters(cls, prior: ArrayLike, emissions: Sequence[ArrayLike]) -> Self:
@@ -148,8 +148,8 @@ class LabelModel(TransformerMixin, DensityMixin, DiscreteEstimator):
         """log p(x) of each row, in nats; -inf, with a warning, if the model rules the row out."""
         if is_partitioned(X):
             return Partitions(X).map_rows(self._without_starts().score_samples, (), np.float64)
-        codes, pattern_of_row = distinct_rows(self._encode(X))
-        return _note_ruled_out(self._generative().log_likelihood(codes)[pattern_of_row])
+        codes, case_of_row = distinct_rows(self._encode(X))
+        return _note_ruled_out(self._generative().log_likelihood(codes)[case_of_row])
 
     def score(self, X: Any, y: None = None, sample_weight: ArrayLike | None = None) -> float:
         """The mean log-likelihood per row, in nats."""
@@ -221,12 +221,12 @@ class LabelModel(TransformerMixin, DensityMixin, DiscreteEstimator):
     def _fit_partitions(self, partitions: Partitions) -> Self:
         levels, total = partitions.learn_levels(self.categories)
         shape = checked_shape(levels.counts, self._latent_shape())
-        patterns = partitions.persist_patterns(levels, self.handle_unknown)
-        counts = summed_counts(patterns, total, shape, self._product_posterior, self.n_threads)
+        cases = partitions.persist_cases(levels, self.handle_unknown)
+        counts = summed_counts(cases, total, shape, self._product_posterior, self.n_threads)
         return self._fit_encoded(levels, counts, total)
 
     def _fit_encoded(
-        self, levels: Levels, data: Patterns | RemoteCounts, total: float, *, quiet: bool = False
+        self, levels: Levels, data: Cases | RemoteCounts, total: float, *, quiet: bool = False
     ) -> Self:
         smoothing = float(self.smoothing)  # a NumPy scalar would compute in its own narrow type
         if smoothing > 1e50 * total:
@@ -259,7 +259,7 @@ class LabelModel(TransformerMixin, DensityMixin, DiscreteEstimator):
         self,
         plan: Plan,
         levels: Levels,
-        data: Patterns | RemoteCounts,
+        data: Cases | RemoteCounts,
         parameters: Floats,
         rng: np.random.Generator,
     ) -> Starts:
@@ -347,9 +347,9 @@ class LabelModel(TransformerMixin, DensityMixin, DiscreteEstimator):
     def _mean_and_count(self, X: Any, sample_weight: ArrayLike | None) -> tuple[float, float]:
         if is_partitioned(X):
             return Partitions(X, sample_weight).mean(self._without_starts()._mean_and_count)
-        patterns = self._patterns(X, sample_weight)
-        log_likelihood = _note_ruled_out(self._generative().log_likelihood(patterns.codes))
-        return patterns.mean(log_likelihood), patterns.total
+        cases = self._cases(X, sample_weight)
+        log_likelihood = _note_ruled_out(self._generative().log_likelihood(cases.codes))
+        return cases.mean(log_likelihood), cases.total
 
     def _from_posterior(
         self,
@@ -360,14 +360,14 @@ class LabelModel(TransformerMixin, DensityMixin, DiscreteEstimator):
         if is_partitioned(X):
             per_part = partial(self._without_starts()._from_posterior, reduce=reduce)
             return Partitions(X).map_rows(per_part, example.shape[1:], example.dtype)
-        codes, pattern_of_row = distinct_rows(self._encode(X))
-        check_result_size(len(pattern_of_row), example.size)
+        codes, case_of_row = distinct_rows(self._encode(X))
+        check_result_size(len(case_of_row), example.size)
         scores, results = [], []
         for log_likelihood, posterior in self._generative().infer_in_blocks(codes):
             scores.append(log_likelihood)
             results.append(reduce(posterior))
         _note_ruled_out(np.concatenate(scores))
-        return np.concatenate(results).take(pattern_of_row, axis=0)
+        return np.concatenate(results).take(case_of_row, axis=0)
 
 
 def check_result_size(n_rows: int, n_columns: int) -> None:

@@ -2,11 +2,11 @@
 
 import numpy as np
 
+from pylod._support.types import Codes, Floats
+from pylod.data.cases import enumerate_states
 from pylod.data.levels import Levels
-from pylod.data.patterns import enumerate_states
-from pylod.data.types import Codes, Floats
-from pylod.labels.chain import as_patterns
 from pylod.labels.models import SLModel
+from pylod.labels.stacking import as_cases
 
 BIJECTIONS = ("random", "swaps")
 N_CANDIDATES = 20
@@ -48,4 +48,4 @@ def _improve(bits: Codes, shares: Floats, judge: SLModel) -> tuple[Codes, SLMode
 
 def _fit(judge: SLModel, bits: Codes, shares: Floats) -> SLModel:
     levels = Levels.numbered([2] * bits.shape[1])
-    return judge._fit_encoded(levels, as_patterns(bits, shares), 1.0, quiet=True)
+    return judge._fit_encoded(levels, as_cases(bits, shares), 1.0, quiet=True)

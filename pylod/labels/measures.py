@@ -7,12 +7,12 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from scipy.special import entr
 
-from pylod.data.checks import check_choice, check_non_negative
-from pylod.data.patterns import Patterns
-from pylod.data.types import Floats
+from pylod._support.checks import check_choice, check_non_negative
+from pylod._support.types import Floats
+from pylod.data.cases import Cases
 from pylod.labels.base import LabelModel
-from pylod.labels.mixture import Mixture, marginals
-from pylod.metrics.exact import SUPPORTS, complete_patterns, lod_of_patterns
+from pylod.metrics.exact import SUPPORTS, complete_cases, lod_of_cases
+from pylod.mixture.distribution import Mixture, marginals
 
 
 class ConstraintGaps(NamedTuple):
@@ -31,16 +31,16 @@ def constraint_gaps(
 ) -> ConstraintGaps:
     """How far a fitted label model is from each constraint that defines SL, IL, CI and ICI."""
     mixture = check_label_model(model)._generative()
-    return gaps_of_patterns(mixture, mixture.patterns(X, sample_weight))
+    return gaps_of_cases(mixture, mixture.cases(X, sample_weight))
 
 
-def gaps_of_patterns(mixture: Mixture, patterns: Patterns) -> ConstraintGaps:
+def gaps_of_cases(mixture: Mixture, cases: Cases) -> ConstraintGaps:
     per_row = [
         _total_correlation(posterior, mixture.latent_shape)
-        for _, posterior in mixture.infer_in_blocks(patterns.codes)
+        for _, posterior in mixture.infer_in_blocks(cases.codes)
     ]
     prior = float(_total_correlation(mixture.prior(), mixture.latent_shape))
-    return ConstraintGaps(0.0, patterns.mean(np.concatenate(per_row)), prior)
+    return ConstraintGaps(0.0, cases.mean(np.concatenate(per_row)), prior)
 
 
 def lod_by_start(
@@ -59,11 +59,11 @@ def lod_by_start(
     """
     check_choice("support", support, SUPPORTS)
     check_non_negative("within", within)
-    patterns = complete_patterns(check_label_model(model)._generative(), X, sample_weight)
+    cases = complete_cases(check_label_model(model)._generative(), X, sample_weight)
     starts = model.starts_
     starts = starts[starts.objective.max() - starts.objective <= within]
     encoders = (model.with_start(start)._generative() for start in starts.index)
-    return starts.assign(lod=[lod_of_patterns(encoder, patterns, support) for encoder in encoders])
+    return starts.assign(lod=[lod_of_cases(encoder, cases, support) for encoder in encoders])
 
 
 def check_label_model(model: object) -> LabelModel:

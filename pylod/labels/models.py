@@ -6,16 +6,16 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pylod.data.checks import check_choice, check_count
+from pylod._support.checks import check_choice, check_count
+from pylod._support.types import Floats, Seed
+from pylod.data.cases import Cases, distinct_rows
 from pylod.data.levels import Declared, Levels
-from pylod.data.patterns import Patterns, distinct_rows
-from pylod.data.types import Floats, Seed
 from pylod.labels.base import LabelModel, check_result_size
-from pylod.labels.mixture import product
-from pylod.labels.recognition import Recognition
-from pylod.labels.starts import Starts
-from pylod.labels.training import Plan, RemoteCounts, train, train_by_sampling
 from pylod.metrics.encoder import Encoder
+from pylod.mixture.distribution import product
+from pylod.mixture.recognition import Recognition
+from pylod.mixture.starts import Starts
+from pylod.mixture.training import Plan, RemoteCounts, train, train_by_sampling
 
 _MAX_LATENTS = 16
 
@@ -195,9 +195,9 @@ class WakeSleepModel(MultiLabelModel):
 
     def recognition_proba(self, X: Any) -> Floats:
         """The recognition posterior Π_j r(y_j|x), over the joint latent states."""
-        codes, pattern_of_row = distinct_rows(self._encode(X))
-        check_result_size(len(pattern_of_row), len(self.prior_))
-        return product(self._recognition().factors(codes))[pattern_of_row]
+        codes, case_of_row = distinct_rows(self._encode(X))
+        check_result_size(len(case_of_row), len(self.prior_))
+        return product(self._recognition().factors(codes))[case_of_row]
 
     def _recognition(self) -> Recognition:
         return Recognition(self._generative(), self._logits)
@@ -216,13 +216,13 @@ class WakeSleepModel(MultiLabelModel):
         self,
         plan: Plan,
         levels: Levels,
-        data: Patterns | RemoteCounts,
+        data: Cases | RemoteCounts,
         parameters: Floats,
         rng: np.random.Generator,
     ) -> Starts:
         if self.method == "exact":
             return train(plan, data, parameters)
-        if not isinstance(data, Patterns):
+        if not isinstance(data, Cases):
             raise ValueError("method='sampled' needs the data in memory: use method='exact'")
         return train_by_sampling(plan, levels, data, parameters, rng)
 

@@ -9,13 +9,13 @@ from numpy.typing import ArrayLike
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 
-from pylod.data.checks import check_non_negative, warn
-from pylod.data.jobs import map_tasks, task_seeds, threads_per_task
+from pylod._support.checks import check_non_negative, warn
+from pylod._support.jobs import map_tasks, task_seeds, threads_per_task
 from pylod.labels.base import LabelModel
-from pylod.labels.lod_training import check_trainable
-from pylod.labels.measures import check_label_model, gaps_of_patterns
-from pylod.labels.mixture import checked_shape
-from pylod.metrics.exact import drop_incomplete, lod_of_patterns
+from pylod.labels.measures import check_label_model, gaps_of_cases
+from pylod.metrics.exact import drop_incomplete, lod_of_cases
+from pylod.mixture.distribution import checked_shape
+from pylod.mixture.lod_training import check_trainable
 
 
 def lod_path(
@@ -58,18 +58,18 @@ def lod_path(
     if template.random_state is None:
         template.random_state = task_seeds(None, 1)[0]
     template.n_threads = threads_per_task(model.n_threads, n_jobs)
-    levels, patterns = template._learn_patterns(X, sample_weight)
+    levels, cases = template._learn_cases(X, sample_weight)
     check_trainable(levels, checked_shape(levels.counts, template._latent_shape()), weights[-1])
-    complete = drop_incomplete(patterns)
+    complete = drop_incomplete(cases)
 
     def fit(weight: float) -> dict[str, Any]:
         fitted = clone(template).set_params(lod_weight=weight)
-        mixture = fitted._fit_encoded(levels, patterns, patterns.total, quiet=True)._generative()
+        mixture = fitted._fit_encoded(levels, cases, cases.total, quiet=True)._generative()
         return {
             "log_likelihood": fitted.log_likelihood_,
-            "lod": lod_of_patterns(mixture, complete),
-            "mutual_information": max(patterns.mean(mixture.information(patterns.codes)), 0.0),
-            "posterior_gap": gaps_of_patterns(mixture, patterns).posterior,
+            "lod": lod_of_cases(mixture, complete),
+            "mutual_information": max(cases.mean(mixture.information(cases.codes)), 0.0),
+            "posterior_gap": gaps_of_cases(mixture, cases).posterior,
             "converged": fitted.converged_,
             "model": fitted.set_params(n_threads=model.n_threads),
         }

@@ -10,16 +10,16 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.base import TransformerMixin, clone
 from sklearn.utils.validation import check_is_fitted
 
-from pylod.data.checks import as_generator, check_choice
+from pylod._support.checks import as_generator, check_choice
+from pylod._support.jobs import task_seeds
+from pylod._support.types import Codes, Floats, Seed
+from pylod.data.cases import distinct_rows, enumerate_states
 from pylod.data.estimator import DiscreteEstimator
-from pylod.data.jobs import task_seeds
 from pylod.data.levels import Levels
-from pylod.data.patterns import distinct_rows, enumerate_states
-from pylod.data.types import Codes, Floats, Seed
 from pylod.labels.base import LabelModel, check_result_size
 from pylod.labels.bijection import BIJECTIONS, choose_bijection
-from pylod.labels.chain import Chain, as_patterns
-from pylod.labels.mixture import checked_shape, marginals
+from pylod.labels.stacking import StackEncoder, as_cases
+from pylod.mixture.distribution import checked_shape, marginals
 
 MAX_TABLE_VALUES = 2**24  # of p(higher state | lower state)
 
@@ -56,7 +56,7 @@ class Stack(TransformerMixin, DiscreteEstimator):
         Each column's levels.
     """
 
-    _chain: Chain
+    _chain: StackEncoder
     _shares: Floats  # p̃(y) of the bottom layer
 
     def __init__(
@@ -77,17 +77,17 @@ class Stack(TransformerMixin, DiscreteEstimator):
             if layer.random_state is None:
                 layer.random_state = int(stream.integers(2**63))
 
-        levels, patterns = layers[0]._learn_patterns(X, sample_weight)
-        bottom = layers[0]._fit_encoded(levels, patterns, patterns.total)._generative()
-        shares = bottom.aggregate_posterior(patterns)
-        chain, bijections = Chain(bottom, shares), []
+        levels, cases = layers[0]._learn_cases(X, sample_weight)
+        bottom = layers[0]._fit_encoded(levels, cases, cases.total)._generative()
+        shares = bottom.aggregate_posterior(cases)
+        chain, bijections = StackEncoder(bottom, shares), []
         for (lower, higher), stream in zip(pairwise(layers), streams, strict=False):
             bits = None
             if len(lower.latent_shape_) == 1:
                 bits = choose_bijection(chain.prior(), self.bijection, stream, lower.n_threads)
             codes = _codes(lower, bits)
-            data = as_patterns(codes, chain.prior(), patterns.total)
-            higher._fit_encoded(Levels.numbered(_output_shape(lower)), data, patterns.total)
+            data = as_cases(codes, chain.prior(), cases.total)
+            higher._fit_encoded(Levels.numbered(_output_shape(lower)), data, cases.total)
             chain = chain.topped(higher._generative(), codes)
             bijections.append(bits)
         return self._adopt(layers, bijections, shares)
@@ -130,7 +130,7 @@ class Stack(TransformerMixin, DiscreteEstimator):
     def _adopt(
         self, layers: list[LabelModel], bijections: list[Codes | None], shares: Floats
     ) -> Self:
-        chain = Chain(layers[0]._generative(), shares)
+        chain = StackEncoder(layers[0]._generative(), shares)
         for (lower, higher), bits in zip(pairwise(layers), bijections, strict=True):
             chain = chain.topped(higher._generative(), _codes(lower, bits))
         self.layers_, self.bijections_, self.latent_shape_ = layers, bijections, chain.latent_shape
@@ -138,7 +138,7 @@ class Stack(TransformerMixin, DiscreteEstimator):
         self._set_levels(chain.levels)
         return self
 
-    def _encoder(self, posterior: str = "generative") -> Chain:
+    def _encoder(self, posterior: str = "generative") -> StackEncoder:
         check_is_fitted(self)
         if posterior != "generative":
             raise ValueError("a Stack has no recognition posterior: it encodes by the exact one")
@@ -146,9 +146,9 @@ class Stack(TransformerMixin, DiscreteEstimator):
 
     def _from_posterior(self, X: Any, reduce: Callable[[Floats], Any], n_columns: int) -> Any:
         chain = self._encoder()
-        codes, pattern_of_row = distinct_rows(self.layers_[0]._encode(X))
-        check_result_size(len(pattern_of_row), n_columns)
-        return chain._per_row(codes, reduce).take(pattern_of_row, axis=0)
+        codes, case_of_row = distinct_rows(self.layers_[0]._encode(X))
+        check_result_size(len(case_of_row), n_columns)
+        return chain._per_row(codes, reduce).take(case_of_row, axis=0)
 
     def _state(self) -> dict[str, Any]:
         check_is_fitted(self)

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pylod.data.checks import check_weights
+from pylod._support.checks import check_weights
+from pylod._support.types import Floats, Labels
+from pylod.data.cases import weighted_rows
 from pylod.data.columns import as_table, column_names
 from pylod.data.levels import Declared, Levels, learn_levels
-from pylod.data.patterns import weighted_rows
-from pylod.data.types import Floats, Labels
 from pylod.metrics.foreign import check_prior, declare_levels, read_posterior, take_rows
 
 _CELLS_PER_BLOCK = 1 << 20

@@ -6,7 +6,6 @@ Notation: X is observed, Y is latent, p̃ is the data distribution, and everythi
     q(x) = exp(-f(x)) / C              C sums over every state of X
 """
 
-import inspect
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -15,11 +14,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import logsumexp, rel_entr
 
-from pylod.data.checks import check_choice
+from pylod._support.types import Codes, Floats
+from pylod.data.cases import Cases, collapse, enumerate_states, weighted_rows
 from pylod.data.columns import as_table
 from pylod.data.levels import Levels
-from pylod.data.patterns import Patterns, collapse, enumerate_states, weighted_rows
-from pylod.data.types import Codes, Floats
 from pylod.metrics.estimate import Estimate
 
 POSTERIORS = ("generative", "recognition")
@@ -56,7 +54,7 @@ class Encoder(ABC):
     def encode(self, X: Any) -> Codes:
         return self.levels.encode(as_table(X), self.handle_unknown)
 
-    def patterns(self, X: Any, sample_weight: ArrayLike | None) -> Patterns:
+    def cases(self, X: Any, sample_weight: ArrayLike | None) -> Cases:
         table, weights = weighted_rows(X, sample_weight)
         return collapse(self.encode(table), weights)
 
@@ -64,11 +62,11 @@ class Encoder(ABC):
         """Σ_y p(y|x) values[y] for each row."""
         return self._per_row(codes, lambda posterior: posterior @ values)
 
-    def aggregate_posterior(self, patterns: Patterns) -> Floats:
+    def aggregate_posterior(self, cases: Cases) -> Floats:
         """p̃(y) = Σ_x p̃(x) p(y|x)."""
-        shares, total = patterns.shares, np.zeros(len(self.prior()))
-        for block in self._blocks(len(patterns)):
-            total += np.einsum("x,xy->y", shares[block], self.posterior(patterns.codes[block]))
+        shares, total = cases.shares, np.zeros(len(self.prior()))
+        for block in self._blocks(len(cases)):
+            total += np.einsum("x,xy->y", shares[block], self.posterior(cases.codes[block]))
         return total
 
     def surprise(self, codes: Codes) -> Floats:
@@ -155,18 +153,3 @@ class Encoder(ABC):
 def self_information(prior: Floats) -> Floats:
     """-log p(y). A state that is ruled out gets 0: no posterior reaches it, and 0 log 0 = 0."""
     return -np.log(prior, out=np.zeros_like(prior), where=prior > 0)
-
-
-def as_encoder(model: Any, posterior: str = "generative") -> Encoder:
-    """The encoder of a pylod model, or of any object with `predict_proba` and `prior_`."""
-    from pylod.metrics.foreign import foreign_encoder  # its classes derive from Encoder
-
-    check_choice("posterior", posterior, POSTERIORS)
-    if isinstance(model, Encoder):
-        return model
-    if inspect.ismethod(getattr(model, "_encoder", None)):  # elsewhere it may be a network
-        return model._encoder(posterior)
-    encoder = foreign_encoder(model)
-    if posterior != "generative":
-        raise ValueError(f"{type(model).__name__} has only one posterior: that of predict_proba")
-    return encoder

@@ -6,10 +6,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import logsumexp, softmax
 
-from pylod.data.checks import check_choice, warn
-from pylod.data.patterns import Patterns, distinct_rows
-from pylod.data.types import MISSING, Floats
-from pylod.metrics.encoder import Encoder, as_encoder
+from pylod._support.checks import check_choice, warn
+from pylod._support.types import MISSING, Floats
+from pylod.data.cases import Cases, distinct_rows
+from pylod.metrics.dispatch import as_encoder
+from pylod.metrics.encoder import Encoder
 
 SUPPORTS = ("full", "observed")
 _FEW_ROWS = 30
@@ -44,7 +45,7 @@ def lod(
     encoder = as_encoder(model, posterior)
     if support == "full":
         encoder.check_enumerable()
-    return lod_of_patterns(encoder, complete_patterns(encoder, X, sample_weight), support)
+    return lod_of_cases(encoder, complete_cases(encoder, X, sample_weight), support)
 
 
 def mutual_information(
@@ -64,15 +65,15 @@ def mutual_information(
         if sample_weight is not None:
             raise ValueError("sample_weight was given without X")
         return max(encoder.model_information(), 0.0)
-    patterns = encoder.patterns(X, sample_weight)
-    return max(patterns.mean(encoder.information(patterns.codes)), 0.0)
+    cases = encoder.cases(X, sample_weight)
+    return max(cases.mean(encoder.information(cases.codes)), 0.0)
 
 
 def latent_surprise(model: Any, X: Any, *, posterior: str = "generative") -> Floats:
     """f(x) = -Σ_y p(y|x) log p(y) for each row, in nats. Missing answers are summed out."""
     encoder = as_encoder(model, posterior)
-    codes, pattern_of_row = distinct_rows(encoder.encode(X))
-    return (encoder.surprise(codes) + encoder.surprise_offset())[pattern_of_row]
+    codes, case_of_row = distinct_rows(encoder.encode(X))
+    return (encoder.surprise(codes) + encoder.surprise_offset())[case_of_row]
 
 
 def virtual_probability(model: Any, X: Any, *, posterior: str = "generative") -> Floats:
@@ -82,41 +83,41 @@ def virtual_probability(model: Any, X: Any, *, posterior: str = "generative") ->
     """
     encoder = as_encoder(model, posterior)
     encoder.check_enumerable()
-    codes, pattern_of_row = distinct_rows(encoder.encode(X))
+    codes, case_of_row = distinct_rows(encoder.encode(X))
     q = np.exp(-encoder.surprise(codes) - encoder.log_normaliser())
-    return np.where((codes == MISSING).any(axis=1), np.nan, q)[pattern_of_row]
+    return np.where((codes == MISSING).any(axis=1), np.nan, q)[case_of_row]
 
 
-def complete_patterns(encoder: Encoder, X: Any, sample_weight: ArrayLike | None) -> Patterns:
+def complete_cases(encoder: Encoder, X: Any, sample_weight: ArrayLike | None) -> Cases:
     """The rows that are states of X, with a warning about the others."""
-    return drop_incomplete(encoder.patterns(X, sample_weight))
+    return drop_incomplete(encoder.cases(X, sample_weight))
 
 
-def drop_incomplete(patterns: Patterns, *, quiet: bool = False) -> Patterns:
-    is_complete = patterns.is_complete
+def drop_incomplete(cases: Cases, *, quiet: bool = False) -> Cases:
+    is_complete = cases.is_complete
     if is_complete.all():
-        return patterns
+        return cases
     if not is_complete.any():
         raise ValueError("LOD needs complete rows, and every row of X has a missing answer")
-    left_out = patterns.weights[~is_complete].sum()
+    left_out = cases.weights[~is_complete].sum()
     if not quiet:
         warn(
-            f"LOD needs complete rows: {left_out:,.10g} of {patterns.total:,.10g} "
+            f"LOD needs complete rows: {left_out:,.10g} of {cases.total:,.10g} "
             "have a missing answer and are left out"
         )
-    return patterns.subset(is_complete)
+    return cases.subset(is_complete)
 
 
-def lod_of_patterns(encoder: Encoder, patterns: Patterns, support: str = "full") -> float:
+def lod_of_cases(encoder: Encoder, cases: Cases, support: str = "full") -> float:
     """LOD = -H(p̃) + mean f + log C."""
-    surprise = encoder.surprise(patterns.codes)
+    surprise = encoder.surprise(cases.codes)
     if np.isinf(surprise).any():
         return np.inf
     if support == "observed":
-        warn_if_few_rows(patterns, surprise)
+        warn_if_few_rows(cases, surprise)
     log_c = encoder.log_normaliser() if support == "full" else float(logsumexp(-surprise))
-    log_shares = np.log(patterns.weights) - np.log(patterns.total)
-    return max(patterns.mean(log_shares + surprise) + log_c, 0.0)  # rounding may dip below 0
+    log_shares = np.log(cases.weights) - np.log(cases.total)
+    return max(cases.mean(log_shares + surprise) + log_c, 0.0)  # rounding may dip below 0
 
 
 def effective_rows(surprise: Floats) -> float:
@@ -124,12 +125,12 @@ def effective_rows(surprise: Floats) -> float:
     return float(1 / np.square(softmax(-surprise)).sum()) if surprise.min() < np.inf else 0.0
 
 
-def warn_if_few_rows(patterns: Patterns, surprise: Floats) -> None:
+def warn_if_few_rows(cases: Cases, surprise: Floats) -> None:
     """A narrow q is no fault where the data are as narrow."""
     n_effective = effective_rows(surprise)
-    if 0 < n_effective < min(_FEW_ROWS, 0.1 / np.square(patterns.shares).sum()):
+    if 0 < n_effective < min(_FEW_ROWS, 0.1 / np.square(cases.shares).sum()):
         warn(
-            f"q rests on about {n_effective:.1f} of the {len(patterns):,} distinct rows, so the "
+            f"q rests on about {n_effective:.1f} of the {len(cases):,} distinct rows, so the "
             "observed-support LOD (our variation) mostly describes those, and may be very "
             "different on other rows. explain_lod shows which they are"
         )

@@ -7,12 +7,13 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
-from pylod.data.checks import as_generator, counted_rows
-from pylod.data.patterns import distinct_rows, weighted_rows
-from pylod.data.types import Codes, Seed
-from pylod.metrics.encoder import Encoder, as_encoder
+from pylod._support.checks import as_generator, counted_rows
+from pylod._support.types import Codes, Seed
+from pylod.data.cases import distinct_rows, weighted_rows
+from pylod.metrics.dispatch import as_encoder
+from pylod.metrics.encoder import Encoder
 from pylod.metrics.estimate import Estimate, add_estimates, exactly
-from pylod.metrics.exact import complete_patterns, effective_rows
+from pylod.metrics.exact import complete_cases, effective_rows
 from pylod.metrics.measurement import N_DRAWS, check_options, measure
 
 
@@ -76,8 +77,8 @@ def explain_lod(
     """
     encoder, rng = as_encoder(model, posterior), as_generator(random_state)
     check_options(encoder, support, n_draws)
-    patterns = complete_patterns(encoder, X, sample_weight)
-    measured = measure(encoder, patterns, support, n_draws, rng, prefer_exact=True)
+    cases = complete_cases(encoder, X, sample_weight)
+    measured = measure(encoder, cases, support, n_draws, rng, prefer_exact=True)
     if encoder.samples_surprise:
         offset = encoder.estimate_offset(rng)
     else:
@@ -86,14 +87,14 @@ def explain_lod(
     log_q = -measured.surprise - np.where(is_possible, measured.log_normaliser.value, 0)
     table = pd.DataFrame(
         {
-            "weight": patterns.weights,
+            "weight": cases.weights,
             "log_p_data": measured.log_shares,
             "log_q": log_q,
             "surprise": measured.surprise + offset.value,
             "surprise_stderr": np.sqrt(measured.variance),
-            "lod_share": patterns.shares * (measured.log_shares - log_q),
+            "lod_share": cases.shares * (measured.log_shares - log_q),
         },
-        index=pd.Index(_first_positions(encoder, patterns.codes, X, sample_weight), name="row"),
+        index=pd.Index(_first_positions(encoder, cases.codes, X, sample_weight), name="row"),
     )
     minus_offset = Estimate(-offset.value, offset.stderr, -offset.high, -offset.low)
     return LodExplanation(
@@ -112,6 +113,6 @@ def _first_positions(
 ) -> NDArray[np.intp]:
     """Where in X each of these distinct rows of codes first occurs with a weight."""
     table, _ = weighted_rows(X, sample_weight)
-    pattern_of_row = distinct_rows(np.vstack([codes, encoder.encode(table)]))[1][len(codes) :]
-    firsts = np.unique(pattern_of_row, return_index=True)[1][: len(codes)]
+    case_of_row = distinct_rows(np.vstack([codes, encoder.encode(table)]))[1][len(codes) :]
+    firsts = np.unique(case_of_row, return_index=True)[1][: len(codes)]
     return firsts if sample_weight is None else counted_rows(sample_weight)[firsts]

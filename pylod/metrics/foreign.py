@@ -8,11 +8,11 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
-from pylod.data.checks import check_distributions, counted_rows
+from pylod._support.checks import check_distributions, counted_rows
+from pylod._support.types import MISSING, Codes, Floats
+from pylod.data.cases import Cases, distinct_rows
 from pylod.data.columns import Table, as_table
 from pylod.data.levels import Levels, learn_levels, select_by_name
-from pylod.data.patterns import Patterns, distinct_rows
-from pylod.data.types import MISSING, Codes, Floats
 from pylod.metrics.encoder import Encoder
 
 MAX_LATENT_STATES = 2**24
@@ -112,11 +112,11 @@ class ForeignEncoder(Encoder):
     def prior(self) -> Floats:
         return self._prior
 
-    def patterns(self, X: Any, sample_weight: ArrayLike | None) -> Patterns:
-        patterns = super().patterns(X, sample_weight)
+    def cases(self, X: Any, sample_weight: ArrayLike | None) -> Cases:
+        cases = super().cases(X, sample_weight)
         if sample_weight is not None:
             self._positions = counted_rows(sample_weight)
-        return patterns
+        return cases
 
     def posterior(self, codes: Codes) -> Floats:
         def name(row: int) -> str:
@@ -172,9 +172,9 @@ class RowEncoder(ForeignEncoder):
         self._table = as_table(X)
         if self._names is not None and isinstance(self._table, pd.DataFrame):
             self._table = select_by_name(self._table, self._names)
-        pattern_of_row = distinct_rows(_as_words(self._table))[1]
-        firsts = np.unique(pattern_of_row, return_index=True)[1]
-        digits = np.unravel_index(firsts[pattern_of_row], (_BASE,) * 3)
+        case_of_row = distinct_rows(_as_words(self._table))[1]
+        firsts = np.unique(case_of_row, return_index=True)[1]
+        digits = np.unravel_index(firsts[case_of_row], (_BASE,) * 3)
         flag = np.where(np.asarray(pd.isna(self._table)).any(axis=1), MISSING, 0)
         self._codes = np.column_stack([flag, *digits]).astype(np.int16)
         return self._codes

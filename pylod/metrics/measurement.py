@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import logsumexp
 
-from pylod.data.checks import check_choice, check_count
-from pylod.data.patterns import Patterns
-from pylod.data.types import Floats
+from pylod._support.checks import check_choice, check_count
+from pylod._support.types import Floats
+from pylod.data.cases import Cases
 from pylod.metrics import normaliser
 from pylod.metrics.encoder import Encoder
 from pylod.metrics.estimate import Estimate, add_estimates, exactly, normal_estimate, not_negative
@@ -21,23 +21,23 @@ _MAX_DRAWS = 10**7
 class Measurement:
     """`surprise` and `log_normaliser` leave out the encoder's offset, which cancels in LOD."""
 
-    patterns: Patterns
+    cases: Cases
     surprise: Floats
     variance: Floats  # of each surprise
     log_normaliser: Estimate
 
     @property
     def log_shares(self) -> Floats:
-        return np.log(self.patterns.weights) - np.log(self.patterns.total)
+        return np.log(self.cases.weights) - np.log(self.cases.total)
 
     @property
     def negative_entropy(self) -> float:
-        return self.patterns.mean(self.log_shares)
+        return self.cases.mean(self.log_shares)
 
     @property
     def mean_surprise(self) -> Estimate:
-        stderr = np.sqrt(self.patterns.mean(self.patterns.shares * self.variance))
-        return normal_estimate(self.patterns.mean(self.surprise), stderr)
+        stderr = np.sqrt(self.cases.mean(self.cases.shares * self.variance))
+        return normal_estimate(self.cases.mean(self.surprise), stderr)
 
     @property
     def lod(self) -> Estimate:
@@ -54,7 +54,7 @@ def check_options(encoder: Encoder, support: str, n_draws: int) -> None:
 
 def measure(
     encoder: Encoder,
-    patterns: Patterns,
+    cases: Cases,
     support: str,
     n_draws: int,
     rng: np.random.Generator,
@@ -63,27 +63,27 @@ def measure(
 ) -> Measurement:
     """C is summed if it has at most `n_draws` terms or, with `prefer_exact`, takes a second."""
     if encoder.samples_surprise:
-        return _measure_sampled(encoder, patterns, support, n_draws, rng)
-    surprise = encoder.surprise(patterns.codes)
+        return _measure_sampled(encoder, cases, support, n_draws, rng)
+    surprise = encoder.surprise(cases.codes)
     most_terms = max(n_draws, encoder.max_observed_states // 64 if prefer_exact else 0)
     if support == "observed":
-        warn_if_few_rows(patterns, surprise)
+        warn_if_few_rows(cases, surprise)
         log_c = exactly(logsumexp(-surprise))
     elif encoder.count_observed_states() <= min(most_terms, encoder.max_observed_states):
         log_c = exactly(encoder.log_normaliser())
     else:
-        log_c = normaliser.bounded_log_normaliser(encoder, patterns, n_draws, rng)
-    return Measurement(patterns, surprise, np.zeros(len(patterns)), log_c)
+        log_c = normaliser.bounded_log_normaliser(encoder, cases, n_draws, rng)
+    return Measurement(cases, surprise, np.zeros(len(cases)), log_c)
 
 
 def _measure_sampled(
-    encoder: Encoder, patterns: Patterns, support: str, n_draws: int, rng: np.random.Generator
+    encoder: Encoder, cases: Cases, support: str, n_draws: int, rng: np.random.Generator
 ) -> Measurement:
     surprise, variance = normaliser.sampled_surprise(
-        encoder, patterns.codes, n_draws, rng, shares=patterns.shares
+        encoder, cases.codes, n_draws, rng, shares=cases.shares
     )
     if support == "observed":
-        warn_if_few_rows(patterns, surprise)
+        warn_if_few_rows(cases, surprise)
         log_c = normaliser.noisy_log_sum(surprise, variance)
     elif encoder.count_observed_states() <= min(n_draws, encoder.max_observed_states):
         every_state = np.vstack(list(encoder.observed_states()))
@@ -91,5 +91,5 @@ def _measure_sampled(
             *normaliser.sampled_surprise(encoder, every_state, n_draws, rng)
         )
     else:
-        log_c = normaliser.noisy_log_normaliser(encoder, patterns, n_draws, rng)
-    return Measurement(patterns, surprise, variance, log_c)
+        log_c = normaliser.noisy_log_normaliser(encoder, cases, n_draws, rng)
+    return Measurement(cases, surprise, variance, log_c)

@@ -5,9 +5,9 @@ import math
 import numpy as np
 from scipy.special import logsumexp, softmax
 
-from pylod.data.checks import warn
-from pylod.data.patterns import Patterns
-from pylod.data.types import Codes, Floats
+from pylod._support.checks import warn
+from pylod._support.types import Codes, Floats
+from pylod.data.cases import Cases
 from pylod.metrics.encoder import Encoder
 from pylod.metrics.estimate import Estimate, normal_estimate
 from pylod.metrics.proposal import UNIFORM_SHARE, Proposal
@@ -38,13 +38,13 @@ def least_mean(values: Floats) -> float:
 
 
 def bounded_log_normaliser(
-    encoder: Encoder, patterns: Patterns, n_draws: int, rng: np.random.Generator
+    encoder: Encoder, cases: Cases, n_draws: int, rng: np.random.Generator
 ) -> Estimate:
     """C / |X| is the uniform mean of exp(-f), which lies within the range of the prior.
 
     So the interval can allow for all that the draws have missed, however rare it is.
     """
-    prior, proposal = encoder.prior(), Proposal(encoder, patterns, rng)
+    prior, proposal = encoder.prior(), Proposal(encoder, cases, rng)
     log_scale = math.log(prior.max()) + encoder.surprise_offset()
     floor = float(prior.min() / prior.max())
 
@@ -116,10 +116,10 @@ def noisy_log_sum(surprise: Floats, variance: Floats) -> Estimate:
 
 
 def noisy_log_normaliser(
-    encoder: Encoder, patterns: Patterns, n_draws: int, rng: np.random.Generator
+    encoder: Encoder, cases: Cases, n_draws: int, rng: np.random.Generator
 ) -> Estimate:
     """Importance sampling with sampled f. No largest prior is known, so nothing bounds C above."""
-    proposal, n_rows = Proposal(encoder, patterns, rng), max(n_draws // SAMPLES_PER_ROW, 2)
+    proposal, n_rows = Proposal(encoder, cases, rng), max(n_draws // SAMPLES_PER_ROW, 2)
     parts = []
     for codes, log_weights in proposal.draws(n_rows, rng):
         n_extra = SAMPLES_PER_ROW * len(codes) // 2

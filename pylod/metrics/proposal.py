@@ -7,13 +7,13 @@ import numpy as np
 
 from pylod._kernels import infer
 from pylod._kernels.shapes import Shape
-from pylod.data.patterns import Patterns
-from pylod.data.types import Codes, Floats
+from pylod._support.types import Codes, Floats
+from pylod.data.cases import Cases
 from pylod.metrics.encoder import Encoder
 
 UNIFORM_SHARE = 0.5
-_MOST_COMPONENTS = 32
-_MOST_PARAMETERS = 2**22
+_MAX_COMPONENTS = 32
+_MAX_PARAMETERS = 2**22
 _CELLS_PER_BLOCK = 1 << 22
 
 
@@ -26,16 +26,16 @@ class Proposal:
     An encoder that is no mixture is stood in for by blurred rows of the data.
     """
 
-    def __init__(self, encoder: Encoder, patterns: Patterns, rng: np.random.Generator) -> None:
+    def __init__(self, encoder: Encoder, cases: Cases, rng: np.random.Generator) -> None:
         self.counts = encoder.levels.counts
         self.n_threads = getattr(encoder, "n_threads", None)
         self.firsts = self.counts.cumsum() - self.counts
         self.uniform = 1 / self.counts.repeat(self.counts)
         powers = 0.5 ** np.arange(math.ceil(math.log2(len(self.counts)) / 2) + 2)
-        n_kept = min(_MOST_COMPONENTS, _MOST_PARAMETERS // (len(self.uniform) * len(powers)) + 1)
+        n_kept = min(_MAX_COMPONENTS, _MAX_PARAMETERS // (len(self.uniform) * len(powers)) + 1)
         model = encoder.components()
         if model is None:
-            shares, tables = np.ones(n_kept), self._blurred_rows(patterns, n_kept, rng)
+            shares, tables = np.ones(n_kept), self._blurred_rows(cases, n_kept, rng)
         else:
             largest = np.argsort(-model[0], kind="stable")[:n_kept]
             shares, tables = model[0, largest], model[1:, largest]
@@ -68,8 +68,8 @@ class Proposal:
         rows = table.cumsum().searchsorted(points + np.arange(len(self.counts)), "right")
         return (rows - self.firsts).clip(0, self.counts - 1).astype(np.int16)
 
-    def _blurred_rows(self, patterns: Patterns, n: int, rng: np.random.Generator) -> Floats:
-        rows = patterns.codes[rng.choice(len(patterns), n, p=patterns.shares)]
+    def _blurred_rows(self, cases: Cases, n: int, rng: np.random.Generator) -> Floats:
+        rows = cases.codes[rng.choice(len(cases), n, p=cases.shares)]
         tables = np.tile(0.1 * self.uniform[:, None], n)
         tables[self.firsts + rows, np.arange(n)[:, None]] += 0.9
         return tables

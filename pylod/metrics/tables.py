@@ -4,8 +4,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import log_softmax, rel_entr, xlogy
 
-from pylod.data.checks import check_distributions
-from pylod.data.types import Floats
+from pylod._support.checks import check_distributions
+from pylod._support.types import Floats
 from pylod.metrics.encoder import self_information
 
 

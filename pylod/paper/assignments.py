@@ -6,7 +6,7 @@ from numpy.typing import ArrayLike, NDArray
 from scipy.special import entr, rel_entr, stirling2
 
 from pylod._kernels import assign
-from pylod.data.checks import check_choice, check_count, check_distributions
+from pylod._support.checks import check_choice, check_count, check_distributions
 from pylod.metrics.tables import (
     lod_from_tables,
     mutual_information_from_tables,

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import betainc
 
-from pylod.data.types import Floats
+from pylod._support.types import Floats
 
 MEASURE_NAMES = {"lod": "LOD", "mi": "MI", "log_likelihood": "log-likelihood"}
 

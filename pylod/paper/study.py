@@ -10,15 +10,15 @@ import numpy as np
 import pandas as pd
 from sklearn.exceptions import ConvergenceWarning
 
-from pylod.data.checks import check_choice, check_count, warn
-from pylod.data.jobs import map_tasks, task_seeds, threads_per_task
+from pylod._support.checks import check_choice, check_count, warn
+from pylod._support.jobs import map_tasks, task_seeds, threads_per_task
+from pylod._support.types import Seed
 from pylod.data.levels import Declared, Levels
-from pylod.data.types import Seed
 from pylod.datasets import Dataset, load_mnist_patches
 from pylod.labels.bijection import BIJECTIONS
-from pylod.labels.mixture import Mixture, checked_shape
 from pylod.labels.models import SLModel
-from pylod.metrics.exact import SUPPORTS, complete_patterns
+from pylod.metrics.exact import SUPPORTS, complete_cases
+from pylod.mixture.distribution import Mixture, checked_shape
 from pylod.paper.claims import judge_claims
 from pylod.paper.statistics import correlations, curves
 from pylod.paper.trial import MODELS, PAPER_MODELS, Rows, Settings, Trial
@@ -181,7 +181,7 @@ def _encode_all(
 
 
 def _encode(data: Any, test: Any, largest: SLModel, support: str, needs_complete: bool) -> _Encoded:
-    levels, _ = largest._learn_patterns(*_with_weights(data))
+    levels, _ = largest._learn_cases(*_with_weights(data))
     shape = checked_shape(levels.counts, largest._latent_shape())
     blank = Mixture(levels, shape, np.empty(shape.table))  # only encodes rows, and knows the limits
     if support == "full" and levels.n_states > blank.max_observed_states:
@@ -192,10 +192,10 @@ def _encode(data: Any, test: Any, largest: SLModel, support: str, needs_complete
 
     def rows_of(table: Any) -> Rows:
         X, weights = _with_weights(table)
-        every = blank.patterns(X, weights)
+        every = blank.cases(X, weights)
         if needs_complete and not every.is_complete.all():
             raise ValueError("it has missing answers, and an RBM needs complete rows")
-        return Rows(every, complete_patterns(blank, X, weights))
+        return Rows(every, complete_cases(blank, X, weights))
 
     return _Encoded(
         Levels.numbered(levels.counts), rows_of(data), None if test is None else rows_of(test)

@@ -5,17 +5,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from pylod._support.blas import single_blas_thread
 from pylod.belief.rbm import RBM
-from pylod.data.blas import single_blas_thread
+from pylod.data.cases import Cases, enumerate_states
 from pylod.data.levels import Levels
-from pylod.data.patterns import Patterns, enumerate_states
 from pylod.labels.base import LabelModel
 from pylod.labels.bijection import choose_bijection
-from pylod.labels.chain import Chain, as_patterns
 from pylod.labels.measures import lod_by_start
 from pylod.labels.models import CIModel, ICIModel, ILModel, SLModel
+from pylod.labels.stacking import StackEncoder, as_cases
 from pylod.metrics.encoder import Encoder
-from pylod.metrics.exact import lod_of_patterns
+from pylod.metrics.exact import lod_of_cases
 
 PAPER_MODELS = ("SL", "IL", "CI", "ICI")
 MODELS = (*PAPER_MODELS, "RBM")
@@ -27,8 +27,8 @@ Row = dict[str, Any]
 class Rows(NamedTuple):
     """Encoded rows, and those of them that LOD can use."""
 
-    every: Patterns
-    complete: Patterns
+    every: Cases
+    complete: Cases
 
 
 @dataclass(frozen=True)
@@ -87,7 +87,7 @@ class Trial:
 
     def _stack(self, lower: Encoder, rng: np.random.Generator) -> list[Row]:
         """What `Stack` would fit for K_z = 2 … 2^(N_y - 2), with one lower layer for them all."""
-        chain = Chain(lower, lower.aggregate_posterior(self.train.every))
+        chain = StackEncoder(lower, lower.aggregate_posterior(self.train.every))
         below = {f"lower_{name}": value for name, value in self._scores(chain).items()}
         sizes = [2] * self.n_latents
         if self.model == "SL":
@@ -95,7 +95,7 @@ class Trial:
             codes = choose_bijection(chain.prior(), method, rng, n_threads)
         else:
             codes = enumerate_states(sizes)
-        levels, data, rows = Levels.numbered(sizes), as_patterns(codes, chain.prior()), []
+        levels, data, rows = Levels.numbered(sizes), as_cases(codes, chain.prior()), []
         for n_states in range(2, 2 ** (self.n_latents - 2) + 1):
             higher = self._fit(SLModel(n_states), levels, data, int(rng.integers(2**63)))
             scores = self._scores(chain.topped(higher._generative(), codes))
@@ -103,7 +103,7 @@ class Trial:
             rows.append({"n_higher_states": n_states} | below | scores | fit)
         return rows
 
-    def _fit(self, model: LabelModel, levels: Levels, data: Patterns, seed: int) -> LabelModel:
+    def _fit(self, model: LabelModel, levels: Levels, data: Cases, seed: int) -> LabelModel:
         model.n_init, model.accelerate = self.settings.n_init, self.settings.accelerate
         model.random_state, model.n_threads = seed, self.settings.n_threads
         return model._fit_encoded(levels, data, data.total, quiet=True)
@@ -117,5 +117,5 @@ class Trial:
                 log_p = encoder.log_likelihood(rows.every.codes)
                 scores[f"log_likelihood{suffix}"] = rows.every.mean(log_p)
             scores[f"mi{suffix}"] = rows.every.mean(encoder.information(rows.every.codes))
-            scores[f"lod{suffix}"] = lod_of_patterns(encoder, rows.complete, self.settings.support)
+            scores[f"lod{suffix}"] = lod_of_cases(encoder, rows.complete, self.settings.support)
         return scores

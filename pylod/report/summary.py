@@ -8,9 +8,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
+from pylod._support.types import Floats
 from pylod.analysis.diagnostics import find_problems, on_boundary
 from pylod.analysis.errors import Undetermined, from_information, why_no_information
-from pylod.analysis.fitting import fitted_patterns
+from pylod.analysis.fitting import fitted_cases
 from pylod.analysis.statistics import fit_statistics, lod_statistics, model_entropy, why_no_lod
 from pylod.analysis.tables import (
     MAX_TABLE_SIDE,
@@ -21,10 +22,9 @@ from pylod.analysis.tables import (
     profile_table,
     residual_table,
 )
-from pylod.data.patterns import Patterns
-from pylod.data.types import Floats
+from pylod.data.cases import Cases
 from pylod.labels.base import LabelModel
-from pylod.labels.mixture import Mixture
+from pylod.mixture.distribution import Mixture
 from pylod.report.summary_page import summary_page
 from pylod.report.summary_text import summary_text
 
@@ -93,20 +93,20 @@ def summary(model: LabelModel, X: Any, sample_weight: ArrayLike | None = None) -
 
     `X` and `sample_weight` are the data that it was fitted to. Weights count as frequencies.
     """
-    mixture, patterns = fitted_patterns(model, X, sample_weight)
-    counts = classification_counts(mixture, patterns)
-    boundary = on_boundary(model, patterns)
-    errors, no_errors = _errors(model, patterns, boundary)
-    residuals, no_residuals = _residuals(mixture, patterns)
+    mixture, cases = fitted_cases(model, X, sample_weight)
+    counts = classification_counts(mixture, cases)
+    boundary = on_boundary(model, cases)
+    errors, no_errors = _errors(model, cases, boundary)
+    residuals, no_residuals = _residuals(mixture, cases)
     statistics = {
-        "n_cases": patterns.total,
-        "n_complete": float(patterns.weights[patterns.is_complete].sum()),
-        **fit_statistics(model, patterns),
-        **lod_statistics(model, patterns),
+        "n_cases": cases.total,
+        "n_complete": float(cases.weights[cases.is_complete].sum()),
+        **fit_statistics(model, cases),
+        **lod_statistics(model, cases),
         "model_entropy": model_entropy(mixture),
         "n_boundary": int(boundary.sum()),
     }
-    omissions = no_errors, no_residuals, why_no_lod(patterns)
+    omissions = no_errors, no_residuals, why_no_lod(cases)
     return Summary(
         statistics,
         _classes(mixture, errors[0], counts),
@@ -114,8 +114,7 @@ def summary(model: LabelModel, X: Any, sample_weight: ArrayLike | None = None) -
         labelled_profiles(mixture.levels, errors[1:]),
         labelled_classification(counts),
         residuals,
-        [message for _, message in find_problems(model, patterns)]
-        + _cautions(statistics, patterns),
+        [message for _, message in find_problems(model, cases)] + _cautions(statistics, cases),
         [f"{omission}." for omission in omissions if omission] + _test_notes(statistics),
     )
 
@@ -149,24 +148,24 @@ def plain_data(value: Any) -> Any:
     return value if value is None or isinstance(value, str | int) else str(value)
 
 
-def _errors(model: LabelModel, patterns: Patterns, held: NDArray[np.bool_]) -> tuple[Floats, str]:
+def _errors(model: LabelModel, cases: Cases, held: NDArray[np.bool_]) -> tuple[Floats, str]:
     """Standard errors, or NaN and the reason."""
     if reason := why_no_information(model):
         reason += "; use standard_errors with method='bootstrap'"
-    elif len(patterns) * model.n_parameters_**2 > _QUICK_INFORMATION:
+    elif len(cases) * model.n_parameters_**2 > _QUICK_INFORMATION:
         reason = "they would take long; use standard_errors"
     else:
         try:
-            return from_information(model, patterns, held, "observed"), ""
+            return from_information(model, cases, held, "observed"), ""
         except Undetermined as error:
             reason = str(error)
     return np.full(held.shape, np.nan), f"Standard errors are left out: {reason}"
 
 
-def _residuals(mixture: Mixture, patterns: Patterns) -> tuple[pd.DataFrame, str]:
+def _residuals(mixture: Mixture, cases: Cases) -> tuple[pd.DataFrame, str]:
     """Bivariate residuals, or an empty table and the reason."""
     if mixture.levels.counts.sum() <= MAX_TABLE_SIDE:
-        return residual_table(mixture, patterns), ""
+        return residual_table(mixture, cases), ""
     empty = pd.DataFrame(columns=["item_1", "item_2", "n", "chi2", "df", "residual"])
     return empty, f"Residuals are left out: the items have over {MAX_TABLE_SIDE:,} levels in all"
 
@@ -184,7 +183,7 @@ def _classes(mixture: Mixture, errors: Floats, counts: Floats) -> pd.DataFrame:
     return pd.DataFrame(columns, class_index(len(counts)))
 
 
-def _cautions(statistics: dict[str, Any], patterns: Patterns) -> list[str]:
+def _cautions(statistics: dict[str, Any], cases: Cases) -> list[str]:
     cautions = []
     if statistics["n_starts"] > 1 and statistics["n_starts_at_best"] == 1:
         cautions.append("Only one start reached the best fit, so more may find a better one.")
@@ -193,9 +192,9 @@ def _cautions(statistics: dict[str, Any], patterns: Patterns) -> list[str]:
             f"Answer probabilities estimated at 0, on the boundary: {n_boundary:,}. They have no "
             "standard error, and the other standard errors treat them as known."
         )
-    if patterns.total < len(patterns) / 2:
+    if cases.total < len(cases) / 2:
         cautions.append(
-            f"The weights sum to {patterns.total:,.4g} over {len(patterns):,} distinct rows. They "
+            f"The weights sum to {cases.total:,.4g} over {len(cases):,} distinct rows. They "
             "count as frequencies, so scale them to sum to the size of the sample."
         )
     return cautions

@@ -33,7 +33,7 @@ if TYPE_CHECKING:
     from pylod.report.summary import Summary
 
 _ITEMS_PER_FIGURE = 30
-_MOST_FIGURES = 12
+_MAX_FIGURES = 12
 _N_RESIDUALS = 10
 
 
@@ -85,11 +85,11 @@ def _add_profiles(page: Page, result: "Summary", can_draw: bool) -> None:
     )
     shares = result.classes.share.to_numpy()
     groups = _figure_groups(split_by_item(result.profiles)) if can_draw else []
-    for group in groups[:_MOST_FIGURES]:
+    for group in groups[:_MAX_FIGURES]:
         figure, (ax,) = new_figure(*profile_size(group, len(shares)))
         draw_profiles(ax, group, shares)
         page.figure(to_png(figure), "The probability of each answer in each class, from 0 to 1.")
-    if len(groups) > _MOST_FIGURES:
+    if len(groups) > _MAX_FIGURES:
         page.paragraph("The remaining items are in the table only.", "note")
     cells = profile_cells(result)
     page.table(cells, caption=f"{profile_caption(result)}.", numbers=list(cells.columns[2:]))

@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from pylod._support.types import Floats
 from pylod.analysis.tables import bivariate_residuals, item_names, profile_table
-from pylod.data.types import Floats
 from pylod.labels.base import LabelModel
 from pylod.report.figures import COLOURS, MARKERS, plain_text, pyplot_axes
 from pylod.report.summary_text import one_line
@@ -23,8 +23,8 @@ Profiles: TypeAlias = dict[Hashable, pd.DataFrame]  # by item: a row per level, 
 
 LARGE_RESIDUAL = 4.0
 _COLUMN_WIDTH = 0.92  # of a class, which leaves a gap before the next
-_MOST_TICKS = 100
-_MOST_LEGEND_LEVELS = 12
+_MAX_TICKS = 100
+_MAX_LEGEND_LEVELS = 12
 _AXIS_NAMES = {"aic": "AIC", "bic": "BIC", "caic": "CAIC", "adjusted_bic": "adjusted BIC"}
 
 
@@ -109,12 +109,12 @@ def scale_of(table: pd.DataFrame) -> tuple[str, ...]:
 def share_a_scale(profiles: Profiles) -> bool:
     """Whether one legend can serve all these items."""
     first, *others = {scale_of(table) for table in profiles.values()}
-    return not others and len(first) <= _MOST_LEGEND_LEVELS
+    return not others and len(first) <= _MAX_LEGEND_LEVELS
 
 
 def profile_size(profiles: Profiles, n_classes: int) -> tuple[float, float]:
     n_rows = len(profiles) if share_a_scale(profiles) else sum(map(len, profiles.values()))
-    return min(3.5 + 1.6 * n_classes, 10), 1.5 + 0.26 * min(n_rows, _MOST_TICKS)
+    return min(3.5 + 1.6 * n_classes, 10), 1.5 + 0.26 * min(n_rows, _MAX_TICKS)
 
 
 def residual_size(n_items: int) -> tuple[float, float]:
@@ -210,7 +210,7 @@ def _add_legend(ax: "Axes", scale: tuple[str, ...]) -> None:
 
 
 def _name_rows(set_ticks: Any, names: list[str], **style: Any) -> None:
-    step = math.ceil(len(names) / _MOST_TICKS)
+    step = math.ceil(len(names) / _MAX_TICKS)
     set_ticks(range(0, len(names), step), names[::step], **style)
 
 

@@ -28,15 +28,15 @@ typedef struct {
 typedef struct {
     double cost;
     int64_t n_tried;
-    uint8_t labels[MOST_ITEMS];
+    uint8_t labels[MAX_ITEMS];
 } finding;
 
 typedef struct {
     const assign_problem *problem;
     job *run;
     bool stopped;
-    block blocks[MOST_ITEMS];
-    uint8_t labels[MOST_ITEMS];
+    block blocks[MAX_ITEMS];
+    uint8_t labels[MAX_ITEMS];
     finding best;
 } walk;
 

@@ -5,11 +5,11 @@
 #include "common/isa.h"
 #include "common/job.h"
 
-enum { MOST_ITEMS = 64 };
+enum { MAX_ITEMS = 64 };
 
 typedef struct {
     const double *shares; /* p(x) of each item: each state of X */
-    int n_items;          /* from 1 to MOST_ITEMS */
+    int n_items;          /* from 1 to MAX_ITEMS */
     int most_blocks;      /* the states of Y, of which some may stay unused */
     bool by_lod;          /* the lowest LOD, or else the highest mutual information */
 } assign_problem;

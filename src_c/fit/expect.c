@@ -9,7 +9,7 @@
 
 team form_team(const layout *data, bool product_posterior, int n_threads, arena *memory, job *run)
 {
-    int64_t n_waiting = smaller(data->n_shards - 1, n_threads > 1 ? MOST_SHARDS : 1);
+    int64_t n_waiting = smaller(data->n_shards - 1, n_threads > 1 ? MAX_SHARDS : 1);
     team crew = {
         .data = data,
         .product_posterior = product_posterior && data->shape->n_latents > 1,
@@ -129,7 +129,7 @@ static double expect_in_parallel(const team *crew, const vec *parameters, vec *c
 {
     const layout *data = crew->data;
     int64_t size = data->n_slices * data->shape->n_rows;
-    double parts[MOST_SHARDS];
+    double parts[MAX_SHARDS];
 #pragma omp parallel num_threads(crew->n_threads)
     {
         float_mode before = flush_denormals();

@@ -8,7 +8,7 @@
 #define SHORTEST_LEAP 2.0 /* in steps; the bound on a leap's length starts here */
 #define LEAP_GROWTH 4.0   /* the bound follows a good leap up, and a bad one down, by this factor */
 #define LEAP_FLOOR 0.1    /* a leap keeps at least this part of every probability */
-#define MOST_SPEED_UP 5.0 /* of wake-sleep's steps, across a leap */
+#define MAX_SPEED_UP 5.0 /* of wake-sleep's steps, across a leap */
 
 /* Parameters that have been through a step: their scores, and where the step leads. */
 typedef struct {
@@ -94,7 +94,7 @@ static bool is_safe(const solver *self, point landed, point before)
 {
     if (self->crew.product_posterior)
         return landed.objective > -INFINITY &&
-               largest_change(self, landed) <= MOST_SPEED_UP * largest_change(self, before);
+               largest_change(self, landed) <= MAX_SPEED_UP * largest_change(self, before);
     return landed.objective >= before.objective;
 }
 

@@ -4,13 +4,13 @@
 #define WIDE_NATS 300.0
 
 enum {
-    MOST_GROUP_ROWS = 1024,
+    MAX_GROUP_ROWS = 1024,
     WIDE_GROUP_ROWS = 16,
     CACHED_TABLE_BYTES = 400 << 10, /* tables and tallies share the level 2 cache */
-    MOST_SHARD_COUNT_BYTES = 256 << 20,
+    MAX_SHARD_COUNT_BYTES = 256 << 20,
     NARROW_BLOCK = 1024, /* patterns */
     WIDE_BLOCK = 2048,
-    MOST_BLOCK_BYTES = 16 << 20,
+    MAX_BLOCK_BYTES = 16 << 20,
 };
 
 /* Groups variables greedily, up to `most_rows` combinations each. */
@@ -43,7 +43,7 @@ static void choose_groups(layout *self)
 {
     int64_t best = 1;
     double least = INFINITY;
-    for (int64_t most_rows = 1; most_rows <= MOST_GROUP_ROWS; most_rows *= 2) {
+    for (int64_t most_rows = 1; most_rows <= MAX_GROUP_ROWS; most_rows *= 2) {
         form_groups(self, most_rows);
         if (cost_of_groups(self) < least)
             least = cost_of_groups(self), best = most_rows;
@@ -155,13 +155,13 @@ static void cut_shards(layout *self)
 {
     int64_t overhead = self->n_table_rows / self->work_per_pattern; /* in patterns */
     int64_t count_bytes = self->n_slices * self->shape->n_rows * (int64_t)sizeof(vec);
-    int64_t most = smaller(MOST_SHARDS, MOST_SHARD_COUNT_BYTES / count_bytes), n_shards = 1;
+    int64_t most = smaller(MAX_SHARDS, MAX_SHARD_COUNT_BYTES / count_bytes), n_shards = 1;
     for (int64_t n = 2; n <= most && self->n_patterns / n >= larger(1024, 4 * n * overhead); n *= 2)
         n_shards = n;
     self->shard_size = ceil_div(self->n_patterns / TILE, n_shards) * TILE;
     self->n_shards = ceil_div(self->n_patterns, self->shard_size);
 
-    int64_t room = MOST_BLOCK_BYTES / (self->n_slices * TILE * (int64_t)sizeof(vec));
+    int64_t room = MAX_BLOCK_BYTES / (self->n_slices * TILE * (int64_t)sizeof(vec));
     int64_t n_tiles = smaller((self->is_wide ? WIDE_BLOCK : NARROW_BLOCK) / TILE, larger(room, 1));
     self->block_size = smaller(n_tiles * TILE, self->shard_size);
 }

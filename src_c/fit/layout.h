@@ -9,7 +9,7 @@
 #include "common/slices.h"
 #include "fit/fit.h"
 
-enum { MOST_SHARDS = 64 };
+enum { MAX_SHARDS = 64 };
 
 typedef struct {
     int64_t first_variable, end_variable;

@@ -12,7 +12,7 @@ enum {
     STRIP = 4,               /* vecs of tails in flight at once */
     TAIL_TABLE_SIZE = 4096,  /* doubles: it stays in the fastest cache */
     FEWEST_TAILS = 256,      /* worth leaving that cache for */
-    MOST_UNITS = 1024,
+    MAX_UNITS = 1024,
 };
 
 /* Both factors are scaled to peak at one; a smaller p(x) than this may have lost its terms. */
@@ -175,7 +175,7 @@ status sum_over_space_kernel(const mixture_shape *shape, const double *parameter
     split_variables(&self);
     int64_t n_states = shape->n_states, stride = ceil_div(n_states, 8) * 8;
     /* Units do not depend on the thread count, and their sums are added in order. */
-    int64_t unit_size = ceil_div(self.n_heads, MOST_UNITS);
+    int64_t unit_size = ceil_div(self.n_heads, MAX_UNITS);
     int64_t n_units = ceil_div(self.n_heads, unit_size);
     double work = (double)self.n_heads * (double)(self.n_strips * STRIP * (n_states + 8));
     int n_threads = job_threads(run, work, n_units);

@@ -4,7 +4,7 @@
 #include "lod/data.h"
 #include "lod/space.h"
 
-enum { MOST_UNITS = 32, LEAST_UNIT_WORK = 1 << 17, MOST_TALLY_VALUES = 1 << 22 };
+enum { MAX_UNITS = 32, LEAST_UNIT_WORK = 1 << 17, MAX_TALLY_VALUES = 1 << 22 };
 
 /* Rows of the data, or heads. A unit takes `unit_size` of them, LANES at a time. */
 typedef struct {
@@ -23,8 +23,8 @@ static division divide(const mixture_shape *shape, int64_t n_items, int64_t stri
 {
     int64_t n_strips = ceil_div(n_items, LANES), table_size = count_slices(shape) * shape->n_rows;
     division self = {n_items, strip_work, .work = (double)n_strips * (double)strip_work};
-    int64_t n_units = (int64_t)fmin(self.work / LEAST_UNIT_WORK, MOST_UNITS);
-    n_units = larger(smaller(n_units, MOST_TALLY_VALUES / (table_size * LANES)), 1);
+    int64_t n_units = (int64_t)fmin(self.work / LEAST_UNIT_WORK, MAX_UNITS);
+    n_units = larger(smaller(n_units, MAX_TALLY_VALUES / (table_size * LANES)), 1);
     self.unit_size = ceil_div(n_strips, n_units) * LANES;
     self.n_units = ceil_div(n_items, self.unit_size);
     self.tallies = ARENA_ARRAY(memory, tally, self.n_units);

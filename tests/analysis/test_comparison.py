@@ -12,7 +12,7 @@ import pylod
 from pylod import CIModel, ICIModel, ILModel, SLModel, compare_models
 from pylod.analysis import statistics
 from pylod.analysis.comparison import deal_folds
-from pylod.data.patterns import Patterns
+from pylod.data.cases import Cases
 from tests.analysis.oracles import cells, codes_of, joint, mixed_survey, separated
 
 X = mixed_survey()
@@ -107,7 +107,7 @@ def test_leave_one_out_matches_a_hand_calculation_with_an_answer_given_once():
 
 def test_folds_share_out_every_weight_evenly():
     weights = np.array([50, 30, 0.4, 18.5])
-    folds = deal_folds(Patterns(np.zeros((4, 1), np.int16), weights), 4, np.random.default_rng(0))
+    folds = deal_folds(Cases(np.zeros((4, 1), np.int16), weights), 4, np.random.default_rng(0))
     assert_allclose(np.sum(folds, axis=0), weights)
     assert_allclose(np.sum(folds, axis=1), 25, atol=1)
 
@@ -123,8 +123,8 @@ def test_a_weight_near_one_does_not_leak_into_training():
 
 
 def test_no_fold_is_empty():
-    patterns = Patterns(np.zeros((4, 1), np.int16), np.full(4, 1.4))
-    assert_allclose(np.sum(deal_folds(patterns, 5, np.random.default_rng(0)), axis=1), 1.4)
+    cases = Cases(np.zeros((4, 1), np.int16), np.full(4, 1.4))
+    assert_allclose(np.sum(deal_folds(cases, 5, np.random.default_rng(0)), axis=1), 1.4)
 
 
 def test_starts_at_the_best_are_counted():

@@ -3,7 +3,7 @@ import pytest
 
 from pylod import ILModel, SLModel, summary
 from pylod.analysis.diagnostics import duplicate_classes, why_unidentified
-from pylod.analysis.fitting import fitted_patterns
+from pylod.analysis.fitting import fitted_cases
 from tests.analysis.oracles import joint, separated
 
 
@@ -56,7 +56,7 @@ def test_classes_are_duplicates_just_when_merging_improves_aic():
     ).sum()
     for factor, expected in (0.999, [(0, 1)]), (1.001, []):
         weights = np.full(200, factor * 9 / loss)  # a class has 9 parameters
-        assert duplicate_classes(*fitted_patterns(model, X, weights)) == expected
+        assert duplicate_classes(*fitted_cases(model, X, weights)) == expected
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")

@@ -10,7 +10,7 @@ from sklearn.exceptions import ConvergenceWarning
 from pylod import ILModel, SLModel, bootstrap_lrt
 from pylod.analysis import likelihood_ratio
 from pylod.analysis.likelihood_ratio import gap_patterns
-from pylod.data.patterns import Patterns
+from pylod.data.cases import Cases
 from pylod.datasets import load_stouffer_toby
 from tests.analysis.oracles import mixed_survey, separated
 
@@ -39,10 +39,10 @@ def test_replicates_follow_chi_squared_where_that_theory_holds():
 def test_simulated_data_keep_the_gaps(monkeypatch):
     X, seen, fit_copy = mixed_survey(gaps=0.2), [], likelihood_ratio.fit_copy
 
-    def spy(model, levels, patterns, **settings):
-        is_gap = (patterns.codes < 0).repeat(patterns.weights.astype(int), axis=0)
-        seen.append((Counter(map(tuple, is_gap)), patterns.weights.tobytes()))
-        return fit_copy(model, levels, patterns, **settings)
+    def spy(model, levels, cases, **settings):
+        is_gap = (cases.codes < 0).repeat(cases.weights.astype(int), axis=0)
+        seen.append((Counter(map(tuple, is_gap)), cases.weights.tobytes()))
+        return fit_copy(model, levels, cases, **settings)
 
     monkeypatch.setattr(likelihood_ratio, "fit_copy", spy)
     bootstrap_lrt(1, 2, X, n_replicates=3, random_state=0)
@@ -52,7 +52,7 @@ def test_simulated_data_keep_the_gaps(monkeypatch):
 
 def test_fractional_weights_keep_their_total():
     codes = np.array([[0, -1], [-1, 0], [1, 1], [-1, -1]], np.int16)
-    assert gap_patterns(Patterns(codes, np.full(4, 1.5))).total == 6
+    assert gap_patterns(Cases(codes, np.full(4, 1.5))).total == 6
 
 
 @pytest.mark.parametrize("backend", ["threading", "loky"])

@@ -41,9 +41,7 @@ def test_is_an_encoder(counts, n_hidden):
     )
     assert pylod.mutual_information(rbm) == pytest.approx(information(joint.sum(axis=1), *tables))
     encoder = rbm._encoder()
-    assert_allclose(
-        encoder.aggregate_posterior(encoder.patterns(rows, weights)), shares @ tables[0]
-    )
+    assert_allclose(encoder.aggregate_posterior(encoder.cases(rows, weights)), shares @ tables[0])
 
 
 @pytest.mark.parametrize("scale", [0.3, 12, 400])

@@ -16,8 +16,8 @@ import numpy as np
 import pandas as pd
 
 import pylod
-from pylod.data.files import source
-from pylod.data.idx import read_idx
+from pylod.files import source
+from pylod.files.idx import read_idx
 from tests.storage.examples import FIXTURES, X, results
 from tests.storage.test_models import parts_of, write_parts
 

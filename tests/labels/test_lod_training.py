@@ -8,10 +8,10 @@ from threadpoolctl import threadpool_info, threadpool_limits
 import pylod
 from pylod._kernels.lod import Objective
 from pylod._kernels.shapes import Shape
+from pylod.data.cases import collapse
 from pylod.data.levels import Levels
-from pylod.data.patterns import collapse
-from pylod.labels.lod_training import LodTrainer
-from pylod.labels.training import Plan
+from pylod.mixture.lod_training import LodTrainer
+from pylod.mixture.training import Plan
 from tests.interrupts import assert_ctrl_c_stops
 
 MODELS = [(pylod.SLModel, 8), (pylod.ILModel, 3), (pylod.CIModel, 3), (pylod.ICIModel, 3)]

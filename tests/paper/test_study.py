@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 from pylod import RBM, CIModel, SLModel, Stack, lod, mutual_information, run_study
-from pylod.data.blas import single_blas_thread
+from pylod._support.blas import single_blas_thread
 from pylod.datasets import Dataset, load_mnist_patches
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")

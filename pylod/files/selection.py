@@ -6,8 +6,8 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from pylod.data.files.source import as_text
 from pylod.data.levels import listed
+from pylod.files.source import as_text
 
 
 @dataclass(frozen=True)

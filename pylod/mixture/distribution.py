@@ -9,10 +9,10 @@ from scipy.special import entr
 
 from pylod._kernels import infer
 from pylod._kernels.shapes import MAX_PARAMETER_ROWS, MAX_STATES, Shape
-from pylod.data.checks import check_distributions
+from pylod._support.checks import check_distributions
+from pylod._support.types import Codes, Floats
 from pylod.data.columns import MAX_LEVELS
 from pylod.data.levels import Levels
-from pylod.data.types import Codes, Floats
 from pylod.metrics.encoder import Encoder, self_information
 
 MAX_PARAMETERS = 2**24

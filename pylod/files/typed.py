@@ -12,8 +12,8 @@ from typing import Any
 
 import pandas as pd
 
-from pylod.data.files import readstat_worker
-from pylod.data.files.source import Source, as_text, import_extra, rows_per_chunk
+from pylod.files import readstat_worker
+from pylod.files.source import Source, as_text, import_extra, rows_per_chunk
 
 MAX_CELLS_AT_ONCE = 2**25  # of a file that is not read in chunks
 

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from pylod.data.types import Floats, Seed
+from pylod._support.types import Floats, Seed
 
 _PACKAGE_FOLDER = os.path.dirname(os.path.dirname(__file__)) + os.sep
 NEGLIGIBLE_SHARE = 1e-290  # of the total weight: the kernels' counts of such a row would underflow

@@ -6,15 +6,15 @@ from typing import Self
 import numpy as np
 from scipy.special import rel_entr
 
-from pylod.data.checks import NEGLIGIBLE_SHARE
-from pylod.data.patterns import Patterns
-from pylod.data.types import Codes, Floats
+from pylod._support.checks import NEGLIGIBLE_SHARE
+from pylod._support.types import Codes, Floats
+from pylod.data.cases import Cases
 from pylod.metrics.encoder import Encoder, self_information
 
 _ROUNDING = 1e-12
 
 
-class Chain(Encoder):
+class StackEncoder(Encoder):
     """A bottom encoder X → Y, and one table from Y to the top layer Z, however deep that is.
 
     `shares` is p̃(y) = Σ_x p̃(x) p(y|x) over the training data. The prior is its image at the top.
@@ -87,7 +87,7 @@ class Chain(Encoder):
         )
 
 
-def as_patterns(codes: Codes, shares: Floats, total: float = 1.0) -> Patterns:
+def as_cases(codes: Codes, shares: Floats, total: float = 1.0) -> Cases:
     """A layer's states as the next layer's data, worth `total` rows."""
     weights = shares * total
-    return Patterns(codes, weights).subset((weights > 0) & (shares >= NEGLIGIBLE_SHARE))
+    return Cases(codes, weights).subset((weights > 0) & (shares >= NEGLIGIBLE_SHARE))

@@ -22,8 +22,8 @@ from typing import IO, Any
 
 import pandas as pd
 
-from pylod.data.checks import warn
-from pylod.data.files.layout import (
+from pylod._support.checks import warn
+from pylod.files.layout import (
     SAMPLE_ROWS,
     Layout,
     Row,
@@ -32,7 +32,7 @@ from pylod.data.files.layout import (
     find_layout,
     is_blank,
 )
-from pylod.data.files.source import Source, rows_per_chunk
+from pylod.files.source import Source, rows_per_chunk
 
 MAX_LINE_LENGTH = 1 << 22
 _BLOCK_LENGTH = 1 << 20

@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 
 import pylod
-from pylod.data.files import reader, source
+from pylod.files import reader, source
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 

@@ -7,9 +7,9 @@ from typing import Any, TypeVar
 import joblib
 
 from pylod._kernels.runtime import MAX_THREADS, thread_count
-from pylod.data.checks import as_generator
-from pylod.data.progress import progress
-from pylod.data.types import Seed
+from pylod._support.checks import as_generator
+from pylod._support.progress import progress
+from pylod._support.types import Seed
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")

@@ -7,13 +7,13 @@ import numpy as np
 
 from pylod._kernels import fit, sampled
 from pylod._kernels.shapes import Shape
+from pylod._support.progress import progress
+from pylod._support.types import Floats
+from pylod.data.cases import Cases
 from pylod.data.levels import Levels
-from pylod.data.partitions import RemotePatterns
-from pylod.data.patterns import Patterns
-from pylod.data.progress import progress
-from pylod.data.types import Floats
-from pylod.labels.mixture import Mixture, marginals
-from pylod.labels.starts import Starts, check_room
+from pylod.data.partitions import RemoteCases
+from pylod.mixture.distribution import Mixture, marginals
+from pylod.mixture.starts import Starts, check_room
 
 MAX_LOGITS = 2**22
 
@@ -36,12 +36,12 @@ class Plan:
     verbose: bool
 
 
-def train(plan: Plan, data: Patterns | RemoteCounts, parameters: Floats) -> Starts:
+def train(plan: Plan, data: Cases | RemoteCounts, parameters: Floats) -> Starts:
     """EM or exact wake-sleep from each table of `parameters`, which are overwritten."""
     with progress(plan.verbose, len(parameters), "start") as on_progress:
         results = fit.fit(
             plan.shape,
-            (data.codes, data.shares) if isinstance(data, Patterns) else data,
+            (data.codes, data.shares) if isinstance(data, Cases) else data,
             parameters,
             product_prior=plan.product_prior,
             product_posterior=plan.product_posterior,
@@ -56,7 +56,7 @@ def train(plan: Plan, data: Patterns | RemoteCounts, parameters: Floats) -> Star
 
 
 def summed_counts(
-    patterns: RemotePatterns,
+    cases: RemoteCases,
     total: float,
     shape: Shape,
     product_posterior: bool,
@@ -64,7 +64,7 @@ def summed_counts(
 ) -> RemoteCounts:
     """The E-step over partitions: each worker runs the kernel, and the statistics are added."""
 
-    def count(part: Patterns, parameters: Floats) -> tuple[Floats, float]:
+    def count(part: Cases, parameters: Floats) -> tuple[Floats, float]:
         return fit.expected_counts(
             shape,
             part.codes,
@@ -75,17 +75,17 @@ def summed_counts(
         )
 
     def count_all(parameters: Floats) -> tuple[Floats, float]:
-        counts, log_likelihoods = zip(*patterns.map(count, parameters), strict=True)
+        counts, log_likelihoods = zip(*cases.map(count, parameters), strict=True)
         return np.sum(counts, axis=0), float(sum(log_likelihoods))
 
     return count_all
 
 
 def train_by_sampling(
-    plan: Plan, levels: Levels, patterns: Patterns, parameters: Floats, rng: np.random.Generator
+    plan: Plan, levels: Levels, cases: Cases, parameters: Floats, rng: np.random.Generator
 ) -> Starts:
     """Sampled wake-sleep. It has no stopping rule: every start takes `max_iter` steps."""
-    if not patterns.is_complete.all():
+    if not cases.is_complete.all():
         raise ValueError("method='sampled' needs complete rows: use method='exact' with gaps")
     n_logits = levels.n_states * int(plan.shape.latent_sizes.sum())
     if n_logits > MAX_LOGITS:
@@ -100,8 +100,8 @@ def train_by_sampling(
     with progress(plan.verbose, len(parameters), "start") as on_progress:
         sampled.wake_sleep(
             plan.shape,
-            patterns.codes,
-            patterns.shares,
+            cases.codes,
+            cases.shares,
             parameters,
             logits,
             product_prior=plan.product_prior,
@@ -111,7 +111,7 @@ def train_by_sampling(
             n_threads=plan.n_threads,
             on_progress=on_progress,
         )
-    scored = train(replace(plan, max_iter=0, verbose=False), patterns, parameters)
+    scored = train(replace(plan, max_iter=0, verbose=False), cases, parameters)
     return replace(scored, n_iter=np.full(len(scored), plan.max_iter), logits=logits)
 
 

@@ -9,12 +9,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pylod._kernels.shapes import Shape
-from pylod.data.checks import check_choice
-from pylod.data.types import Floats
-from pylod.labels.mixture import marginals, parameter_table, product
+from pylod._support.checks import check_choice
+from pylod._support.types import Floats
+from pylod.mixture.distribution import marginals, parameter_table, product
 
 MAX_START_VALUES = 2**27
-_MOST_FLAT_VARIABLES = 16
+_MAX_FLAT_VARIABLES = 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,8 +111,8 @@ def _random(n_init: int, shape: Shape, rng: np.random.Generator) -> Floats:
     first step and the others never recover.
     """
     draws = rng.standard_exponential((n_init, *shape.table))
-    if len(shape.n_levels) > _MOST_FLAT_VARIABLES:
-        draws[:, 1:] **= _MOST_FLAT_VARIABLES / len(shape.n_levels)
+    if len(shape.n_levels) > _MAX_FLAT_VARIABLES:
+        draws[:, 1:] **= _MAX_FLAT_VARIABLES / len(shape.n_levels)
     draws[:, 0] /= draws[:, 0].sum(axis=1, keepdims=True)
     totals = np.add.reduceat(draws, shape.first_row, axis=1)
     draws[:, 1:] /= totals.repeat(shape.n_levels, axis=1)

@@ -10,15 +10,15 @@ from pylod._kernels.fit import LONGEST_TRACE
 from pylod._kernels.lod import Objective
 from pylod._kernels.runtime import thread_count
 from pylod._kernels.shapes import Shape
-from pylod.data.blas import single_blas_thread
+from pylod._support.blas import single_blas_thread
+from pylod._support.progress import progress
+from pylod._support.types import Floats
+from pylod.data.cases import Cases
 from pylod.data.levels import Levels
-from pylod.data.patterns import Patterns
-from pylod.data.progress import progress
-from pylod.data.types import Floats
-from pylod.labels.mixture import marginals, product
-from pylod.labels.starts import Starts
-from pylod.labels.training import Plan, RemoteCounts
 from pylod.metrics.exact import drop_incomplete
+from pylod.mixture.distribution import marginals, product
+from pylod.mixture.starts import Starts
+from pylod.mixture.training import Plan, RemoteCounts
 
 MAX_JOINT_STATES = 2**28  # of X and Y together: a few tenths of a second for every step
 MAX_LOD_WEIGHT = 1e6
@@ -82,11 +82,11 @@ class LodTrainer:
         self,
         plan: Plan,
         levels: Levels,
-        data: Patterns | RemoteCounts,
+        data: Cases | RemoteCounts,
         lod_weight: float,
         quiet: bool = False,
     ) -> None:
-        if not isinstance(data, Patterns):
+        if not isinstance(data, Cases):
             raise ValueError("lod_weight needs the data in memory: set it to 0, or load the rows")
         check_trainable(levels, plan.shape, lod_weight)
         complete = drop_incomplete(data, quiet=quiet)

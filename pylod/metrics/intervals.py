@@ -7,12 +7,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import softmax
 
-from pylod.data.checks import as_generator, check_count
-from pylod.data.patterns import Patterns
-from pylod.data.types import Floats, Seed
-from pylod.metrics.encoder import as_encoder
+from pylod._support.checks import as_generator, check_count
+from pylod._support.types import Floats, Seed
+from pylod.data.cases import Cases
+from pylod.metrics.dispatch import as_encoder
 from pylod.metrics.estimate import Estimate, add_estimates, exactly, not_negative
-from pylod.metrics.exact import complete_patterns
+from pylod.metrics.exact import complete_cases
 from pylod.metrics.measurement import N_DRAWS, check_options, measure
 
 _MAX_RESAMPLES = 10**7
@@ -48,7 +48,7 @@ def estimate_lod(
     """
     encoder, rng = as_encoder(model, posterior), as_generator(random_state)
     check_options(encoder, support, n_draws)
-    return measure(encoder, complete_patterns(encoder, X, sample_weight), support, n_draws, rng).lod
+    return measure(encoder, complete_cases(encoder, X, sample_weight), support, n_draws, rng).lod
 
 
 def bootstrap_lod(
@@ -78,22 +78,22 @@ def bootstrap_lod(
     """
     encoder, rng = as_encoder(model, posterior), as_generator(random_state)
     check_options(encoder, support, n_draws)
-    patterns = complete_patterns(encoder, X, sample_weight)
-    _check_resampling(patterns, n_resamples)
-    measured = measure(encoder, patterns, support, n_draws, rng, prefer_exact=True)
+    cases = complete_cases(encoder, X, sample_weight)
+    _check_resampling(cases, n_resamples)
+    measured = measure(encoder, cases, support, n_draws, rng, prefer_exact=True)
     if measured.lod.value == np.inf:
         return measured.lod
     # A row drawn twice stands for two like rows, which need not be identical. So each row keeps
     # its log p̃, and a pattern that was seen once brings its part of C for every time it is drawn.
     per_row, q = measured.log_shares + measured.surprise, softmax(-measured.surprise)
-    is_single = (patterns.weights < 1.5) & (support == "observed")
-    q_single, q_settled = q[is_single] / patterns.shares[is_single], q[~is_single].sum()
+    is_single = (cases.weights < 1.5) & (support == "observed")
+    q_single, q_settled = q[is_single] / cases.shares[is_single], q[~is_single].sum()
 
     def change(shares: Floats) -> float:
         part_of_c = q_settled + (q_single * shares[is_single]).sum()
-        return ((shares - patterns.shares) * per_row).sum() + np.log(max(part_of_c, 1e-300))
+        return ((shares - cases.shares) * per_row).sum() + np.log(max(part_of_c, 1e-300))
 
-    return not_negative(add_estimates(measured.lod, _error(change, patterns, n_resamples, rng)))
+    return not_negative(add_estimates(measured.lod, _error(change, cases, n_resamples, rng)))
 
 
 def bootstrap_mutual_information(
@@ -110,33 +110,33 @@ def bootstrap_mutual_information(
     The model is not refitted. Arguments are as for `bootstrap_lod`.
     """
     encoder, rng = as_encoder(model, posterior), as_generator(random_state)
-    patterns = encoder.patterns(X, sample_weight)
-    _check_resampling(patterns, n_resamples)
-    per_row = encoder.information(patterns.codes)
-    value = patterns.mean(per_row)
+    cases = encoder.cases(X, sample_weight)
+    _check_resampling(cases, n_resamples)
+    per_row = encoder.information(cases.codes)
+    value = cases.mean(per_row)
     if value == np.inf:
         return exactly(value)
-    error = _error(lambda shares: (shares * per_row).sum() - value, patterns, n_resamples, rng)
+    error = _error(lambda shares: (shares * per_row).sum() - value, cases, n_resamples, rng)
     return not_negative(add_estimates(exactly(value), error))
 
 
-def _check_resampling(patterns: Patterns, n_resamples: int) -> None:
+def _check_resampling(cases: Cases, n_resamples: int) -> None:
     check_count("n_resamples", n_resamples, 40, _MAX_RESAMPLES)
-    if not 1.5 <= patterns.total <= 2**62:
+    if not 1.5 <= cases.total <= 2**62:
         raise ValueError(
-            f"the rows count as a sample of {patterns.total:g}, and the bootstrap needs from 2 to "
+            f"the rows count as a sample of {cases.total:g}, and the bootstrap needs from 2 to "
             "2^62: sample_weight must hold frequencies, not shares"
         )
 
 
 def _error(
     change: Callable[[Floats], float],
-    patterns: Patterns,
+    cases: Cases,
     n_resamples: int,
     rng: np.random.Generator,
 ) -> Estimate:
     """Zero, with the spread of a statistic's `change` under the shares of resampled rows."""
-    n_rows, shares = round(patterns.total), patterns.shares
+    n_rows, shares = round(cases.total), cases.shares
     changes = [change(rng.multinomial(n_rows, shares) / n_rows) for _ in range(n_resamples)]
     low, high = np.quantile(changes, [0.025, 0.975]).tolist()
     return Estimate(0.0, float(np.std(changes, ddof=1)), min(low, 0.0), max(high, 0.0))

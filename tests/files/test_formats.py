@@ -6,8 +6,8 @@ import pandas as pd
 import pytest
 
 import pylod
-from pylod.data.files import typed
-from tests.data.files.test_text import cells, check_is_clean
+from pylod.files import typed
+from tests.files.test_text import cells, check_is_clean
 
 openpyxl = pytest.importorskip("openpyxl")
 pyreadstat = pytest.importorskip("pyreadstat")

@@ -8,13 +8,13 @@ import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
 from pylod._kernels import rows
-from pylod.data.checks import check_weights
+from pylod._support.checks import check_weights
+from pylod._support.types import MISSING, Codes, Floats
 from pylod.data.columns import Table, as_table
-from pylod.data.types import MISSING, Codes, Floats
 
 
 @dataclass(frozen=True, eq=False)
-class Patterns:
+class Cases:
     """Distinct rows of codes, each with a positive total weight."""
 
     codes: Codes
@@ -36,8 +36,8 @@ class Patterns:
     def is_complete(self) -> NDArray[np.bool_]:
         return np.asarray(self.codes.min(axis=1) > MISSING)
 
-    def subset(self, keep: NDArray[np.bool_]) -> "Patterns":
-        return Patterns(self.codes[keep], self.weights[keep])
+    def subset(self, keep: NDArray[np.bool_]) -> "Cases":
+        return Cases(self.codes[keep], self.weights[keep])
 
     def mean(self, values: Floats) -> float:
         # Not a BLAS dot product, whose rounding may follow its thread count.
@@ -54,19 +54,19 @@ def weighted_rows(X: Any, sample_weight: ArrayLike | None) -> tuple[Table, Float
     return table.loc[keep] if isinstance(table, pd.DataFrame) else table[keep], weights[keep]
 
 
-def collapse(codes: Codes, weights: Floats | None = None) -> Patterns:
+def collapse(codes: Codes, weights: Floats | None = None) -> Cases:
     """The patterns come in order of their hashes, so shuffling the rows does not change a fit."""
     first_row, hashes, totals, _ = rows.collapse(codes, weights, False)
     order = hashes.argsort()
     first_row, totals = first_row[order].astype(np.intp), totals[order]
     del hashes, order  # the copy below is a fit's peak of memory
-    return Patterns(codes.take(first_row, axis=0), totals)
+    return Cases(codes.take(first_row, axis=0), totals)
 
 
 def distinct_rows(codes: Codes) -> tuple[Codes, NDArray[np.int32]]:
     """The distinct rows in order of first appearance, and which of them each row is."""
-    first_row, _, _, pattern_of_row = rows.collapse(codes, None, True)
-    return codes.take(first_row, axis=0), pattern_of_row
+    first_row, _, _, case_of_row = rows.collapse(codes, None, True)
+    return codes.take(first_row, axis=0), case_of_row
 
 
 def enumerate_states(counts: ArrayLike, start: int = 0, stop: int | None = None) -> Codes:

@@ -4,8 +4,8 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from pylod.data.files.reader import Reader
-from pylod.data.files.record import Survey
+from pylod.files.reader import Reader
+from pylod.files.record import Survey
 
 
 def read_survey(

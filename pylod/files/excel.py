@@ -10,11 +10,11 @@ from typing import IO, Any
 
 import pandas as pd
 
-from pylod.data.checks import warn
-from pylod.data.files.layout import SAMPLE_ROWS, check_last_row, check_width, find_layout
-from pylod.data.files.source import Source, as_text, import_extra, rows_per_chunk
-from pylod.data.files.typed import MAX_CELLS_AT_ONCE, library_errors
+from pylod._support.checks import warn
 from pylod.data.levels import listed
+from pylod.files.layout import SAMPLE_ROWS, check_last_row, check_width, find_layout
+from pylod.files.source import Source, as_text, import_extra, rows_per_chunk
+from pylod.files.typed import MAX_CELLS_AT_ONCE, library_errors
 
 MAX_WORKBOOK_BYTES = 2**29  # unpacked
 _MAX_SHEET_ROWS = 2**20

@@ -3,9 +3,9 @@
 import numpy as np
 from scipy.special import softmax
 
-from pylod.data.types import MISSING, Codes, Floats
-from pylod.labels.mixture import Mixture, marginals, product
+from pylod._support.types import MISSING, Codes, Floats
 from pylod.metrics.encoder import Encoder
+from pylod.mixture.distribution import Mixture, marginals, product
 
 _MAX_JOINT_STATES = 2**30  # of X and Y together: these sums run in NumPy
 

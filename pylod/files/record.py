@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 import numpy as np
 import pandas as pd
 
+from pylod._support.types import Floats
 from pylod.data.levels import listed
-from pylod.data.types import Floats
 
 
 @dataclass(frozen=True, eq=False)

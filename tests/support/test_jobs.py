@@ -3,7 +3,7 @@ import math
 import joblib
 import pytest
 
-from pylod.data.jobs import map_tasks, task_seeds, threads_per_task
+from pylod._support.jobs import map_tasks, task_seeds, threads_per_task
 
 
 @pytest.mark.parametrize("backend", ["sequential", "threading", "loky", "multiprocessing"])

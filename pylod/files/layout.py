@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import TypeAlias
 
-from pylod.data.checks import warn
-from pylod.data.files.source import as_text, is_gap_word, meaning
+from pylod._support.checks import warn
 from pylod.data.levels import listed
+from pylod.files.source import as_text, is_gap_word, meaning
 
 Row: TypeAlias = Sequence[str]
 

@@ -10,11 +10,11 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from pylod.data.checks import warn
+from pylod._support.checks import warn
+from pylod._support.types import MISSING
 from pylod.data.columns import MAX_LEVELS
-from pylod.data.files.source import as_text, is_gap_word, meaning
 from pylod.data.levels import listed
-from pylod.data.types import MISSING
+from pylod.files.source import as_text, is_gap_word, meaning
 
 ID_REMEDY = "name it with id_column=, or leave it out with columns="
 

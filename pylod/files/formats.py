@@ -4,12 +4,12 @@ import codecs
 import re
 from pathlib import Path
 
-from pylod.data.checks import check_count
-from pylod.data.files.excel import excel_source
-from pylod.data.files.layout import SAMPLE_ROWS
-from pylod.data.files.source import Source
-from pylod.data.files.text import text_source
-from pylod.data.files.typed import parquet_source, statistics_source
+from pylod._support.checks import check_count
+from pylod.files.excel import excel_source
+from pylod.files.layout import SAMPLE_ROWS
+from pylod.files.source import Source
+from pylod.files.text import text_source
+from pylod.files.typed import parquet_source, statistics_source
 
 _SIGNATURES = {
     "Excel": rb"PK\x03\x04",

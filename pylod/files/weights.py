@@ -6,8 +6,8 @@ import unicodedata
 import numpy as np
 import pandas as pd
 
-from pylod.data.files.source import as_text
-from pylod.data.types import Floats
+from pylod._support.types import Floats
+from pylod.files.source import as_text
 
 _EXPONENT = r"([eE][+-]?\d+)?"
 _SPELLINGS = {

@@ -11,16 +11,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pylod.data.checks import check_choice, warn
-from pylod.data.files.answers import ID_REMEDY, Answers
-from pylod.data.files.formats import open_source
-from pylod.data.files.record import Survey, describe
-from pylod.data.files.selection import find_column, select
-from pylod.data.files.source import as_text, meaning
-from pylod.data.files.weights import Weights
+from pylod._support.checks import check_choice, warn
+from pylod._support.types import MISSING, Codes, Floats
+from pylod.data.cases import distinct_rows
 from pylod.data.levels import UNKNOWN_POLICIES, check_discrete, listed
-from pylod.data.patterns import distinct_rows
-from pylod.data.types import MISSING, Codes, Floats
+from pylod.files.answers import ID_REMEDY, Answers
+from pylod.files.formats import open_source
+from pylod.files.record import Survey, describe
+from pylod.files.selection import find_column, select
+from pylod.files.source import as_text, meaning
+from pylod.files.weights import Weights
 
 MAX_HELD_CELLS = 2**29
 _ID_NAME = re.compile(r"(.*[ _.])?id|(case|resp|respondent|response)(id)?", re.IGNORECASE)
