@@ -1,15 +1,14 @@
 """Maximum likelihood with the exact gradient, by L-BFGS."""
 
-from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import minimize
 from sklearn.exceptions import ConvergenceWarning
 
 from pylod._support.blas import single_blas_thread
 from pylod._support.checks import check_non_negative, warn
+from pylod._support.lbfgs import Objective, climb
 from pylod._support.progress import progress
 from pylod._support.types import Floats
 from pylod.belief.machine import Machine, log_sum
@@ -18,9 +17,6 @@ from pylod.belief.training import Rows
 from pylod.belief.units import Units, blocks
 
 MAX_GRADIENT_CELLS = 2**27  # states of the enumerated layer times units of both
-
-
-Objective = Callable[[Floats], tuple[float, Floats]]
 
 
 class Ascent(NamedTuple):
@@ -35,30 +31,32 @@ def maximise(
     objective: Objective, starts: list[Floats], max_iter: int, tol: float, verbose: bool
 ) -> Ascent:
     """Climb from each start until no entry of the gradient exceeds `tol`."""
-    options: Any = {"maxiter": max_iter, "maxfun": 25 * max_iter, "ftol": 0, "maxcor": 30}
-    options["gtol"] = check_non_negative("tol", tol)
-
-    def loss(point: Floats) -> tuple[float, Floats]:
-        value, gradient = objective(point)
-        return -value, -gradient
-
+    max_slope = check_non_negative("tol", tol)
     if len(starts[0]) == 0:  # every column is constant
         return Ascent(starts[0], 0, True)
     ends = []
     with single_blas_thread(), progress(verbose, len(starts), "start") as show:
         for start in starts:
-            ends.append(minimize(loss, start, jac=True, method="L-BFGS-B", options=options))
+            ends.append(
+                climb(
+                    objective,
+                    start,
+                    max_iter,
+                    max_slope=max_slope,
+                    max_evaluations=25 * max_iter,
+                    memory=30,
+                )
+            )
             if show:
                 show(len(ends))
-    best = min(ends, key=lambda end: end.fun)
-    steepest = np.abs(best.jac).max(initial=0)
-    if not steepest <= tol:
+    best = max(ends, key=lambda end: end.value)
+    if not best.slope <= tol:
         warn(
-            f"after {best.nit:,} iterations the gradient is still {steepest:.2g}, above "
+            f"after {best.n_iter:,} iterations the gradient is still {best.slope:.2g}, above "
             f"tol={tol:g}: raise max_iter or tol, or set a weight_decay",
             ConvergenceWarning,
         )
-    return Ascent(best.x, int(best.nit), bool(steepest <= tol))
+    return Ascent(best.point, best.n_iter, bool(best.slope <= tol))
 
 
 def check_size(visible: Units, hidden: Units) -> None:
