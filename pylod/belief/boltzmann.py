@@ -61,6 +61,7 @@ class BoltzmannMachine(UnitsEstimator):
         Only after method="exact": whether `tol` was met.
     """
 
+    _fitted = ("_pairwise",)
     _pairwise: Pairwise
 
     def __init__(

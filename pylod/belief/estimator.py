@@ -1,7 +1,7 @@
 """What every model made of units shares: complete rows, a true likelihood, a latent layer."""
 
 from abc import ABC, abstractmethod
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -30,6 +30,7 @@ class UnitsEstimator(TransformerMixin, DiscreteEstimator, ABC):
     n_threads: int | None
     random_state: Seed
 
+    _fitted: ClassVar[tuple[str, ...]] = ("_visible", "_cache", "_gibbs_stream")
     _visible: Units
     _cache: dict[str, float]  # of the exact log Z, which is found only when it is needed
     _gibbs_stream: list[int]  # a seed and a count of calls

@@ -1,6 +1,6 @@
 """What RBMs, sigmoid belief nets and deep belief nets share as estimators."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -42,6 +42,7 @@ class NetEstimator(UnitsEstimator):
     centring: bool
     verbose: bool
 
+    _fitted: ClassVar[tuple[str, ...]] = ("_net",)
     _net: Net
 
     def transform(self, X: Any) -> Floats:

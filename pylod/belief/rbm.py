@@ -82,6 +82,7 @@ class RBM(NetEstimator):
         Only after method="exact": whether `tol` was met.
     """
 
+    _fitted = ("_trainer", "_estimate")
     _trainer: Trainer | None
     _estimate: Estimate | None
 

@@ -52,6 +52,7 @@ class SigmoidBeliefNet(LayeredEstimator):
     n_iter_ : int
     """
 
+    _fitted = ("_trainer",)
     _trainer: Trainer | None
 
     def __init__(

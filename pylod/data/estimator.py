@@ -1,7 +1,6 @@
 """What every model shares as a scikit-learn estimator on discrete columns."""
 
-import inspect
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -16,7 +15,12 @@ from pylod.data.levels import Declared, Levels, learn_levels
 
 
 class DiscreteEstimator(BaseEstimator):
-    """A fit calls `_forget` first and `_set_levels` last, so a broken one never looks fitted."""
+    """A fit calls `_forget` first and `_set_levels` last, so a broken one never looks fitted.
+
+    Each class lists in `_fitted` the private attributes that it adds to a fit.
+    """
+
+    _fitted: ClassVar[tuple[str, ...]] = ("_levels",)
 
     categories: Declared = "auto"
     handle_unknown: str = "error"
@@ -31,12 +35,16 @@ class DiscreteEstimator(BaseEstimator):
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_levels")
 
+    def _fitted_names(self) -> list[str]:
+        """The attributes that a fit has left. Underscored names of anyone else's are not ours."""
+        # A user's subclass may well have a `_fitted` of its own, with another meaning.
+        ours = [cls for cls in type(self).__mro__ if cls.__module__.partition(".")[0] == "pylod"]
+        private = {name for cls in ours for name in vars(cls).get("_fitted", ())}
+        return [name for name in vars(self) if name.endswith("_") or name in private]
+
     def _forget(self) -> None:
-        """Drop all that an earlier fit left. Underscored names of scikit-learn's own are kept."""
-        ours = {name for cls in type(self).__mro__[:-1] for name in _own_annotations(cls)}
-        for name in list(vars(self)):
-            if name.endswith("_") or (name.startswith("_") and name in ours):
-                delattr(self, name)
+        for name in self._fitted_names():
+            delattr(self, name)
 
     def _learn_cases(self, X: Any, sample_weight: ArrayLike | None) -> tuple[Levels, Cases]:
         table, weights = weighted_rows(X, sample_weight)
@@ -73,8 +81,3 @@ class DiscreteEstimator(BaseEstimator):
                 f"input_features should have length equal to number of features "
                 f"({self.n_features_in_}), got {len(given)}"
             )
-
-
-def _own_annotations(cls: type) -> list[str]:
-    """Private fitted state is declared by annotating it in the body of a pylod class."""
-    return list(inspect.get_annotations(cls)) if cls.__module__.startswith("pylod.") else []

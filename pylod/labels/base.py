@@ -51,6 +51,7 @@ class LabelModel(TransformerMixin, DensityMixin, DiscreteEstimator):
     _product_prior: ClassVar[bool] = False
     _product_posterior: ClassVar[bool] = False
 
+    _fitted = ("_mixture", "_logits", "_starts", "_start")
     _mixture: Mixture
     _logits: Floats | None
     _starts: Starts | None  # None for a model made from parameters

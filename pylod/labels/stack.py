@@ -56,6 +56,7 @@ class Stack(TransformerMixin, DiscreteEstimator):
         Each column's levels.
     """
 
+    _fitted = ("_chain", "_shares")
     _chain: StackEncoder
     _shares: Floats  # p̃(y) of the bottom layer
 
