@@ -1,7 +1,6 @@
 /* Posteriors of given rows, in log space throughout, so that zero stays exactly zero. */
-#include "common/arena.h"
 #include "common/denormals.h"
-#include "common/slices.h"
+#include "common/log_joint.h"
 #include "infer/infer.h"
 
 /* Rows that pass over one slice while it is in the cache. */
@@ -12,42 +11,25 @@ typedef struct {
     const double *prior;
     const pattern_table *rows;
     int64_t n_slices;
-    vec *logs; /* per slice: the logs of the parameters, but row 0 is zeros, for a gap */
-    vec *log_prior;
+    log_table logs;
     double *log_likelihood, *posterior;
 } query;
 
-static void list_offsets(const query *self, int64_t first, int64_t size, uint32_t *offsets)
+/* joint[p * n_slices + s] is the log p(x, y) of row first + p in slice s. */
+static void find_log_joint(const query *self, int64_t first, int64_t size, uint32_t *offsets,
+                           vec *joint)
 {
     int64_t n_variables = self->shape->n_variables;
-    for (int64_t tile = 0; tile < size; tile += TILE, offsets += TILE * n_variables)
-        for (int p = 0; p < TILE; p++) {
-            const int16_t *codes = self->rows->codes;
-            codes += (first + smaller(tile + p, size - 1)) * n_variables;
-            for (int64_t i = 0; i < n_variables; i++) {
-                int64_t row = codes[i] < 0 ? 0 : self->shape->first_row[i] + codes[i];
-                offsets[i * TILE + p] = (uint32_t)((size_t)row * sizeof(vec));
-            }
-        }
-}
-
-/* joint[p * n_slices + s] is row p's log p(x, y) in slice s. */
-static void add_logs(const query *self, int64_t size, const uint32_t *all_offsets, vec *joint)
-{
-    for (int64_t s = 0; s < self->n_slices; s++) {
-        const vec *logs = self->logs + s * self->shape->n_rows;
-        const uint32_t *offsets = all_offsets;
+    for (int64_t tile = 0; tile < size; tile += TILE)
+        list_patterns(self->shape, self->rows, first + tile, TILE, offsets + tile * n_variables);
+    for (int64_t s = 0; s < self->n_slices; s++)
         for (int64_t tile = 0; tile < size; tile += TILE) {
-            vec sum[TILE];
+            vec sums[TILE], log_prior = vec_load(self->logs.prior + s * LANES);
+            sum_logs(&self->logs, s, offsets + tile * n_variables, n_variables, TILE, log_prior,
+                     sums);
             for (int p = 0; p < TILE; p++)
-                sum[p] = self->log_prior[s];
-            for (int64_t i = 0; i < self->shape->n_variables; i++)
-                for (int p = 0; p < TILE; p++)
-                    sum[p] += *row_at(logs, *offsets++);
-            for (int p = 0; p < TILE; p++)
-                joint[(tile + p) * self->n_slices + s] = sum[p];
+                joint[(tile + p) * self->n_slices + s] = sums[p];
         }
-    }
 }
 
 static void report_row(const query *self, int64_t row, vec *joint)
@@ -75,23 +57,14 @@ static status posterior(const mixture_shape *shape, const double *parameters,
     int64_t block_work = BLOCK * n_slices * (shape->n_variables + 16);
     int n_threads = job_threads(run, (double)n_blocks * (double)block_work, n_blocks);
     arena memory = {0};
-    query self = {shape, parameters, rows, n_slices,
-                  .logs = ARENA_ARRAY(&memory, vec, n_slices * shape->n_rows),
-                  .log_prior = ARENA_ARRAY(&memory, vec, n_slices),
-                  .log_likelihood = log_likelihood, .posterior = posteriors};
+    query self = {shape, parameters, rows, n_slices, open_log_table(shape, &memory),
+                  log_likelihood, posteriors};
     vec *joints = ARENA_ARRAY(&memory, vec, n_threads * n_slices * BLOCK);
     uint32_t *offsets = ARENA_ARRAY(&memory, uint32_t, n_threads * shape->n_variables * BLOCK);
     if (memory.failed)
         return arena_finish(&memory, run);
 
-    to_slices(shape, parameters, self.logs);
-    for (int64_t s = 0; s < n_slices; s++) {
-        vec *logs = self.logs + s * shape->n_rows;
-        for (int64_t row = 0; row < shape->n_rows; row++)
-            logs[row] = vec_log(logs[row]);
-        self.log_prior[s] = logs[0];
-        logs[0] = vec_all(0);
-    }
+    fill_from_parameters(&self.logs, parameters);
 #pragma omp parallel num_threads(n_threads)
     {
         float_mode before = flush_denormals();
@@ -102,8 +75,7 @@ static status posterior(const mixture_shape *shape, const double *parameters,
             if (job_cancelled(run, block_work))
                 continue;
             int64_t size = smaller(BLOCK, rows->n_patterns - first);
-            list_offsets(&self, first, size, own_offsets);
-            add_logs(&self, size, own_offsets, joint);
+            find_log_joint(&self, first, size, own_offsets, joint);
             for (int64_t p = 0; p < size; p++)
                 report_row(&self, first + p, joint + p * n_slices);
         }
