@@ -2,7 +2,6 @@
 #ifndef PYLOD_LAYERS_BATCH_H
 #define PYLOD_LAYERS_BATCH_H
 
-#include "common/denormals.h"
 #include "layers/layer.h"
 
 enum { PANEL_VECTORS = PANEL / FLANES };
@@ -22,45 +21,10 @@ typedef struct {
     double work_per_row; /* of one pass up and down, on the narrowest vectors */
 } batch;
 
-static inline batch batch_open(arena *memory, job *run, const network *net, int64_t n_rows)
+/* Rows are taken a batch at a time, so that memory does not grow with their number. */
+INLINE int64_t rows_per_batch(const job *run, int64_t n_rows)
 {
-    batch self = {.run = run, .net = net, .work_per_row = 100};
-    self.layers = ARENA_ARRAY(memory, layer, net->depth + 2);
-    self.streams = ARENA_ARRAY(memory, stream, n_rows);
-    for (int k = 0; k < net->depth + 2 && !memory->failed; k++) {
-        const layer *here = &self.layers[k];
-        self.layers[k] = layer_open(memory, net->layouts[k], n_rows);
-        self.work_per_row += (double)here->shape.n_units * (is_binary(here) ? 1 : 10);
-        if (k > 0)
-            self.work_per_row += (double)here->width * (double)here[-1].width / 16;
-    }
-    return self;
-}
-
-/* Gives `rows` the streams numbered from `first` on. */
-static inline void seed_rows(const batch *self, span rows, uint64_t seed, int64_t first)
-{
-    for (int64_t row = rows.begin; row < rows.end; row++)
-        self->streams[row] = stream_open(seed, (uint64_t)(first + row - rows.begin));
-}
-
-/* Runs `task` on equal spans of at most `longest` items, until all are done or the job stops. */
-static inline void share(job *run, void (*task)(void *context, span items), void *context,
-                         int64_t n_items, int64_t longest, double work_per_item)
-{
-    int n_threads = job_threads(run, work_per_item * (double)n_items, n_items);
-    int64_t n_spans = smaller(ceil_div(n_items, longest * n_threads) * n_threads, n_items);
-#pragma omp parallel num_threads(n_threads) if (n_threads > 1)
-    {
-        float_mode mode = flush_denormals();
-#pragma omp for schedule(static) nowait
-        for (int64_t i = 0; i < n_spans; i++) {
-            span items = {n_items * i / n_spans, n_items * (i + 1) / n_spans};
-            if (!job_cancelled(run, (int64_t)(work_per_item * (double)(items.end - items.begin))))
-                task(context, items);
-        }
-        set_float_mode(mode);
-    }
+    return smaller(n_rows, (int64_t)run->n_threads * BLOCK_ROWS);
 }
 
 /* Adds to `sum` the first PANEL entries of the listed rows of `table`. */
@@ -81,65 +45,44 @@ typedef struct {
     const layer *from, *to;
 } crossing;
 
-static inline crossing crossing_at(const batch *self, int k, direction way)
+INLINE crossing crossing_at(const batch *self, int k, direction way)
 {
     const layer *lower = &self->layers[k], *upper = lower + 1;
     return way == UP ? (crossing){&self->net->up[k], lower, upper}
                      : (crossing){&self->net->down[k], upper, lower};
 }
 
+#define batch_open PER_ISA(batch_open)
+#define seed_rows PER_ISA(seed_rows)
+#define share PER_ISA(share)
+#define project PER_ISA(project)
+#define propagate PER_ISA(propagate)
+#define recognise PER_ISA(recognise)
+#define predict PER_ISA(predict)
+#define log_weight PER_ISA(log_weight)
+
+batch batch_open(arena *memory, job *run, const network *net, int64_t n_rows);
+
+/* Gives `rows` the streams numbered from `first` on. */
+void seed_rows(const batch *self, span rows, uint64_t seed, int64_t first);
+
+/* Runs `task` on equal spans of at most `longest` items, until all are done or the job stops. */
+void share(job *run, void (*task)(void *context, span items), void *context,
+           int64_t n_items, int64_t longest, double work_per_item);
+
 /* Sets the logits on the far side of crossing k from the states on the near side. */
-static inline void project(const batch *self, int k, direction way, span rows)
-{
-    crossing at = crossing_at(self, k, way);
-    for (int64_t first = 0; first < at.to->width; first += PANEL) {
-        const float *panel = at.through->weights.value + first * at.from->width;
-        for (int64_t row = rows.begin; row < rows.end; row++) {
-            fvec sum[PANEL_VECTORS];
-            for (int v = 0; v < PANEL_VECTORS; v++)
-                sum[v] = fvec_load(at.through->bias.value + first + v * FLANES);
-            add_rows(sum, panel, PANEL, units_on(at.from, row), at.from->n_on[row]);
-            for (int v = 0; v < PANEL_VECTORS; v++)
-                fvec_store(logits_of(at.to, way, row) + first + v * FLANES, sum[v]);
-        }
-    }
-}
+void project(const batch *self, int k, direction way, span rows);
 
 /* Draws the far side of crossing k given the near side. */
-static inline void propagate(const batch *self, int k, direction way, span rows)
-{
-    const layer *to = crossing_at(self, k, way).to;
-    project(self, k, way, rows);
-    for (int64_t row = rows.begin; row < rows.end; row++)
-        draw(to, row, logits_of(to, way, row), &self->streams[row]);
-}
+void propagate(const batch *self, int k, direction way, span rows);
 
 /* Draws the directed layers given the bottom one, and sets the RBM's hidden logits. */
-static inline void recognise(const batch *self, span rows)
-{
-    for (int k = 0; k < self->net->depth; k++)
-        propagate(self, k, UP, rows);
-    project(self, self->net->depth, UP, rows);
-}
+void recognise(const batch *self, span rows);
 
 /* Sets the logits of every directed layer in one direction, leaving the states alone. */
-static inline void predict(const batch *self, direction way, span rows)
-{
-    for (int k = 0; k < self->net->depth; k++)
-        project(self, k, way, rows);
-}
+void predict(const batch *self, direction way, span rows);
 
 /* log p*(x, h) - log q(h | x) of a row that has been recognised and predicted downwards. */
-static inline double log_weight(const batch *self, int64_t row)
-{
-    int depth = self->net->depth;
-    const layer *visible = &self->layers[depth], *hidden = visible + 1;
-    double total = sum_where_on(visible, row, self->net->down[depth].bias.value) +
-                   log_normaliser(hidden, logits_of(hidden, UP, row), 1);
-    for (int k = 0; k < depth; k++)
-        total += log_probability(&self->layers[k], DOWN, row) -
-                 log_probability(&self->layers[k + 1], UP, row);
-    return total;
-}
+double log_weight(const batch *self, int64_t row);
 
 #endif

@@ -1,4 +1,3 @@
-#include "layers/sample.h"
-#include "layers/train.h"
+#include "layers/layers.h"
 
-const layers_kernels PER_ISA(layers) = {train, ascend, weigh, anneal};
+const layers_kernels PER_ISA(layers) = {train_kernel, ascend_kernel, weigh_kernel, anneal_kernel};

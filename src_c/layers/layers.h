@@ -77,4 +77,22 @@ typedef struct {
 ISA_DECLARE(layers_kernels, layers);
 static inline const layers_kernels *layers_for(int isa) { return ISA_CHOOSE(layers, isa); }
 
+#ifdef PYLOD_ISA
+#define train_kernel PER_ISA(train)
+#define ascend_kernel PER_ISA(ascend)
+#define weigh_kernel PER_ISA(weigh)
+#define anneal_kernel PER_ISA(anneal)
+
+status train_kernel(job *run, const network *net, const training *settings, const uint8_t *data,
+                    const int64_t *order, int64_t n_rows, uint8_t *chains, int64_t *n_updates,
+                    uint64_t seed);
+status ascend_kernel(job *run, const network *net, uint8_t *const *states, int64_t n_rows,
+                     uint64_t seed);
+status weigh_kernel(job *run, const network *net, const uint8_t *data, int64_t n_rows,
+                    int64_t n_samples, double *log_weights, uint64_t seed);
+status anneal_kernel(job *run, const network *net, const float *base, const double *betas,
+                     int64_t n_betas, uint8_t *visible, int64_t n_chains, double *log_weights,
+                     uint64_t seed);
+#endif
+
 #endif

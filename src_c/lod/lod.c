@@ -2,7 +2,7 @@
 #include "common/denormals.h"
 #include "common/wait.h"
 #include "lod/data.h"
-#include "lod/space.h"
+#include "lod/normaliser.h"
 
 enum { MAX_UNITS = 32, LEAST_UNIT_WORK = 1 << 17, MAX_TALLY_VALUES = 1 << 22 };
 
@@ -14,7 +14,7 @@ typedef struct {
 } division;
 
 typedef struct {
-    vec *data;
+    data_scratch data;
     space_scratch space;
 } scratch;
 
@@ -35,24 +35,25 @@ static division divide(const mixture_shape *shape, int64_t n_items, int64_t stri
     return self;
 }
 
-static void add_data_unit(const model *self, const division *rows, int64_t unit, const scratch *own,
-                          job *run)
+static void add_data_unit(const lod_problem *problem, const log_table *table, const division *rows,
+                          int64_t unit, const scratch *own, job *run)
 {
     tally total = rows->tallies[unit];
     int64_t first = unit * rows->unit_size, end = smaller(first + rows->unit_size, rows->n_items);
     for (; first < end && !job_cancelled(run, rows->strip_work); first += LANES)
-        add_rows(self, first, own->data, &total);
+        add_rows(problem, table, first, &own->data, &total);
     rows->tallies[unit] = total;
 }
 
-static void add_space_unit(const model *self, const space *all, const division *heads, int64_t unit,
+static void add_space_unit(const listed_space *states, const division *heads, int64_t unit,
                            const scratch *own, job *run)
 {
     tally total = heads->tallies[unit];
-    int64_t first = unit * heads->unit_size, end = smaller(first + heads->unit_size, heads->n_items);
+    int64_t first = unit * heads->unit_size;
+    int64_t end = smaller(first + heads->unit_size, heads->n_items);
     for (; first < end && !job_cancelled(run, heads->strip_work); first += LANES)
-        add_heads(self, all, first, &own->space, &total);
-    settle_tails(self, all, &own->space, &total);
+        add_heads(&states->all, first, &own->space, &total);
+    settle_tails(states, &own->space, &total);
     heads->tallies[unit] = total;
 }
 
@@ -92,24 +93,23 @@ static status evaluate(const lod_problem *problem, const double *logs, lod_terms
 {
     const mixture_shape *shape = problem->shape;
     arena memory = {0};
-    space all = split_space(shape, &memory);
-    int64_t row_work = all.stride * (shape->n_variables + 2 * shape->n_latents + 10);
-    int64_t head_work = LANES * all.n_tail_strips * (2 * shape->n_states + 16);
+    log_table table = open_log_table(shape, &memory);
+    listed_space states = open_listed_space(&table, &memory);
+    int64_t row_work = padded_states(shape) * (shape->n_variables + 2 * shape->n_latents + 10);
+    int64_t head_work = LANES * states.all.n_tail_strips * (2 * shape->n_states + 16);
     division rows = divide(shape, problem->data->n_patterns, row_work, &memory);
-    division heads = divide(shape, all.n_heads, head_work, &memory);
+    division heads = divide(shape, states.all.n_heads, head_work, &memory);
     int64_t n_units = rows.n_units + heads.n_units;
     int n_threads = job_threads(run, rows.work + heads.work, n_units - 1);
 
-    vec *slices = ARENA_ARRAY(&memory, vec, count_slices(shape) * shape->n_rows);
     scratch *scratches = ARENA_ARRAY(&memory, scratch, n_threads);
     for (int thread = 0; !memory.failed && thread < n_threads; thread++)
-        scratches[thread] = (scratch){ARENA_ARRAY(&memory, vec, data_scratch_size(shape)),
-                                      take_space_scratch(shape, &all, &memory)};
+        scratches[thread] = (scratch){open_data_scratch(shape, &memory),
+                                      open_space_scratch(&states.all, &memory)};
     if (memory.failed)
         return arena_finish(&memory, run);
-    to_slices(shape, logs, slices);
-    model self = {problem, .log_prior = logs, .logs = slices};
-    fill_tails(&self, &all);
+    fill_from_logs(&table, logs);
+    list_tails(&states);
 
 #pragma omp parallel num_threads(n_threads)
     {
@@ -118,9 +118,9 @@ static status evaluate(const lod_problem *problem, const double *logs, lod_terms
 #pragma omp for schedule(dynamic) nowait
         for (int64_t unit = 0; unit < n_units; unit++) {
             if (unit < heads.n_units)
-                add_space_unit(&self, &all, &heads, unit, own, run);
+                add_space_unit(&states, &heads, unit, own, run);
             else
-                add_data_unit(&self, &rows, unit - heads.n_units, own, run);
+                add_data_unit(problem, &table, &rows, unit - heads.n_units, own, run);
             job_finish_unit(run);
         }
         set_float_mode(before);

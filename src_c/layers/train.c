@@ -4,9 +4,7 @@
  * After them come n_samples rows for each row of data, filled in by the recognition weights.
  * The RBM learns the difference between the two, the generative weights learn from the data
  * (wake), and the recognition weights from the fantasies (sleep). */
-#ifndef PYLOD_LAYERS_TRAIN_H
-#define PYLOD_LAYERS_TRAIN_H
-
+#include "common/denormals.h"
 #include "layers/update.h"
 
 typedef struct {
@@ -20,7 +18,7 @@ typedef struct {
     unit_rows inputs;
 } trainer;
 
-static inline span data_rows(const trainer *self, span items)
+static span data_rows(const trainer *self, span items)
 {
     int64_t each = self->settings->n_samples;
     return (span){self->n_chains + smaller(items.begin, self->n_data) * each,
@@ -190,7 +188,7 @@ static void train_on_batch(trainer *self, step_rule rule)
     }
 }
 
-static status train(job *run, const network *net, const training *settings, const uint8_t *data,
+status train_kernel(job *run, const network *net, const training *settings, const uint8_t *data,
                     const int64_t *order, int64_t n_rows, uint8_t *chains, int64_t *n_updates,
                     uint64_t seed)
 {
@@ -205,10 +203,8 @@ static status train(job *run, const network *net, const training *settings, cons
     self.inputs.stride = capacity | 1;
     self.inputs.rows = ARENA_ARRAY(&memory, int32_t, widest * self.inputs.stride);
     self.inputs.count = ARENA_ARRAY(&memory, int32_t, widest);
-    if (memory.failed) {
-        arena_free(&memory);
-        return STATUS_NO_MEMORY;
-    }
+    if (memory.failed)
+        return arena_finish(&memory, run);
     float_mode mode = flush_denormals();
     const layer *hidden = &self.batch.layers[net->depth + 1];
     seed_rows(&self.batch, (span){0, capacity}, seed, 0);
@@ -226,8 +222,5 @@ static status train(job *run, const network *net, const training *settings, cons
     for (int64_t row = 0; row < self.n_chains; row++)
         write_state(hidden, row, chains + row * hidden->shape.n_units);
     set_float_mode(mode);
-    arena_free(&memory);
-    return job_status(run);
+    return arena_finish(&memory, run);
 }
-
-#endif

@@ -1,83 +1,5 @@
-/* Sampling a fixed net: upward passes and annealed chains, and their importance weights. */
-#ifndef PYLOD_LAYERS_SAMPLE_H
-#define PYLOD_LAYERS_SAMPLE_H
-
+/* Annealed importance sampling of an RBM. */
 #include "layers/batch.h"
-
-/* Rows are taken a batch at a time, so that memory does not grow with their number. */
-static inline int64_t rows_per_batch(const job *run, int64_t n_rows)
-{
-    return smaller(n_rows, (int64_t)run->n_threads * BLOCK_ROWS);
-}
-
-/* Upward passes, n_samples for each row of data. A task fills one of the two outputs. */
-typedef struct {
-    const uint8_t *data;
-    int64_t n_samples;
-    uint64_t seed;
-    uint8_t *const *states;
-    double *log_weights;
-    batch batch;
-    int64_t first; /* the number of the pass in the batch's first row */
-} passes;
-
-static void begin_passes(const passes *self, span rows)
-{
-    const layer *bottom = self->batch.layers;
-    seed_rows(&self->batch, rows, self->seed, self->first + rows.begin);
-    for (int64_t row = rows.begin; row < rows.end; row++)
-        read_state(bottom, row,
-                   self->data + (self->first + row) / self->n_samples * bottom->shape.n_units);
-}
-
-static void ascend_rows(void *context, span rows)
-{
-    const passes *self = context;
-    begin_passes(self, rows);
-    for (int k = 1; k <= self->batch.net->depth + 1; k++) {
-        const layer *drawn = &self->batch.layers[k];
-        propagate(&self->batch, k - 1, UP, rows);
-        for (int64_t row = rows.begin; row < rows.end; row++)
-            write_state(drawn, row, self->states[k] + (self->first + row) * drawn->shape.n_units);
-    }
-}
-
-static void weigh_rows(void *context, span rows)
-{
-    const passes *self = context;
-    begin_passes(self, rows);
-    recognise(&self->batch, rows);
-    predict(&self->batch, DOWN, rows);
-    for (int64_t row = rows.begin; row < rows.end; row++)
-        self->log_weights[self->first + row] = log_weight(&self->batch, row);
-}
-
-static status run_passes(job *run, const network *net, void (*task)(void *, span), passes self,
-                         int64_t n_rows)
-{
-    arena memory = {0};
-    int64_t total = n_rows * self.n_samples, size = rows_per_batch(run, total);
-    self.batch = batch_open(&memory, run, net, size);
-    for (; self.first < total && !memory.failed && job_status(run) == STATUS_OK; self.first += size)
-        share(run, task, &self, smaller(size, total - self.first), BLOCK_ROWS,
-              self.batch.work_per_row);
-    arena_free(&memory);
-    return memory.failed ? STATUS_NO_MEMORY : job_status(run);
-}
-
-static status ascend(job *run, const network *net, uint8_t *const *states, int64_t n_rows,
-                     uint64_t seed)
-{
-    passes self = {.data = states[0], .n_samples = 1, .seed = seed, .states = states};
-    return run_passes(run, net, ascend_rows, self, n_rows);
-}
-
-static status weigh(job *run, const network *net, const uint8_t *data, int64_t n_rows,
-                    int64_t n_samples, double *log_weights, uint64_t seed)
-{
-    passes self = {.data = data, .n_samples = n_samples, .seed = seed, .log_weights = log_weights};
-    return run_passes(run, net, weigh_rows, self, n_rows);
-}
 
 typedef struct {
     batch batch;
@@ -125,7 +47,7 @@ static void anneal_rows(void *context, span rows)
     }
 }
 
-static status anneal(job *run, const network *net, const float *base, const double *betas,
+status anneal_kernel(job *run, const network *net, const float *base, const double *betas,
                      int64_t n_betas, uint8_t *visible, int64_t n_chains, double *log_weights,
                      uint64_t seed)
 {
@@ -147,8 +69,5 @@ static status anneal(job *run, const network *net, const float *base, const doub
         for (int64_t row = 0; row < n_rows; row++)
             write_state(self.batch.layers, row, visible + (first + row) * n_units);
     }
-    arena_free(&memory);
-    return memory.failed ? STATUS_NO_MEMORY : job_status(run);
+    return arena_finish(&memory, run);
 }
-
-#endif
