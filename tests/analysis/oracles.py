@@ -4,6 +4,7 @@ import itertools
 
 import numpy as np
 import pandas as pd
+from scipy.special import xlogy
 
 from pylod import SLModel
 
@@ -54,16 +55,26 @@ def cells(model):
     return codes, joint(model.prior_, model.emissions_, codes)
 
 
-def numerical_errors(model, X, method, product_prior=False):
-    """Standard errors by finite differences, in probabilities rather than in log-odds."""
+def numerical_errors(model, X, method, product_prior=False, weights=1, held=()):
+    """Standard errors by finite differences, in probabilities rather than in log-odds.
+
+    `held` lists (item, class) pairs whose first answer keeps its probability.
+    """
     codes, sizes = codes_of(model, X), model.latent_shape_
     prior = model.prior_.reshape(sizes)
     factors = [prior.sum(1), prior.sum(0)] if product_prior else [model.prior_]
     parts = [*factors, *(row for table in model.emissions_ for row in table)]
-    point = np.concatenate([part[:-1] for part in parts])
+    estimate = np.concatenate([part[:-1] for part in parts])
+    ends = np.cumsum([len(part) - 1 for part in parts])
+    is_free = np.ones(len(estimate), bool)
+    for item, y in held:
+        is_free[ends[len(factors) - 1 + item * len(model.prior_) + y]] = False
+    point = estimate[is_free]
 
     def unpack(free):
-        pieces = np.split(free, np.cumsum([len(part) - 1 for part in parts])[:-1])
+        values = estimate.copy()
+        values[is_free] = free
+        pieces = np.split(values, ends[:-1])
         whole = [np.append(piece, 1 - piece.sum()) for piece in pieces]
         prior = np.outer(*whole[:2]).ravel() if product_prior else whole[0]
         rows = whole[len(factors) :]
@@ -77,7 +88,7 @@ def numerical_errors(model, X, method, product_prior=False):
         return np.log(joint(*unpack(free), codes).sum(axis=1))
 
     def objective(free):
-        return log_p(free).sum() + model.smoothing * np.log(flat(free)).sum()
+        return (weights * log_p(free)).sum() + xlogy(model.smoothing, flat(free)).sum()
 
     def derivative(function, at, h=2e-5):
         steps = h * np.eye(len(at))
@@ -85,7 +96,7 @@ def numerical_errors(model, X, method, product_prior=False):
 
     if method == "opg":
         scores = derivative(log_p, point)
-        information = scores @ scores.T
+        information = (weights * scores) @ scores.T
     else:
         information = -derivative(lambda at: derivative(objective, at), point)
     jacobian = derivative(flat, point)

@@ -13,28 +13,41 @@ from pylod import CIModel, ICIModel, ILModel, SLModel, compare_models
 from pylod.analysis import statistics
 from pylod.analysis.comparison import deal_folds
 from pylod.data.cases import Cases
+from tests import oracles
 from tests.analysis.oracles import cells, codes_of, joint, mixed_survey, separated
 
 X = mixed_survey()
 
 
-@pytest.mark.parametrize("model", [SLModel(2), ILModel(), CIModel(), ICIModel(2, (2, 1))], ids=repr)
-def test_every_column_matches_enumeration_of_the_36_cells(model):
+def measures(fit):
+    return oracles.measures(fit.prior_, fit.emissions_, codes_of(fit, X), np.ones(len(X)))
+
+
+# A class has 1 + 2 + 5 free answer probabilities; the rest are the prior's.
+@pytest.mark.parametrize(
+    ("model", "k"),
+    [(SLModel(2), 16 + 1), (ILModel(), 32 + 2), (CIModel(), 32 + 3), (ICIModel(2, (2, 1)), 16 + 1)],
+    ids=repr,
+)
+def test_every_column_matches_enumeration_of_the_36_cells(model, k):
     row = compare_models([model], X, random_state=4).iloc[0]
     assert f"{row.model}Model" == type(model).__name__
     fit = clone(model).set_params(random_state=4).fit(X)
     codes, p_xy = cells(fit)
-    p, n, k = p_xy.sum(axis=1), len(X), fit.n_parameters_
+    p, n = p_xy.sum(axis=1), len(X)
     observed = (codes_of(fit, X)[:, None] == codes).all(axis=2).sum(axis=0)
     posterior, total = p_xy / p[:, None], observed @ np.log(p)
     entropy = observed @ entr(posterior).sum(axis=1) / n
     g2 = 2 * xlogy(observed, observed / (n * p)).sum()
-    spread = pylod.lod_by_start(fit, X).lod
+    objectives = fit.starts_.objective
+    near_best = objectives.index[objectives >= objectives.max() - 1e-4]
+    spread = [measures(fit.with_start(start))["lod"] for start in near_best]
     expected = {
+        "n_parameters": k,
         "total_log_likelihood": total,
         "mean_log_likelihood": total / n,
         "aic": -2 * total + 2 * k,
-        "bic": fit.bic(X),
+        "bic": -2 * total + k * np.log(n),
         "caic": -2 * total + k * (np.log(n) + 1),
         "adjusted_bic": -2 * total + k * np.log((n + 2) / 24),
         "g2": g2,
@@ -46,12 +59,13 @@ def test_every_column_matches_enumeration_of_the_36_cells(model):
         "entropy_r2": 1 - entropy / entr(fit.prior_).sum(),
         "classification_error": 1 - observed @ posterior.max(axis=1) / n,
         "smallest_class": fit.prior_.min(),
-        "mutual_information": pylod.mutual_information(fit, X),
-        "lod": pylod.lod(fit, X),
-        "lod_min": spread.min(),
-        "lod_max": spread.max(),
+        "mutual_information": measures(fit)["data_mi"],
+        "lod": measures(fit)["lod"],
+        "lod_min": min(spread),
+        "lod_max": max(spread),
     }
     assert_allclose(row[list(expected)].astype(float), list(expected.values()), rtol=1e-9)
+    assert_allclose([fit.aic(X), fit.bic(X)], [expected["aic"], expected["bic"]], rtol=1e-9)
 
 
 def test_three_classes_on_2_3_and_5_levels_have_23_parameters():
@@ -68,6 +82,18 @@ def test_with_gaps_the_likelihood_uses_every_row_and_g2_the_complete_ones():
     assert_allclose([row.g2, row.chi2, row.lod], [complete.g2, complete.chi2, complete.lod])
     assert np.isnan(row.g2_p_value)
     assert 0 < complete.g2_p_value < 1
+
+
+def test_g2_has_no_p_value_below_five_cases_a_cell():
+    enough, too_few = (compare_models([1], X[:n], lod=False).iloc[0] for n in (180, 179))
+    assert enough.df == too_few.df == 35 - 8
+    assert enough.g2_p_value == pytest.approx(chi2.sf(enough.g2, 27))
+    assert np.isnan(too_few.g2_p_value)
+
+
+def test_only_a_model_that_is_not_identified_is_flagged_as_such():
+    table = compare_models([2, 3], separated([0.6, 0.4], n_items=4), lod=False, random_state=0)
+    assert table.warnings.str.contains("not identified").tolist() == [False, True]
 
 
 def test_weights_equal_repeated_rows_in_any_order():

@@ -53,6 +53,23 @@ def test_the_bootstrap_aligns_classes_of_equal_size(model, shares):
     )
 
 
+def test_the_bootstrap_of_one_class_has_binomial_errors():
+    X = np.random.default_rng(0).random((400, 150)) < np.linspace(0.2, 0.8, 150)
+    model = SLModel(1, n_init=1).fit(X)
+    errors = standard_errors(model, X, method="bootstrap", n_replicates=200, random_state=0)
+    ratios = errors.profiles[0].to_numpy()[::2] / np.sqrt(X.var(axis=0) / 400)
+    # 200 replicates fix one error to 5%, and the mean of 150 independent ones to 0.4%.
+    assert ratios.mean() == pytest.approx(1, abs=0.016)
+
+
+def test_the_variance_of_two_replicates_is_unbiased():
+    X = np.random.default_rng(0).random((1000, 1000)) < 0.5
+    model = SLModel(1, n_init=1).fit(X)
+    errors = standard_errors(model, X, method="bootstrap", n_replicates=2, random_state=0)
+    ratios = errors.profiles[0].to_numpy()[::2] ** 2 / (X.var(axis=0) / 1000)
+    assert ratios.mean() == pytest.approx(1, abs=0.25)  # to 6%; dividing by n would give a half
+
+
 @pytest.mark.parametrize("backend", ["threading", "loky"])
 def test_workers_do_not_change_the_bootstrap(backend):
     X = mixed_survey(gaps=0.1)

@@ -5,6 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
+from scipy.stats import entropy
 
 from pylod.datasets import extract_patches, load_mnist_patches, quantize, read_idx
 
@@ -23,6 +24,12 @@ def test_patch_counts_equal_the_reference(from_images, data_dir):
     for name, data in patches.items():
         counts = dict(zip(map(tuple, data.X), data.sample_weight, strict=True))
         assert counts == reference[name][reference[name] > 0].to_dict()
+
+
+def test_the_built_in_patches_have_the_size_and_entropy_of_the_reference():
+    counts = [data.sample_weight for data in load_mnist_patches().values()]
+    assert [n.sum() for n in counts] == [60_000] * 8
+    assert np.mean([entropy(n) for n in counts]) == pytest.approx(2.6950495611, abs=1e-10)
 
 
 @pytest.mark.parametrize("pack", [bytes, gzip.compress])

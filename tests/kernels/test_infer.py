@@ -54,3 +54,11 @@ def test_sums_over_the_space_match_the_oracle(n_levels, n_states, kind, isa):
     assert len(results) == 1
     expected = logsumexp(-posterior @ values), entr(np.exp(log_p)).sum()
     assert results.pop() == pytest.approx(expected, rel=1e-13)
+
+
+def test_a_space_of_so_many_heads_that_a_unit_takes_several_strips(isa):
+    shape, prior, emissions = model([9001, 257], 2, "plain")
+    heads, tails, values = prior * emissions[0].T, emissions[1], -np.log(prior)
+    expected = np.log(np.exp(-(heads * values) @ tails / (heads @ tails)).sum())
+    got = infer.log_normaliser(shape, oracles.as_table(prior, emissions), values)
+    assert got == pytest.approx(expected, rel=1e-13)

@@ -2,6 +2,7 @@ import pickle
 
 import numpy as np
 import pytest
+from scipy.special import rel_entr
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from threadpoolctl import threadpool_info, threadpool_limits
 
@@ -12,6 +13,7 @@ from pylod.data.cases import collapse
 from pylod.data.levels import Levels
 from pylod.mixture.lod_training import LodTrainer
 from pylod.mixture.training import Plan
+from tests import oracles
 from tests.interrupts import assert_ctrl_c_stops
 
 MODELS = [(pylod.SLModel, 8), (pylod.ILModel, 3), (pylod.CIModel, 3), (pylod.ICIModel, 3)]
@@ -64,6 +66,19 @@ def test_lod_falls_and_the_books_match_the_public_measures(patch, cls, size):
         assert penalty == pytest.approx(gaps.posterior, abs=1e-10)
         assert penalty < 0.01  # SL and IL leave about 0.2
     assert "lod" not in plain.starts_
+
+
+@pytest.mark.parametrize("cls", [pylod.CIModel, pylod.ICIModel])
+@pytest.mark.parametrize(("lod_weight", "gap_weight"), [(0.3, 1), (4.0, 4)])
+def test_the_gap_weighs_as_much_as_likelihood_or_lod_whichever_is_more(cls, lod_weight, gap_weight):
+    X = oracles.random_rows(np.random.default_rng(0), 60, [2, 3, 4])
+    model = cls(2, n_init=1, max_iter=10, tol=0, lod_weight=lod_weight, random_state=0).fit(X)
+    log_p, posterior = oracles.infer(model.prior_, model.emissions_, X)
+    gap = rel_entr(posterior, oracles.factorised(posterior, (2, 2))).sum(axis=1).mean()
+    lod = oracles.measures(model.prior_, model.emissions_, X, np.ones(60))["lod"]
+    assert gap > 1e-6  # or any weight would pass
+    expected = log_p.mean() - lod_weight * lod - gap_weight * gap
+    assert model.objective_trace_[-1] == pytest.approx(expected, abs=1e-10)
 
 
 @pytest.mark.parametrize(("n_states", "ceiling"), [(16, 0.50), (32, 0.13), (64, 0.02)])

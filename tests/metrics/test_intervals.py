@@ -54,17 +54,26 @@ def test_the_proposal_draws_what_its_weights_assume(n_levels):
     assert log_weights.max() <= np.log(2)
 
 
+def assert_calibrated(model, X, n_seeds):
+    exact, estimates = pylod.lod(model, X), over_seeds(n_seeds, model, X, n_draws=2000)
+    assert coverage(estimates, exact) >= 0.95
+    assert max(estimate.high - estimate.low for estimate in estimates) < 0.25
+    assert 0.5 < np.mean([e.stderr for e in estimates]) / rms_error(estimates, exact) < 2
+
+
+def test_coverage_on_made_up_classes():
+    emissions = np.random.default_rng(0).dirichlet(np.ones(3), (8, 3))
+    model = pylod.SLModel.from_parameters([0.6, 0.3, 0.1], list(emissions))
+    assert_calibrated(model, model.sample(300, random_state=0)[0], 20)
+
+
 @pytest.mark.parametrize(("name", "n_states"), [("nltcs", 16), ("election", 4)])
 def test_coverage_on_real_data(data_dir, name, n_states):
     if name == "nltcs":
         X = np.load(data_dir / "density/nltcs.npz")["valid"]
     else:
         X = pd.read_csv(data_dir / "surveys/election.csv").iloc[:, :12].dropna().to_numpy()
-    model = pylod.SLModel(n_states, n_init=1, random_state=0).fit(X)
-    exact, estimates = pylod.lod(model, X), over_seeds(60, model, X, n_draws=2000)
-    assert coverage(estimates, exact) >= 0.95
-    assert max(estimate.high - estimate.low for estimate in estimates) < 0.25
-    assert 0.5 < np.mean([e.stderr for e in estimates]) / rms_error(estimates, exact) < 2
+    assert_calibrated(pylod.SLModel(n_states, n_init=1, random_state=0).fit(X), X, 60)
 
 
 def test_the_trap_has_the_lod_that_it_claims():
@@ -180,6 +189,8 @@ def test_exact_lod_warns_only_if_q_is_much_narrower_than_the_data():
     encoder = pylod.make_encoder(lambda rows: rows[:, 0] > 0, [1 - 1e-4, 1e-4])
     with pytest.warns(UserWarning, match=r"about 1\.1 of the 500.*our variation"):
         pylod.lod(encoder, X, support="observed")
+    with pytest.warns(UserWarning, match=r"about 1\.1 of the 500"):
+        pylod.estimate_lod(encoder, X, support="observed", random_state=0)
     with warnings.catch_warnings(action="error"):
         pylod.lod(encoder, X, np.where(X[:, 0] == 0, 1e4, 1), support="observed")
 
