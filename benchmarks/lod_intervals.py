@@ -47,7 +47,7 @@ def rbm_cases(n_draws: int) -> Iterator[Case]:
     """Small enough to be exact, but made to sample f(x) as a large RBM does."""
 
     def estimate(*arguments: Any, **options: Any) -> pylod.Estimate:
-        with mock.patch("pylod.belief.encoders.MAX_STATES_FOR_MANY_ROWS", 1):
+        with mock.patch("pylod.belief.inference.encoders.MAX_STATES_FOR_MANY_ROWS", 1):
             return pylod.estimate_lod(*arguments, n_draws=n_draws, **options)
 
     for n_visible, scale, support in (100, 0.4, "observed"), (18, 0.7, "full"):

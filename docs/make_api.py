@@ -13,7 +13,7 @@ SECTIONS = {
     "Label models": ("pylod.labels",),
     "Measures": ("pylod.metrics",),
     "Survey analysis": ("pylod.analysis", "pylod.report"),
-    "Belief nets": ("pylod.belief",),
+    "Belief nets": ("pylod.belief", "pylod.markov"),
     "The paper": ("pylod.paper",),
     "Files and data": ("pylod.data", "pylod.files", "pylod.storage", "pylod._support"),
 }

@@ -11,8 +11,6 @@ from .analysis.tables import classification_table as classification_table
 from .analysis.tables import profile_table as profile_table
 from .belief.boltzmann import BoltzmannMachine as BoltzmannMachine
 from .belief.deep import DeepBeliefNet as DeepBeliefNet
-from .belief.markov import MarkovChain as MarkovChain
-from .belief.markov import UnrolledChain as UnrolledChain
 from .belief.rbm import RBM as RBM
 from .belief.sigmoid import SigmoidBeliefNet as SigmoidBeliefNet
 from .files.record import Survey as Survey
@@ -27,6 +25,8 @@ from .labels.models import LatentClassModel as LatentClassModel
 from .labels.models import SLModel as SLModel
 from .labels.path import lod_path as lod_path
 from .labels.stack import Stack as Stack
+from .markov.chains import MarkovChain as MarkovChain
+from .markov.chains import UnrolledChain as UnrolledChain
 from .metrics.adapter import make_encoder as make_encoder
 from .metrics.estimate import Estimate as Estimate
 from .metrics.exact import latent_surprise as latent_surprise

@@ -8,7 +8,7 @@ from scipy.optimize import OptimizeResult, minimize
 
 from pylod._support.types import Floats
 
-Objective: TypeAlias = Callable[[Floats], tuple[float, Floats]]  # its value and its gradient
+Differentiable: TypeAlias = Callable[[Floats], tuple[float, Floats]]  # its value and its gradient
 
 
 class Summit(NamedTuple):
@@ -25,7 +25,7 @@ class Summit(NamedTuple):
 
 
 def climb(
-    objective: Objective,
+    objective: Differentiable,
     start: Floats,
     max_iter: int,
     *,

@@ -9,28 +9,33 @@ from scipy.special import softmax
 from sklearn.utils.validation import check_is_fitted
 
 from pylod._support.checks import as_generator, check_choice, check_count, check_non_negative
+from pylod._support.saved_values import check_parameter, entry
+from pylod._support.seeds import kernel_seed
 from pylod._support.types import Codes, Floats, Seed
-from pylod.belief import saved
-from pylod.belief.encoders import check_posterior_size
-from pylod.belief.estimates import MAX_STEPS
-from pylod.belief.estimator import MAX_SAMPLED_CELLS, UnitsEstimator, read_only
+from pylod.belief.base.units_model import MAX_SAMPLED_CELLS, UnitsModel, read_only
+from pylod.belief.distributions.bipartite import log_sum
+from pylod.belief.distributions.pairwise import Pairwise, free_pairs
+from pylod.belief.distributions.units import States, Units
+from pylod.belief.inference.encoders import check_posterior_size
+from pylod.belief.inference.importance import MAX_STEPS
 from pylod.belief.inputs import declared_levels, encode_rows, learn_rows
-from pylod.belief.machine import log_sum
-from pylod.belief.markov import MarkovChain, check_n_states
-from pylod.belief.net import kernel_seed
-from pylod.belief.options import MAX_BATCH_CELLS, check_epochs, check_iterations, check_rate
-from pylod.belief.pairwise import Pairwise, free_pairs
-from pylod.belief.pairwise_learning import Learner
-from pylod.belief.training import Rows
-from pylod.belief.units import States, Units
+from pylod.belief.learning.options import (
+    MAX_BATCH_CELLS,
+    check_epochs,
+    check_iterations,
+    check_rate,
+)
+from pylod.belief.learning.pairwise_learning import Learner
+from pylod.belief.learning.training import VisibleCases
 from pylod.data.columns import Table
 from pylod.data.levels import Declared, Levels
+from pylod.markov.chains import MarkovChain, check_n_states
 from pylod.metrics.encoder import Encoder
 
 MAX_UNITS = 4096
 
 
-class BoltzmannMachine(UnitsEstimator):
+class BoltzmannMachine(UnitsModel):
     """A pairwise Markov random field, p(s) ∝ exp(sᵀWs / 2 + bᵀs), in which any two units may meet.
 
     W is symmetric with a zero diagonal, so p(s_i = 1 | the rest) = σ(Σ_j W_ij s_j + b_i). A state s
@@ -118,15 +123,15 @@ class BoltzmannMachine(UnitsEstimator):
 
     @property
     def weights_(self) -> Floats:
-        return read_only(self._machine.weights)
+        return read_only(self._distribution.weights)
 
     @property
     def bias_(self) -> Floats:
-        return read_only(self._machine.bias)
+        return read_only(self._distribution.bias)
 
     @property
     def n_parameters_(self) -> int:
-        return len(self.bias_) + int(free_pairs(self._machine.units).sum()) // 2
+        return len(self.bias_) + int(free_pairs(self._distribution.units).sum()) // 2
 
     def fit(self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None) -> Self:
         """Match the model's sufficient statistics to the data's. Weights count as frequencies."""
@@ -139,7 +144,7 @@ class BoltzmannMachine(UnitsEstimator):
         levels, cases = learn_rows(X, sample_weight, self.categories)
         visible = Units(levels.counts)
         n_units = check_count("the number of units", visible.n_units + n_hidden, 0, MAX_UNITS)
-        rows = Rows(visible.states(cases.codes), cases.weights)
+        rows = VisibleCases(visible.states(cases.codes), cases.weights)
         learner = Learner(
             visible, n_hidden, rows, check_non_negative("weight_decay", self.weight_decay)
         )
@@ -166,14 +171,14 @@ class BoltzmannMachine(UnitsEstimator):
 
     def transform(self, X: Any) -> Floats:
         """Each hidden unit's exact posterior probability of being on."""
-        states, machine = self._states(X), self._machine
+        states, machine = self._states(X), self._distribution
         return np.concatenate(
             [softmax(table, axis=1) @ machine.hidden_states for _, table in machine.clamped(states)]
         )
 
     def energy(self, states: ArrayLike) -> Floats:
         """-(sᵀWs / 2 + bᵀs) for each row of 0 and 1 over all the units."""
-        return -self._machine.exponent(self._check_states(states))
+        return -self._distribution.exponent(self._check_states(states))
 
     def gibbs(self, states: ArrayLike, n_steps: int = 1, random_state: Seed = None) -> States:
         """Each row of 0 and 1 over all the units, after `n_steps` Gibbs sweeps in a fixed order.
@@ -181,11 +186,13 @@ class BoltzmannMachine(UnitsEstimator):
         `random_state` is as for `RBM.gibbs`.
         """
         start, n_sweeps = self._check_states(states), check_count("n_steps", n_steps)
-        return self._machine.sweep(start, n_sweeps, self._gibbs_seed(random_state), self.n_threads)
+        return self._distribution.sweep(
+            start, n_sweeps, self._gibbs_seed(random_state), self.n_threads
+        )
 
     def log_partition(self) -> float:
         """The exact log Z, by enumerating every state."""
-        machine = self._machine
+        machine = self._distribution
         if "log_z" not in self._cache:
             self._cache["log_z"] = machine.log_partition()
         return self._cache["log_z"]
@@ -199,10 +206,10 @@ class BoltzmannMachine(UnitsEstimator):
         """
         if X is not None:
             rows = self._rows(X, sample_weight)
-            return self._machine.data_moments(rows.states, rows.shares)[1:]
+            return self._distribution.data_moments(rows.states, rows.shares)[1:]
         if sample_weight is not None:
             raise ValueError("sample_weight was given without X")
-        return self._machine.model_moments()[1:]
+        return self._distribution.model_moments()[1:]
 
     def sample(
         self, n: int = 1, random_state: Seed = None, *, n_steps: int | None = None
@@ -212,7 +219,7 @@ class BoltzmannMachine(UnitsEstimator):
         Without `n_steps` they are exact. With it, each is the end of that many Gibbs sweeps from
         a uniform start, which works at any size and is approximate.
         """
-        machine, generator = self._machine, as_generator(random_state)
+        machine, generator = self._distribution, as_generator(random_state)
         check_count("n", n, 1, MAX_SAMPLED_CELLS // (2 * len(machine.bias) + 1))
         if n_steps is None:
             states = machine.sample(n, generator)
@@ -225,7 +232,7 @@ class BoltzmannMachine(UnitsEstimator):
 
     def markov_chain(self) -> MarkovChain:
         """The random-scan Gibbs sampler, over the joint states of all the variables."""
-        machine = self._machine
+        machine = self._distribution
         check_n_states(machine.units.n_states)
         counts = machine.units.counts
         return MarkovChain.gibbs(
@@ -233,16 +240,16 @@ class BoltzmannMachine(UnitsEstimator):
         )
 
     @property
-    def _machine(self) -> Pairwise:
+    def _distribution(self) -> Pairwise:
         check_is_fitted(self)
         return self._pairwise
 
     @property
     def _n_latent_units(self) -> int:
-        return self._machine.n_hidden
+        return self._distribution.n_hidden
 
     def _check_states(self, states: ArrayLike) -> States:
-        array, units = np.asarray(states), self._machine.units
+        array, units = np.asarray(states), self._distribution.units
         if array.ndim != 2 or array.shape[1] != units.n_units:
             raise ValueError(
                 f"states must have a column for each of the {units.n_units} units, visible and "
@@ -255,11 +262,12 @@ class BoltzmannMachine(UnitsEstimator):
     def _log_likelihood(self, states: States) -> Floats:
         log_z = self.log_partition()
         return (
-            np.concatenate([log_sum(table) for _, table in self._machine.clamped(states)]) - log_z
+            np.concatenate([log_sum(table) for _, table in self._distribution.clamped(states)])
+            - log_z
         )
 
     def _encoder(self, posterior: str = "generative") -> Encoder:
-        return _HiddenEncoder(self._machine, self._levels)
+        return _HiddenEncoder(self._distribution, self._levels)
 
     def _adopt(
         self,
@@ -276,9 +284,9 @@ class BoltzmannMachine(UnitsEstimator):
         return super()._state() | {"weights": self._pairwise.weights, "bias": self._pairwise.bias}
 
     def _restore(self, state: dict[str, Any]) -> None:
-        levels, bias = saved.entry(state, "levels", Levels), saved.entry(state, "bias", np.ndarray)
+        levels, bias = entry(state, "levels", Levels), entry(state, "bias", np.ndarray)
         n_hidden = check_count("n_hidden", bias.size - Units(levels.counts).n_units, 0)
-        self._pairwise = _checked(levels, n_hidden, saved.entry(state, "weights"), bias)
+        self._pairwise = _checked(levels, n_hidden, entry(state, "weights"), bias)
         super()._restore(state)
 
 
@@ -322,7 +330,7 @@ class _HiddenEncoder(Encoder):
 def _checked(levels: Levels, n_hidden: int, weights: Any, bias: Any) -> Pairwise:
     visible = Units(levels.counts)
     n = visible.n_units + n_hidden
-    matrix = saved.check_parameter("weights", weights, (n, n))
+    matrix = check_parameter("weights", weights, (n, n))
     uneven = np.argwhere(~np.isclose(matrix, matrix.T, rtol=1e-12, atol=1e-12))
     if len(uneven):
         i, j = uneven[0]
@@ -330,7 +338,7 @@ def _checked(levels: Levels, n_hidden: int, weights: Any, bias: Any) -> Pairwise
             f"weights must be symmetric, but [{i}, {j}] is {matrix[i, j]:g} and [{j}, {i}] is "
             f"{matrix[j, i]:g}. For a triangular matrix U, pass U + U.T"
         )
-    vector = saved.check_parameter("bias", bias, (n,))
+    vector = check_parameter("bias", bias, (n,))
     machine = Pairwise(visible, n_hidden, (matrix + matrix.T) / 2, vector)
     if matrix[~free_pairs(machine.units)].any():
         raise ValueError(

@@ -12,21 +12,22 @@ from sklearn.base import clone
 from sklearn.utils.validation import check_is_fitted
 
 from pylod._support.checks import as_generator, check_choice, check_count
+from pylod._support.saved_values import entry
+from pylod._support.seeds import kernel_seed
 from pylod._support.types import Seed
-from pylod.belief import saved
-from pylod.belief.layered import MAX_LAYERS, LayeredEstimator
-from pylod.belief.machine import Machine
-from pylod.belief.net import Net, kernel_seed
-from pylod.belief.options import check_net_size, is_auto
+from pylod.belief.base.layered_model import MAX_LAYERS, LayeredModel
+from pylod.belief.distributions.bipartite import Bipartite
+from pylod.belief.distributions.net import Net
+from pylod.belief.learning.options import check_net_size, is_auto
+from pylod.belief.learning.training import Trainer, VisibleCases
 from pylod.belief.rbm import RBM
-from pylod.belief.training import Rows, Trainer
 from pylod.data.levels import Declared, Levels
 
 _INITS = ("auto", "transposed", "random")
 _JITTER = 0.01
 
 
-class DeepBeliefNet(LayeredEstimator):
+class DeepBeliefNet(LayeredModel):
     """RBMs stacked greedily: the top one is the prior, and those below become directed layers.
 
     Each RBM is trained on samples from the posterior of the stages below, drawn afresh for every
@@ -193,15 +194,15 @@ class DeepBeliefNet(LayeredEstimator):
             )
         return is_possible and self.init != "random"
 
-    def _learn_stage(self, stage: RBM, below: list[RBM], rows: Rows) -> RBM:
+    def _learn_stage(self, stage: RBM, below: list[RBM], rows: VisibleCases) -> RBM:
         net, generator = _stacked(below), as_generator(stage.random_state)
         n_hidden, visible = check_count("n_hidden", stage.n_hidden), net.top.hidden
         check_net_size([units.n_units for units in net.layers] + [n_hidden])
         if stage.__sklearn_is_fitted__():
             _check_stages([*below, stage])
-            starts = [_loosened(stage._machine, generator)]
+            starts = [_loosened(stage._distribution, generator)]
         elif self._starts_transposed(net.top.visible.n_units, net.top.visible.is_binary, n_hidden):
-            starts = [_loosened(below[-1].transposed(n_hidden)._machine, generator)]
+            starts = [_loosened(below[-1].transposed(n_hidden)._distribution, generator)]
         else:
             some = rows.some(generator)
             drawn = replace(some, states=net.ascend(some.states, generator, stage.n_threads)[-1])
@@ -210,7 +211,7 @@ class DeepBeliefNet(LayeredEstimator):
         return stage._learn(Levels.numbered(visible.counts), nets, rows, generator)
 
     def _with_stages(self, stages: list[RBM]) -> Self:
-        sizes = tuple(stage._machine.hidden.n_units for stage in stages)
+        sizes = tuple(stage._distribution.hidden.n_units for stage in stages)
         return clone(self).set_params(hidden_sizes=sizes)._adopt(stages)
 
     def _adopt(self, stages: list[RBM]) -> Self:
@@ -223,7 +224,7 @@ class DeepBeliefNet(LayeredEstimator):
 
     def _restore(self, state: dict[str, Any]) -> None:
         net = self._restored_net(state)
-        stages = saved.entry(state, "rbms", list)
+        stages = entry(state, "rbms", list)
         _check_stages(stages)
         found, wanted = ([u.counts.tolist() for u in n.layers] for n in (net, _stacked(stages)))
         if found != wanted:
@@ -233,13 +234,13 @@ class DeepBeliefNet(LayeredEstimator):
 
 
 def _stacked(stages: Sequence[RBM]) -> Net:
-    net = Net(stages[0]._machine)
+    net = Net(stages[0]._distribution)
     for stage in stages[1:]:
-        net = net.under(stage._machine)
+        net = net.under(stage._distribution)
     return net
 
 
-def _loosened(machine: Machine, generator: np.random.Generator) -> Machine:
+def _loosened(machine: Bipartite, generator: np.random.Generator) -> Bipartite:
     """Units with no weights at all would have no gradient, or all the same one: nudge them."""
     weights, is_idle = machine.weights.copy(), ~machine.weights.any(axis=0)
     scale = _JITTER / np.sqrt(len(weights))
@@ -250,7 +251,7 @@ def _loosened(machine: Machine, generator: np.random.Generator) -> Machine:
 def _check_stages(stages: Sequence[RBM]) -> None:
     if not 1 <= len(stages) <= MAX_LAYERS or not all(isinstance(rbm, RBM) for rbm in stages):
         raise ValueError(f"a deep belief net needs from 1 to {MAX_LAYERS} fitted RBMs")
-    machines = [rbm._machine for rbm in stages]
+    machines = [rbm._distribution for rbm in stages]
     for k, (lower, upper) in enumerate(pairwise(machines), 1):
         if not np.array_equal(lower.hidden.counts, upper.visible.counts):
             raise ValueError(

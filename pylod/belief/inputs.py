@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from pylod._support.blocks import blocks
 from pylod._support.types import MISSING, Codes
-from pylod.belief.units import blocks
 from pylod.data.cases import Cases, collapse, weighted_rows
 from pylod.data.columns import Table, as_table, column_title
 from pylod.data.levels import Declared, Levels, learn_levels

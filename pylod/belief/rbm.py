@@ -8,28 +8,38 @@ from numpy.typing import ArrayLike
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
+from pylod._support.blocks import blocks
 from pylod._support.checks import as_generator, check_choice, check_count, check_non_negative
+from pylod._support.saved_values import check_parameter, entry
 from pylod._support.types import Floats, Seed
-from pylod.belief import estimates, exact_gradient, saved
-from pylod.belief.estimator import read_only
+from pylod.belief.base import saved
+from pylod.belief.base.layered_model import MAX_LAYERS
+from pylod.belief.base.net_model import NetModel
+from pylod.belief.base.units_model import read_only
+from pylod.belief.distributions.bipartite import Bipartite
+from pylod.belief.distributions.net import MAX_LAYER_STATES, Net
+from pylod.belief.distributions.units import States, Units
+from pylod.belief.inference import importance
 from pylod.belief.inputs import declared_levels
-from pylod.belief.layered import MAX_LAYERS
-from pylod.belief.machine import Machine
-from pylod.belief.markov import MarkovChain, check_n_states
-from pylod.belief.net import MAX_LAYER_STATES, Net
-from pylod.belief.net_estimator import NetEstimator
-from pylod.belief.options import check_iterations, check_net_size
+from pylod.belief.learning import exact_gradient
+from pylod.belief.learning.options import check_iterations, check_net_size
+from pylod.belief.learning.training import (
+    Trainer,
+    TrainingOptions,
+    VisibleCases,
+    random_bipartite,
+    warn_of_stuck_units,
+)
 from pylod.belief.sigmoid import SigmoidBeliefNet
-from pylod.belief.training import Rows, Settings, Trainer, random_machine, warn_of_stuck_units
-from pylod.belief.units import States, Units, blocks
 from pylod.data.columns import Table
 from pylod.data.levels import Declared, Levels
+from pylod.markov.chains import MarkovChain, check_n_states
 from pylod.metrics.estimate import Estimate
 
 METHODS = ("pcd", "cd", "exact")
 
 
-class RBM(NetEstimator):
+class RBM(NetModel):
     """A restricted Boltzmann machine, p(x, y) ∝ exp(xᵀWy + bᵀx + cᵀy), with a true likelihood.
 
     Hidden units are binary. A column of K levels has K - 1 visible units, one for each level
@@ -139,7 +149,7 @@ class RBM(NetEstimator):
 
         Its columns are 0 or 1, unless `categories` lists the levels of each.
         """
-        matrix = saved.check_parameter("weights", weights, (None, None))
+        matrix = check_parameter("weights", weights, (None, None))
         n_visible, n_hidden = matrix.shape
         if matrix.size == 0:
             raise ValueError(f"weights must not be empty, got shape {matrix.shape}")
@@ -150,12 +160,12 @@ class RBM(NetEstimator):
                 f"categories make {visible.n_units} visible units (K - 1 for a column of K "
                 f"levels), but weights has {n_visible} rows"
             )
-        machine = Machine(
+        machine = Bipartite(
             visible,
             Units.binary(n_hidden),
             matrix,
-            saved.check_parameter("visible_bias", visible_bias, (n_visible,)),
-            saved.check_parameter("hidden_bias", hidden_bias, (n_hidden,)),
+            check_parameter("visible_bias", visible_bias, (n_visible,)),
+            check_parameter("hidden_bias", hidden_bias, (n_hidden,)),
         )
         rbm = cls(n_hidden, categories=categories, random_state=random_state)
         return rbm._adopt(levels, machine, as_generator(random_state))
@@ -172,15 +182,15 @@ class RBM(NetEstimator):
 
     @property
     def weights_(self) -> Floats:
-        return read_only(self._machine.weights)
+        return read_only(self._distribution.weights)
 
     @property
     def visible_bias_(self) -> Floats:
-        return read_only(self._machine.visible_bias)
+        return read_only(self._distribution.visible_bias)
 
     @property
     def hidden_bias_(self) -> Floats:
-        return read_only(self._machine.hidden_bias)
+        return read_only(self._distribution.hidden_bias)
 
     @property
     def n_parameters_(self) -> int:
@@ -196,7 +206,7 @@ class RBM(NetEstimator):
         """One pass over these rows, going on from the present weights, momentum and chains."""
         generator = as_generator(self.random_state)
         if goes_on := self.__sklearn_is_fitted__():
-            levels, rows, machine = self._levels, self._rows(X, sample_weight), self._machine
+            levels, rows, machine = self._levels, self._rows(X, sample_weight), self._distribution
             if machine.hidden.n_units != self.n_hidden:
                 raise ValueError("n_hidden has changed since the last call: use fit to start anew")
         else:
@@ -222,14 +232,14 @@ class RBM(NetEstimator):
         the weights change. A schedule that is too short tends to give too low a log Z, and so
         too high a likelihood: check that the value holds when `n_steps` is doubled.
         """
-        self._estimate = estimates.estimate_log_partition(
-            self._machine, n_chains, n_steps, as_generator(random_state), self.n_threads
+        self._estimate = importance.estimate_log_partition(
+            self._distribution, n_chains, n_steps, as_generator(random_state), self.n_threads
         )
         return self._estimate
 
     def free_energy(self, X: Any) -> Floats:
         """F(x) = -log Σ_y exp(xᵀWy + bᵀx + cᵀy) for each row, so that log p(x) = -F(x) - log Z."""
-        return -self._machine.log_unnormalised(self._states(X))
+        return -self._distribution.log_unnormalised(self._states(X))
 
     def gibbs(self, X: Any, n_steps: int = 1, random_state: Seed = None) -> Table:
         """Each row after `n_steps` of blocked Gibbs sampling, x → y → x.
@@ -237,8 +247,8 @@ class RBM(NetEstimator):
         Without `random_state`, each call draws anew from a stream that the model's own
         `random_state` began, so a loop of calls is a proper chain and can be repeated.
         """
-        states, machine = self._states(X), self._machine
-        betas = np.ones(check_count("n_steps", n_steps, 1, estimates.MAX_STEPS) + 1)
+        states, machine = self._states(X), self._distribution
+        betas = np.ones(check_count("n_steps", n_steps, 1, importance.MAX_STEPS) + 1)
         seed = self._gibbs_seed(random_state)
         network = Net(machine).compiled()
         return self._decode(
@@ -247,7 +257,7 @@ class RBM(NetEstimator):
 
     def markov_chain(self) -> MarkovChain:
         """The chain x → y → x of `gibbs` over the visible states, numbered in C order."""
-        machine = self._machine
+        machine = self._distribution
         check_n_states(machine.visible.n_states)
         check_count("the number of hidden states", machine.hidden.n_states, 1, MAX_LAYER_STATES)
         visible, hidden = machine.visible.every_state(), machine.hidden.every_state()
@@ -264,7 +274,7 @@ class RBM(NetEstimator):
         Stacked on this one, it leaves the likelihood as it is. Hidden units beyond the number of
         our visible ones get zero weights.
         """
-        machine = self._machine
+        machine = self._distribution
         if not machine.visible.is_binary:
             raise ValueError("categorical visible units cannot become binary hidden ones")
         n_visible = machine.visible.n_units
@@ -283,7 +293,7 @@ class RBM(NetEstimator):
         Its top layer has our own marginal as a complementary prior. So it has our p(x), and its
         exact posterior is factorial at each step: the same arcs, reversed.
         """
-        net = Net(self._machine)
+        net = Net(self._distribution)
         for _ in range(check_count("n_layers", n_layers, 1, MAX_LAYERS)):
             net = net.under(net.top.transposed())
         sizes = tuple(units.n_units for units in net.layers[1:-1])
@@ -291,35 +301,35 @@ class RBM(NetEstimator):
         return unrolled._adopt(self._levels, net)
 
     @property
-    def _machine(self) -> Machine:
+    def _distribution(self) -> Bipartite:
         check_is_fitted(self)
         return self._net.top
 
     def _log_likelihood(self, states: States) -> Floats:
-        if self._estimate is not None and not self._machine.is_enumerable:
+        if self._estimate is not None and not self._distribution.is_enumerable:
             log_z = self._estimate.value
         else:
             log_z = self._exact_log_z("call estimate_log_partition() first, and score will use it")
-        return self._machine.log_unnormalised(states) - log_z
+        return self._distribution.log_unnormalised(states) - log_z
 
-    def _read(self, X: Any, sample_weight: ArrayLike | None) -> tuple[Levels, Rows]:
+    def _read(self, X: Any, sample_weight: ArrayLike | None) -> tuple[Levels, VisibleCases]:
         return self._first_rows(X, sample_weight, [check_count("n_hidden", self.n_hidden)])
 
     def _random_starts(
-        self, visible: Units, rows: Rows, generator: np.random.Generator
-    ) -> list[Machine]:
+        self, visible: Units, rows: VisibleCases, generator: np.random.Generator
+    ) -> list[Bipartite]:
         n_starts = check_count("n_init", self.n_init, 1, 10_000) if self.method == "exact" else 1
         if self.method == "exact":
             exact_gradient.check_size(visible, Units.binary(self.n_hidden))
         rates = rows.rates(visible)
-        return [random_machine(visible, self.n_hidden, rates, generator) for _ in range(n_starts)]
+        return [random_bipartite(visible, self.n_hidden, rates, generator) for _ in range(n_starts)]
 
-    def _learn_first(self, levels: Levels, rows: Rows) -> Self:
+    def _learn_first(self, levels: Levels, rows: VisibleCases) -> Self:
         generator = as_generator(self.random_state)
         starts = self._random_starts(Units(levels.counts), rows, generator)
         return self._learn(levels, [Net(start) for start in starts], rows, generator)
 
-    def _chain_settings(self, net: Net, rows: Rows, **options: Any) -> Settings:
+    def _chain_settings(self, net: Net, rows: VisibleCases, **options: Any) -> TrainingOptions:
         return self._settings(
             [net.top.visible.n_units, net.top.hidden.n_units],
             rows,
@@ -329,7 +339,7 @@ class RBM(NetEstimator):
         )
 
     def _learn(
-        self, levels: Levels, starts: list[Net], rows: Rows, generator: np.random.Generator
+        self, levels: Levels, starts: list[Net], rows: VisibleCases, generator: np.random.Generator
     ) -> Self:
         """Become the RBM at the top of a net, trained on the posterior of the layers below it."""
         if check_choice("method", self.method, METHODS) == "exact":
@@ -352,7 +362,7 @@ class RBM(NetEstimator):
     def _adopt(
         self,
         levels: Levels,
-        machine: Machine,
+        machine: Bipartite,
         generator: np.random.Generator | None,
         trainer: Trainer | None = None,
         n_iter: int = 0,
@@ -362,18 +372,19 @@ class RBM(NetEstimator):
         return self._finish(levels, n_iter, converged, generator)
 
     def _state(self) -> dict[str, Any]:
+        log_z = self._estimate
         return super()._state() | {
             "trainer": saved.trainer_state(self._trainer),
-            "log_partition": list(self._estimate) if self._estimate else None,
+            "log_partition": log_z and [log_z.value, log_z.stderr, log_z.low, log_z.high],
         }
 
     def _restore(self, state: dict[str, Any]) -> None:
         net = self._restored_net(state)
         if net.depth or not net.top.hidden.is_binary or not net.top.hidden.n_units:
             raise ValueError("the saved net is not an RBM")
-        estimate = saved.entry(state, "log_partition")
+        estimate = entry(state, "log_partition")
         if estimate is not None:
-            estimate = Estimate(*saved.check_parameter("log_partition", estimate, (4,)).tolist())
-        self._trainer = saved.restored_trainer(saved.entry(state, "trainer"), net)
+            estimate = Estimate(*check_parameter("log_partition", estimate, (4,)).tolist())
+        self._trainer = saved.restored_trainer(entry(state, "trainer"), net)
         self._net, self._estimate = net, estimate
         super()._restore(state)

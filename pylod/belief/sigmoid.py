@@ -7,24 +7,25 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from pylod._support.checks import as_generator, check_count
+from pylod._support.saved_values import entry
 from pylod._support.types import Seed
-from pylod.belief import saved
-from pylod.belief.layered import LayeredEstimator
-from pylod.belief.machine import Machine
-from pylod.belief.net import Net
-from pylod.belief.training import (
+from pylod.belief.base import saved
+from pylod.belief.base.layered_model import LayeredModel
+from pylod.belief.distributions.bipartite import Bipartite
+from pylod.belief.distributions.net import Net
+from pylod.belief.distributions.units import Units
+from pylod.belief.learning.training import (
     FIRST_HIDDEN_RATE,
-    Rows,
-    Settings,
     Trainer,
-    random_machine,
+    TrainingOptions,
+    VisibleCases,
+    random_bipartite,
     warn_of_stuck_units,
 )
-from pylod.belief.units import Units
 from pylod.data.levels import Declared, Levels
 
 
-class SigmoidBeliefNet(LayeredEstimator):
+class SigmoidBeliefNet(LayeredModel):
     """A directed net of binary layers with a second, recognition net: a Helmholtz machine.
 
     `fit` learns both by wake-sleep, under a top layer of independent units. `RBM.unroll` gives
@@ -119,18 +120,18 @@ class SigmoidBeliefNet(LayeredEstimator):
 
     def _start(
         self, X: Any, sample_weight: ArrayLike | None, generator: np.random.Generator
-    ) -> tuple[Levels, Rows, Net]:
+    ) -> tuple[Levels, VisibleCases, Net]:
         sizes = self._sizes()
         levels, rows = self._first_rows(X, sample_weight, sizes)
         visible = Units(levels.counts)
-        net = Net(random_machine(visible, sizes[0], rows.rates(visible), generator))
+        net = Net(random_bipartite(visible, sizes[0], rows.rates(visible), generator))
         for size in sizes[1:]:
             rates = np.full(net.top.hidden.n_units, FIRST_HIDDEN_RATE)
-            net = net.under(random_machine(net.top.hidden, size, rates, generator))
+            net = net.under(random_bipartite(net.top.hidden, size, rates, generator))
         prior = net.top.hidden.logits(np.full(sizes[-1], FIRST_HIDDEN_RATE))
-        return levels, rows, net.under(Machine.independent(net.top.hidden, prior))
+        return levels, rows, net.under(Bipartite.independent(net.top.hidden, prior))
 
-    def _wake_sleep_settings(self, net: Net, rows: Rows, **options: Any) -> Settings:
+    def _wake_sleep_settings(self, net: Net, rows: VisibleCases, **options: Any) -> TrainingOptions:
         return self._settings(
             [units.n_units for units in net.layers],
             rows,
@@ -153,5 +154,5 @@ class SigmoidBeliefNet(LayeredEstimator):
         net = self._restored_net(state)
         if net.depth == 0:
             raise ValueError("the saved net has no directed layers")
-        self._net, self._trainer = net, saved.restored_trainer(saved.entry(state, "trainer"), net)
+        self._net, self._trainer = net, saved.restored_trainer(entry(state, "trainer"), net)
         super()._restore(state)

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
+from pylod._support.blocks import blocks
 from pylod._support.checks import check_weights
 from pylod._support.types import Floats, Labels
 from pylod.data.cases import weighted_rows
@@ -14,7 +15,7 @@ from pylod.data.columns import as_table, column_names
 from pylod.data.levels import Declared, Levels, learn_levels
 from pylod.metrics.foreign import check_prior, declare_levels, read_posterior, take_rows
 
-_CELLS_PER_BLOCK = 1 << 20
+_TRIAL_ROWS = 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,18 +95,28 @@ def _aggregate(
     table = as_table(X)
     weights = check_weights(sample_weight, len(table))
     weights = np.ones(len(table)) if weights is None else weights
-    waiting, total, n_states, step = np.flatnonzero(weights), np.zeros(0), None, 16
-    while len(waiting):
-        rows, waiting = waiting[:step], waiting[step:]
 
-        def name(row: int, rows: Any = rows) -> str:
-            return f"row {rows[row]} of X"
+    def read(rows: NDArray[np.intp], n_states: int | None) -> NDArray[Any]:
+        answer = posterior(take_rows(table, rows))
+        return read_posterior(answer, len(rows), n_states, lambda row: f"row {rows[row]} of X")
 
-        block = read_posterior(posterior(take_rows(table, rows)), len(rows), n_states, name)
-        if block.ndim == 1:
-            part = np.bincount(block, weights[rows], minlength=len(total)).astype(np.float64)
-        else:
-            part, n_states = np.einsum("x,xy->y", weights[rows], block), block.shape[1]
-        part[: len(total)] += total
-        total, step = part, max(_CELLS_PER_BLOCK // block[0].size, 1)
+    # A few rows show how wide the posterior is, and so how many to ask for at a time.
+    trial, rest = np.split(np.flatnonzero(weights), [_TRIAL_ROWS])
+    first = read(trial, None)
+    n_states = first.shape[1] if first.ndim == 2 else None
+    total = _added(np.zeros(0), first, weights[trial])
+    for some in blocks(len(rest), first[0].size):
+        block = read(rest[some], n_states)
+        n_states = block.shape[1] if block.ndim == 2 else n_states
+        total = _added(total, block, weights[rest[some]])
     return total / total.sum()
+
+
+def _added(total: Floats, block: NDArray[Any], weights: Floats) -> Floats:
+    """`total` and the weighted sum of posteriors or of codes. New codes make it longer."""
+    if block.ndim == 1:
+        part = np.bincount(block, weights, minlength=len(total)).astype(np.float64)
+    else:
+        part = np.einsum("x,xy->y", weights, block)
+    part[: len(total)] += total
+    return part

@@ -11,7 +11,7 @@ from tests.belief.oracles import assert_drawn_from, every_row, every_state, numb
 SHAPES = [([2] * 5, 0), ([2] * 4, 3), ([2, 3, 6], 2), ([2], 0)]
 
 
-def random_machine(counts, n_hidden, scale=0.7):
+def random_bipartite(counts, n_hidden, scale=0.7):
     generator = np.random.default_rng(0)
     variable = np.repeat(np.arange(len(counts) + n_hidden), np.subtract(counts + [2] * n_hidden, 1))
     upper = generator.normal(0, scale, (len(variable),) * 2) * (variable[:, None] < variable)
@@ -38,7 +38,7 @@ def enumerated(machine):
 
 @pytest.mark.parametrize(("counts", "n_hidden"), SHAPES)
 def test_exact_quantities_match_the_joint_table(counts, n_hidden):
-    machine, (rows, weights) = random_machine(counts, n_hidden), oracles.some_data(counts)
+    machine, (rows, weights) = random_bipartite(counts, n_hidden), oracles.some_data(counts)
     states, exponents, joint = enumerated(machine)
     posterior, shares = oracles.conditional(joint), weights / weights.sum()
     assert_allclose(machine.energy(states), -exponents, atol=1e-13)
@@ -69,13 +69,13 @@ def test_a_bipartite_machine_is_an_rbm():
 @pytest.mark.parametrize("n_steps", [None, 20])
 @pytest.mark.parametrize(("counts", "n_hidden"), SHAPES)
 def test_samples_follow_the_joint_table(counts, n_hidden, n_steps):
-    machine = random_machine(counts, n_hidden)
+    machine = random_bipartite(counts, n_hidden)
     drawn = np.hstack(machine.sample(10_000, 0, n_steps=n_steps))
     assert_drawn_from(numbers(drawn, counts + [2] * n_hidden), enumerated(machine)[2])
 
 
 def test_a_sweep_is_the_fixed_order_gibbs_chain(isa):
-    machine, counts = random_machine([2, 4, 3], 1), [2, 4, 3, 2]
+    machine, counts = random_bipartite([2, 4, 3], 1), [2, 4, 3, 2]
     states, _, joint = enumerated(machine)
     start = np.repeat(states[[29]], 30_000, axis=0)
     found = [machine.set_params(n_threads=n).gibbs(start, random_state=0) for n in (1, 2, 7)]
@@ -89,7 +89,7 @@ def test_a_sweep_is_the_fixed_order_gibbs_chain(isa):
 
 
 def test_its_markov_chain_is_reversible():
-    machine = random_machine([2, 3], 2)
+    machine = random_bipartite([2, 3], 2)
     assert machine.markov_chain().is_reversible()
     assert_allclose(machine.markov_chain().stationary(), enumerated(machine)[2].ravel())
 
@@ -97,7 +97,7 @@ def test_its_markov_chain_is_reversible():
 @pytest.mark.parametrize(("method", "error"), [("exact", 1e-5), ("pcd", 0.15)])
 @pytest.mark.parametrize("counts", [[2] * 5, [2, 3, 3]])
 def test_a_visible_machine_recovers_its_parameters(counts, method, error):
-    truth, rows = random_machine(counts, 0), every_row(counts)
+    truth, rows = random_bipartite(counts, 0), every_row(counts)
     weights = 20_000 * enumerated(truth)[2].ravel()
     fitted = BoltzmannMachine(method=method, tol=1e-8, max_iter=200 if method == "exact" else 8)
     fitted.set_params(random_state=0).fit(rows, sample_weight=weights)
@@ -131,13 +131,13 @@ def test_weight_decay_balances_the_gradient():
         (lambda: BoltzmannMachine.from_parameters([[0, 1], [0, 0]], [0, 0]), "must be symmetric"),
         (lambda: BoltzmannMachine.from_parameters(np.eye(2), [0, 0]), "zero on the diagonal"),
         (lambda: BoltzmannMachine.from_parameters(np.zeros((3, 3)), [0, 0]), "shape"),
-        (lambda: random_machine([2] * 27, 0).log_partition(), "too large to enumerate"),
-        (lambda: random_machine([2], 40).transform([[0]]), "40 hidden units"),
+        (lambda: random_bipartite([2] * 27, 0).log_partition(), "too large to enumerate"),
+        (lambda: random_bipartite([2], 40).transform([[0]]), "40 hidden units"),
         (lambda: BoltzmannMachine(method="exact").fit(np.eye(40)), "method='pcd'"),
         (lambda: BoltzmannMachine(10**6).fit(np.eye(2)), "limit is 4,096"),
-        (lambda: random_machine([2, 2], 1).energy([[0, 1]]), "each of the 3 units"),
-        (lambda: random_machine([2, 2], 0).gibbs([[0, 0.5]]), "0 or 1"),
-        (lambda: random_machine([3], 0).gibbs([[1, 1]]), "at most one unit"),
+        (lambda: random_bipartite([2, 2], 1).energy([[0, 1]]), "each of the 3 units"),
+        (lambda: random_bipartite([2, 2], 0).gibbs([[0, 0.5]]), "0 or 1"),
+        (lambda: random_bipartite([3], 0).gibbs([[1, 1]]), "at most one unit"),
     ],
 )
 def test_errors(call, message):

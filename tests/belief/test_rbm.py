@@ -53,7 +53,7 @@ def test_log_partition_of_a_wide_layer(isa, counts, scale):
     logits, expected = hidden @ rbm.weights_.T + rbm.visible_bias_, hidden @ rbm.hidden_bias_
     for group in np.split(logits, np.cumsum(np.subtract(counts, 1))[:-1], axis=1):
         expected += np.logaddexp.reduce(group, axis=1, initial=0)
-    machine = rbm._machine.transposed()
+    machine = rbm._distribution.transposed()
     tables = [np.concatenate(list(machine.log_unnormalised_blocks(n))) for n in (1, 2, 7)]
     assert_allclose(tables[0], expected, rtol=1e-12)
     assert_array_equal(tables[0], tables[1])

@@ -9,7 +9,7 @@ from scipy.special import expit
 
 from pylod import RBM, DeepBeliefNet, SigmoidBeliefNet
 from pylod._kernels.layers import Network, Projection
-from pylod.belief.machine import Affine
+from pylod.belief.distributions.bipartite import Affine
 from tests.belief import oracles
 from tests.belief.oracles import conditional, marginal, random_rbm
 
@@ -74,8 +74,8 @@ def test_wake_trains_the_generative_weights_and_sleep_the_recognition_weights(is
     net = SigmoidBeliefNet(sizes, max_iter=5, learning_rate=0.5, centring=False, random_state=0)
     net.fit(rows, sample_weight=1000 * shares[::-1])
     # Recognition weights that are far from the posterior leave sleep much to do.
-    wrong = tuple(Affine(-weights, 1 - bias) for weights, bias in net._net.recognition)
-    net._net = replace(net._net, recognition=wrong)
+    wrong = tuple(Affine(-weights, 1 - bias) for weights, bias in net._net.lower_up)
+    net._net = replace(net._net, lower_up=wrong)
     down, up, prior = parameters(net)
     states, dreams = oracles.layer_states(net), oracles.generative_joint(net)
     awake = (oracles.recognition_joint(net).T * shares).T

@@ -47,7 +47,7 @@ def test_on_wide_data_only_log_c_has_an_error():
 def test_sampled_terms_have_log_z_put_back(monkeypatch):
     rbm, X = random_rbm(20, 8, 0.5), np.random.default_rng(0).integers(2, size=(50, 20))
     exact = pylod.explain_lod(rbm, X, support="observed")
-    monkeypatch.setattr("pylod.belief.encoders.MAX_STATES_FOR_MANY_ROWS", 1)
+    monkeypatch.setattr("pylod.belief.inference.encoders.MAX_STATES_FOR_MANY_ROWS", 1)
     sampled = pylod.explain_lod(rbm, X, support="observed", n_draws=20_000, random_state=0)
     for name in "lod", "mean_surprise", "log_normaliser":
         term = getattr(sampled, name)

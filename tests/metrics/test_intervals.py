@@ -28,7 +28,7 @@ def over_seeds(n_seeds, *arguments, **options):
 @pytest.fixture
 def always_sample(monkeypatch):
     """Makes a small RBM sample f(x), as a large one must."""
-    monkeypatch.setattr("pylod.belief.encoders.MAX_STATES_FOR_MANY_ROWS", 1)
+    monkeypatch.setattr("pylod.belief.inference.encoders.MAX_STATES_FOR_MANY_ROWS", 1)
 
 
 @pytest.mark.parametrize("chance", [0.5, 0.03, 0.002])

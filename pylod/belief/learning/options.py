@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from pylod._support.checks import check_count, check_non_negative
-from pylod.belief.training import Rows
+from pylod.belief.learning.training import VisibleCases
 
 MAX_WEIGHTS = 2**27
 MAX_BATCH_CELLS = 2**27  # rows of a batch, with their samples, times the units of all layers
@@ -29,7 +29,7 @@ def check_iterations(max_iter: Any) -> int:
     )
 
 
-def check_epochs(max_iter: Any, rows: Rows, batch_size: int, n_visible: int) -> int:
+def check_epochs(max_iter: Any, rows: VisibleCases, batch_size: int, n_visible: int) -> int:
     if not is_auto(max_iter):
         return check_iterations(max_iter)
     # Few rows need many passes, unless the table is so wide that it would be memorised.

@@ -8,28 +8,30 @@ from sklearn.utils.validation import check_is_fitted
 
 from pylod._kernels.runtime import thread_count
 from pylod._support.checks import as_generator, check_choice, check_count, check_non_negative
+from pylod._support.saved_values import entry
 from pylod._support.types import Floats, Seed
-from pylod.belief import estimates, saved
-from pylod.belief.encoders import LayerEncoder, MachineEncoder
-from pylod.belief.estimator import MAX_SAMPLED_CELLS, UnitsEstimator
+from pylod.belief.base import saved
+from pylod.belief.base.units_model import MAX_SAMPLED_CELLS, UnitsModel
+from pylod.belief.distributions.bipartite import MAX_ENUMERATED_STATES
+from pylod.belief.distributions.net import Net
+from pylod.belief.distributions.units import States, Units
+from pylod.belief.inference import importance
+from pylod.belief.inference.encoders import BipartiteEncoder, LayerEncoder
 from pylod.belief.inputs import learn_rows
-from pylod.belief.machine import MAX_ENUMERATED_STATES
-from pylod.belief.net import Net
-from pylod.belief.options import (
+from pylod.belief.learning.options import (
     MAX_BATCH_CELLS,
     check_epochs,
     check_flag,
     check_net_size,
     check_rate,
 )
-from pylod.belief.training import Rows, Settings
-from pylod.belief.units import States, Units
+from pylod.belief.learning.training import TrainingOptions, VisibleCases
 from pylod.data.columns import Table
 from pylod.data.levels import Levels
 from pylod.metrics.encoder import POSTERIORS, Encoder
 
 
-class NetEstimator(UnitsEstimator):
+class NetModel(UnitsModel):
     """A `Net` behind scikit-learn's interface. Its latent layer is the highest one."""
 
     max_iter: int | str
@@ -71,7 +73,7 @@ class NetEstimator(UnitsEstimator):
         net, generator = self._net, as_generator(random_state)
         check_count("n", n, 1, MAX_SAMPLED_CELLS // sum(units.n_units for units in net.layers))
         if n_steps is not None:
-            top, _ = estimates.anneal(net.top, n, n_steps, generator, self.n_threads)
+            top, _ = importance.anneal(net.top, n, n_steps, generator, self.n_threads)
         else:
             self._check_top_enumerable("pass n_steps=1000 or more, to draw by annealed chains")
             top = net.top.sample(n, generator, self.n_threads)
@@ -91,7 +93,7 @@ class NetEstimator(UnitsEstimator):
         check_is_fitted(self)
         by_recognition = check_choice("posterior", posterior, POSTERIORS) == "recognition"
         if self._net.depth == 0:
-            return MachineEncoder(self._levels, self._net, self.n_threads)
+            return BipartiteEncoder(self._levels, self._net, self.n_threads)
         chosen = self._n_layers if layer is None else layer
         return LayerEncoder(self._levels, self._net, chosen, by_recognition, self.n_threads)
 
@@ -112,13 +114,13 @@ class NetEstimator(UnitsEstimator):
 
     def _first_rows(
         self, X: Any, sample_weight: ArrayLike | None, hidden_sizes: list[int]
-    ) -> tuple[Levels, Rows]:
+    ) -> tuple[Levels, VisibleCases]:
         levels, cases = learn_rows(X, sample_weight, self.categories)
         visible = Units(levels.counts)
         check_net_size([visible.n_units, *hidden_sizes])
-        return levels, Rows(visible.states(cases.codes), cases.weights)
+        return levels, VisibleCases(visible.states(cases.codes), cases.weights)
 
-    def _settings(self, sizes: list[int], rows: Rows, **options: Any) -> Settings:
+    def _settings(self, sizes: list[int], rows: VisibleCases, **options: Any) -> TrainingOptions:
         """The options for training layers of these sizes. `options` adds to ours, or overrides."""
         chosen: dict[str, Any] = {"max_iter": self.max_iter, "learning_rate": self.learning_rate}
         chosen |= options
@@ -129,7 +131,7 @@ class NetEstimator(UnitsEstimator):
         batch_size = check_count("batch_size", self.batch_size, 1, MAX_BATCH_CELLS // cells_per_row)
         if not check_non_negative("momentum", self.momentum) < 1:
             raise ValueError(f"momentum must be below 1, got {self.momentum!r}")
-        return Settings(
+        return TrainingOptions(
             n_epochs=check_epochs(n_epochs, rows, batch_size, sizes[0]),
             batch_size=batch_size,
             learning_rate=check_rate(rate, sum(sizes), adaptive),
@@ -146,7 +148,7 @@ class NetEstimator(UnitsEstimator):
         return super()._state() | {"net": saved.net_state(self._net)}
 
     def _restored_net(self, state: dict[str, Any]) -> Net:
-        net = saved.restored_net(saved.entry(state, "net"))
-        if not np.array_equal(saved.entry(state, "levels", Levels).counts, net.layers[0].counts):
+        net = saved.restored_net(entry(state, "net"))
+        if not np.array_equal(entry(state, "levels", Levels).counts, net.layers[0].counts):
             raise ValueError("the saved levels do not match the net's visible layer")
         return net

@@ -5,19 +5,20 @@ from typing import Any
 
 import numpy as np
 
+from pylod._support.blocks import blocks
 from pylod._support.types import Codes, Floats
-from pylod.belief.estimates import estimate_log_partition
+from pylod.belief.distributions.bipartite import log_sum
+from pylod.belief.distributions.net import MAX_LAYER_STATES, MAX_PAIRS_OF_STATES, Net
+from pylod.belief.distributions.units import Units
+from pylod.belief.inference.importance import estimate_log_partition
+from pylod.belief.inference.surprise import sample_surprise
 from pylod.belief.inputs import encode_rows
-from pylod.belief.machine import log_sum
-from pylod.belief.net import MAX_LAYER_STATES, MAX_PAIRS_OF_STATES, Net
-from pylod.belief.surprise import sample_surprise
-from pylod.belief.units import Units, blocks
 from pylod.data.cases import Cases
 from pylod.data.levels import Levels
 from pylod.metrics.encoder import Encoder
 from pylod.metrics.estimate import Estimate, exactly
 
-MAX_LATENT_STATES = 2**24
+MAX_RBM_HIDDEN_STATES = 2**24
 MAX_STATES_FOR_MANY_ROWS = 2**20
 MAX_POSTERIOR_CELLS = 2**28
 
@@ -100,12 +101,12 @@ class LayerEncoder(Encoder):
     def _step(self, k: int, rows: np.ndarray) -> Floats:
         """p(layer k + 1 | row) for rows of layer k."""
         if self.by_recognition or k == self.net.depth:
-            return np.exp(self.net.log_recognition(k, rows))
-        log_joint = self.net.log_generative(k)(rows) + self._log_priors[k + 1]
+            return np.exp(self.net.log_up(k, rows))
+        log_joint = self.net.log_down(k)(rows) + self._log_priors[k + 1]
         return np.exp(log_joint - log_sum(log_joint)[:, None])
 
 
-class MachineEncoder(LayerEncoder):
+class BipartiteEncoder(LayerEncoder):
     """An RBM's posterior is a product, so sums over it need only tables of half its units."""
 
     def __init__(self, levels: Levels, net: Net, n_threads: int | None) -> None:
@@ -140,11 +141,11 @@ class MachineEncoder(LayerEncoder):
         return self.machine.log_unnormalised(self.machine.visible.states(codes)) - self._log_z
 
     def _check_size(self) -> None:
-        if self.machine.hidden.n_states > MAX_LATENT_STATES:
+        if self.machine.hidden.n_states > MAX_RBM_HIDDEN_STATES:
             raise ValueError(
                 f"the RBM has {self.machine.hidden.n_units} hidden units, and a table over their "
-                f"joint states allows {MAX_LATENT_STATES:,} states. Use transform for the units' "
-                "own probabilities, and estimate_lod for LOD"
+                f"joint states allows {MAX_RBM_HIDDEN_STATES:,} states. Use transform for the "
+                "units' own probabilities, and estimate_lod for LOD"
             )
 
     def _logits(self, codes: Codes) -> Floats:

@@ -10,12 +10,12 @@ from scipy.sparse.csgraph import connected_components, shortest_path
 
 from pylod._kernels import markov
 from pylod._support.checks import as_generator, check_choice, check_count, check_distributions
+from pylod._support.saved_values import check_parameter, entry
+from pylod._support.seeds import kernel_seed
 from pylod._support.types import Floats, Seed
-from pylod.belief import samplers
-from pylod.belief.net import kernel_seed
-from pylod.belief.saved import check_parameter, entry
+from pylod.markov import samplers
 
-MAX_STATES = 4096
+MAX_CHAIN_STATES = 4096
 MAX_PATH_CELLS = 2**27
 _BALANCE_TOLERANCE = 1e-9
 _UNDERFLOW = 1e-290
@@ -289,8 +289,10 @@ class UnrolledChain:
 
 
 def check_n_states(n_states: int) -> None:
-    if n_states > MAX_STATES:
-        raise ValueError(f"a transition matrix may have {MAX_STATES:,} states, and this needs more")
+    if n_states > MAX_CHAIN_STATES:
+        raise ValueError(
+            f"a transition matrix may have {MAX_CHAIN_STATES:,} states, and this needs more"
+        )
 
 
 def _check_transition(name: str, values: ArrayLike) -> Floats:

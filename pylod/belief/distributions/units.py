@@ -1,7 +1,6 @@
 """A layer of discrete variables, written as 0/1 units."""
 
 import math
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self, TypeAlias
@@ -15,8 +14,6 @@ from pylod.data.cases import enumerate_states
 
 # Shape (rows, units), C order, all 0 or 1.
 States: TypeAlias = NDArray[np.uint8]
-
-CELLS_PER_BLOCK = 1 << 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -141,9 +138,3 @@ class Units:
 
     def _spread(self, per_variable: NDArray[Any]) -> NDArray[Any]:
         return per_variable.repeat(self._sizes, axis=-1)
-
-
-def blocks(n_rows: int, width: int) -> Iterator[slice]:
-    """Runs of rows that keep a table of this width small."""
-    step = max(CELLS_PER_BLOCK // max(width, 1), 1)
-    return (slice(start, start + step) for start in range(0, n_rows, step))

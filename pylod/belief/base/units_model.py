@@ -9,13 +9,14 @@ from sklearn.base import TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
+from pylod._support.blocks import blocks
 from pylod._support.checks import as_generator, check_count
+from pylod._support.saved_values import entry
+from pylod._support.seeds import kernel_seed
 from pylod._support.types import Codes, Floats, Seed
+from pylod.belief.distributions.units import States, Units
 from pylod.belief.inputs import encode_rows
-from pylod.belief.net import kernel_seed
-from pylod.belief.saved import entry
-from pylod.belief.training import Rows
-from pylod.belief.units import States, Units, blocks
+from pylod.belief.learning.training import VisibleCases
 from pylod.data.columns import Table
 from pylod.data.estimator import DiscreteEstimator
 from pylod.data.levels import Levels
@@ -24,7 +25,7 @@ from pylod.metrics.encoder import Encoder
 MAX_SAMPLED_CELLS = 2**28
 
 
-class UnitsEstimator(TransformerMixin, DiscreteEstimator, ABC):
+class UnitsModel(TransformerMixin, DiscreteEstimator, ABC):
     """A fit ends with `_finish`, and a subclass's `_restore` ends with ours."""
 
     n_threads: int | None
@@ -91,9 +92,9 @@ class UnitsEstimator(TransformerMixin, DiscreteEstimator, ABC):
     def _decode(self, states: States) -> Table:
         return self._levels.decode(self._visible.codes(states))
 
-    def _rows(self, X: Any, sample_weight: ArrayLike | None) -> Rows:
+    def _rows(self, X: Any, sample_weight: ArrayLike | None) -> VisibleCases:
         cases = self._cases(X, sample_weight)
-        return Rows(self._visible.states(cases.codes), cases.weights)
+        return VisibleCases(self._visible.states(cases.codes), cases.weights)
 
     def _gibbs_seed(self, random_state: Seed) -> int:
         if random_state is None:

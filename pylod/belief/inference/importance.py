@@ -5,11 +5,13 @@ import math
 import numpy as np
 from scipy.special import stdtrit
 
+from pylod._support.blocks import blocks
 from pylod._support.checks import check_count, warn
+from pylod._support.seeds import kernel_seed
 from pylod._support.types import Floats
-from pylod.belief.machine import Machine, log_sum
-from pylod.belief.net import Net, kernel_seed
-from pylod.belief.units import States, blocks
+from pylod.belief.distributions.bipartite import Bipartite, log_sum
+from pylod.belief.distributions.net import Net
+from pylod.belief.distributions.units import States
 from pylod.metrics.estimate import Estimate, add_estimates
 
 MAX_STEPS = 10**7
@@ -19,7 +21,7 @@ _FEW_EFFECTIVE_CHAINS = 10
 
 
 def anneal(
-    machine: Machine,
+    machine: Bipartite,
     n_chains: int,
     n_steps: int,
     generator: np.random.Generator,
@@ -49,7 +51,7 @@ def anneal(
 
 
 def estimate_log_partition(
-    machine: Machine,
+    machine: Bipartite,
     n_chains: int,
     n_steps: int,
     generator: np.random.Generator,

@@ -2,10 +2,11 @@
 
 import numpy as np
 
+from pylod._support.blocks import blocks
 from pylod._support.types import Codes, Floats
-from pylod.belief.machine import Machine, draw
-from pylod.belief.net import Net
-from pylod.belief.units import States, blocks
+from pylod.belief.distributions.bipartite import Bipartite, draw
+from pylod.belief.distributions.net import Net
+from pylod.belief.distributions.units import States
 
 
 def sample_surprise(
@@ -29,7 +30,9 @@ def sample_surprise(
     return draws
 
 
-def _free_energies(prior: Machine, logits: Floats, n_each: int, rng: np.random.Generator) -> Floats:
+def _free_energies(
+    prior: Bipartite, logits: Floats, n_each: int, rng: np.random.Generator
+) -> Floats:
     """-log Z p(y) for `n_each` draws of y from each row of logits, less a term of mean zero.
 
     That term is the function's slope at the mean of y, times y's distance from that mean.

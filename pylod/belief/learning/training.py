@@ -15,10 +15,11 @@ from scipy.sparse import csr_array
 from pylod._kernels.layers import Network
 from pylod._support.checks import warn
 from pylod._support.progress import progress
+from pylod._support.seeds import kernel_seed
 from pylod._support.types import Floats
-from pylod.belief.machine import Affine, Machine
-from pylod.belief.net import Net, kernel_seed
-from pylod.belief.units import States, Units
+from pylod.belief.distributions.bipartite import Affine, Bipartite
+from pylod.belief.distributions.net import Net
+from pylod.belief.distributions.units import States, Units
 
 LONGEST_EPOCH = 10**6  # unless there are more patterns than that
 LARGEST_WEIGHT = 500  # far past saturation: only a diverging fit gets here
@@ -29,7 +30,7 @@ _ROWS_FOR_MEANS = 1000
 
 
 @dataclass(frozen=True, eq=False)
-class Rows:
+class VisibleCases:
     """Distinct states of the visible layer, and how often each occurs."""
 
     states: States
@@ -67,20 +68,20 @@ class Rows:
         return units.towards_uniform(means, 1 / (n + 1))
 
 
-def random_machine(
+def random_bipartite(
     visible: Units, n_hidden: int, rates: Floats, generator: np.random.Generator
-) -> Machine:
+) -> Bipartite:
     """Small random weights, and biases that leave the visible units at these rates."""
     weights = generator.normal(0, 0.3 / math.sqrt(visible.n_units + 1), (visible.n_units, n_hidden))
     hidden, hidden_rates = Units.binary(n_hidden), np.full(n_hidden, FIRST_HIDDEN_RATE)
     weights /= max(math.sqrt(n_hidden) / 20, 1)
     visible_bias = visible.logits(rates) - FIRST_HIDDEN_RATE * weights.sum(axis=1)
     hidden_bias = hidden.logits(hidden_rates) - np.einsum("v,vh->h", rates, weights)
-    return Machine(visible, hidden, weights, visible_bias, hidden_bias, rates)
+    return Bipartite(visible, hidden, weights, visible_bias, hidden_bias, rates)
 
 
 @dataclass(frozen=True)
-class Settings:
+class TrainingOptions:
     """Checked options. With `learn_directed` off, only the RBM at the top learns."""
 
     n_epochs: int
@@ -120,7 +121,7 @@ class Trainer:
 
     @classmethod
     def start(
-        cls, net: Net, rows: Rows, settings: Settings, generator: np.random.Generator
+        cls, net: Net, rows: VisibleCases, settings: TrainingOptions, generator: np.random.Generator
     ) -> Self:
         layers = net.ascend(rows.some(generator).states, generator, settings.n_threads)
         centres = [layer.mean(axis=0) * settings.centring for layer in layers]
@@ -129,7 +130,7 @@ class Trainer:
         memories = [{"centre": centre} if is_learnt else None for centre, is_learnt in pairs]
         return cls(memories, _resized(layers[-1], settings.batch_size), kernel_seed(generator))
 
-    def run(self, net: Net, rows: Rows, settings: Settings) -> tuple[Net, Self]:
+    def run(self, net: Net, rows: VisibleCases, settings: TrainingOptions) -> tuple[Net, Self]:
         """The net and the trainer after more epochs. Neither of the old ones is changed."""
         network, n_updates = net.compiled(self.memories), self.n_updates
         chains = _resized(self.chains, settings.batch_size)
@@ -168,7 +169,7 @@ def check_bounded(largest_weight: float, epoch: int, learning_rate: float) -> No
         )
 
 
-def warn_of_stuck_units(net: Net, layer: int, rows: Rows, n_threads: int | None) -> None:
+def warn_of_stuck_units(net: Net, layer: int, rows: VisibleCases, n_threads: int | None) -> None:
     """Units that are on, or off, whatever the row carry nothing."""
     generator = np.random.default_rng(0)
     drawn = net.ascend(rows.some(generator).states, generator, n_threads)[layer]
@@ -190,9 +191,9 @@ def _read_net(old: Net, network: Network, chains: States, learn_directed: bool) 
     rates = old.top.visible.probabilities(csr_array(chains[:200]) @ weights.T + visible_bias).mean(
         axis=0
     )
-    top = Machine(old.top.visible, old.top.hidden, weights, visible_bias, hidden_bias, rates)
+    top = Bipartite(old.top.visible, old.top.hidden, weights, visible_bias, hidden_bias, rates)
     if not learn_directed:
         return replace(old, top=top)
-    recognition = tuple(Affine(*part.parameters()) for part in network.up[:-1])
-    generative = tuple(Affine(*part.parameters()) for part in network.down[:-1])
-    return Net(top, old.lower, recognition, generative)
+    up = tuple(Affine(*part.parameters()) for part in network.up[:-1])
+    down = tuple(Affine(*part.parameters()) for part in network.down[:-1])
+    return Net(top, old.lower, up, down)

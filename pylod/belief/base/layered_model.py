@@ -11,11 +11,11 @@ from sklearn.utils.validation import check_is_fitted
 
 from pylod._support.checks import as_generator, check_count
 from pylod._support.types import Floats, Seed
-from pylod.belief import estimates
-from pylod.belief.estimator import read_only
-from pylod.belief.net import MAX_LAYER_STATES, MAX_PAIRS_OF_STATES
-from pylod.belief.net_estimator import NetEstimator
-from pylod.belief.units import States
+from pylod.belief.base.net_model import NetModel
+from pylod.belief.base.units_model import read_only
+from pylod.belief.distributions.net import MAX_LAYER_STATES, MAX_PAIRS_OF_STATES
+from pylod.belief.distributions.units import States
+from pylod.belief.inference import importance
 from pylod.metrics.encoder import Encoder
 from pylod.metrics.estimate import Estimate, exactly
 
@@ -23,17 +23,17 @@ MAX_LAYERS = 100
 
 
 @dataclass(frozen=True)
-class Layer:
+class HiddenLayer:
     """One hidden layer of a net, to be passed to the measures in place of a model."""
 
-    model: NetEstimator
+    model: NetModel
     number: int
 
     def _encoder(self, posterior: str = "generative") -> Encoder:
         return self.model._encoder(posterior, self.number)
 
 
-class LayeredEstimator(NetEstimator):
+class LayeredModel(NetModel):
     """A net with generative weights leading down and recognition weights leading up."""
 
     hidden_sizes: Iterable[int]
@@ -63,13 +63,14 @@ class LayeredEstimator(NetEstimator):
         check_is_fitted(self)
         return [read_only(affine.bias) for affine in self._net.up[: self._n_layers]]
 
-    def layer(self, number: int) -> Layer:
+    def layer(self, number: int) -> HiddenLayer:
         """Hidden layer `number`, from 1 up, for `lod`, `mutual_information` and their kin.
 
         With ``posterior="recognition"`` they use the upward pass and not the exact posterior.
         """
         check_is_fitted(self)
-        return Layer(copy.copy(self), check_count("the layer's number", number, 1, self._n_layers))
+        number = check_count("the layer's number", number, 1, self._n_layers)
+        return HiddenLayer(copy.copy(self), number)
 
     def infer(self, X: Any, random_state: Seed = None) -> list[States]:
         """One draw of each hidden layer for each row, passed up by the recognition weights."""
@@ -136,14 +137,14 @@ class LayeredEstimator(NetEstimator):
         random_state: Seed,
     ) -> Estimate:
         rows, generator = self._rows(X, sample_weight), as_generator(random_state)
-        check_count("n_samples", n_samples, 2, estimates.MAX_SAMPLES)
+        check_count("n_samples", n_samples, 2, importance.MAX_SAMPLES)
         if self._net.top.is_enumerable:
             log_z = exactly(self._net.top.log_partition(self.n_threads))
         else:
-            log_z = estimates.estimate_log_partition(
+            log_z = importance.estimate_log_partition(
                 self._net.top, n_chains, n_steps, generator, self.n_threads
             )
-        return estimates.estimate_score(
+        return importance.estimate_score(
             self._net, rows.states, rows.shares, log_z, n_samples, bound, generator, self.n_threads
         )
 

@@ -12,9 +12,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pylod._kernels.layers import Network, Projection
+from pylod._support.blocks import blocks
+from pylod._support.seeds import kernel_seed
 from pylod._support.types import Floats
-from pylod.belief.machine import Affine, Machine, draw, log_sum
-from pylod.belief.units import States, Units, blocks
+from pylod.belief.distributions.bipartite import Affine, Bipartite, draw, log_sum
+from pylod.belief.distributions.units import States, Units
 
 MAX_LAYER_STATES = 2**16
 MAX_PAIRS_OF_STATES = 2**28
@@ -22,12 +24,12 @@ MAX_PAIRS_OF_STATES = 2**28
 
 @dataclass(frozen=True, eq=False)
 class Net:
-    """`recognition[k]` leads from layer k to k + 1, and `generative[k]` back."""
+    """Among the `lower` layers, `lower_up[k]` leads from k to k + 1, and `lower_down[k]` back."""
 
-    top: Machine
+    top: Bipartite
     lower: tuple[Units, ...] = ()
-    recognition: tuple[Affine, ...] = ()
-    generative: tuple[Affine, ...] = ()
+    lower_up: tuple[Affine, ...] = ()
+    lower_down: tuple[Affine, ...] = ()
 
     @property
     def depth(self) -> int:
@@ -39,13 +41,13 @@ class Net:
 
     @property
     def up(self) -> tuple[Affine, ...]:
-        return (*self.recognition, self.top.up)
+        return (*self.lower_up, self.top.up)
 
     @property
     def down(self) -> tuple[Affine, ...]:
-        return (*self.generative, self.top.down)
+        return (*self.lower_down, self.top.down)
 
-    def under(self, top: Machine) -> Self:
+    def under(self, top: Bipartite) -> Self:
         """Unroll our RBM once, and let `top` replace its prior over the hidden layer."""
         return type(self)(top, (*self.lower, self.top.visible), self.up, self.down)
 
@@ -88,16 +90,16 @@ class Net:
             for below, size in zip([1, *sizes], sizes, strict=False)
         )
 
-    def log_generative(self, k: int) -> Callable[[NDArray[Any]], Floats]:
+    def log_down(self, k: int) -> Callable[[NDArray[Any]], Floats]:
         """Maps rows of layer k to log p(row | h), for every state h of layer k + 1."""
         above, (weights, bias) = self.layers[k + 1], self.down[k]
-        summed_out = Machine(above, self.layers[k], weights, np.zeros(above.n_units), bias)
+        summed_out = Bipartite(above, self.layers[k], weights, np.zeros(above.n_units), bias)
         normalisers = np.concatenate(list(summed_out.log_unnormalised_blocks(1)))
         return lambda rows: (
             above.every_sum(weights @ rows.T).T + (rows @ bias)[:, None] - normalisers
         )
 
-    def log_recognition(self, k: int, rows: NDArray[Any]) -> Floats:
+    def log_up(self, k: int, rows: NDArray[Any]) -> Floats:
         """log q(h | row) for rows of layer k, and every state h of layer k + 1."""
         return self.layers[k + 1].log_table(self.up[k](rows))
 
@@ -110,16 +112,12 @@ class Net:
         if k == self.depth:
             return self.top.log_unnormalised(states)
         above = self.log_unnormalised(self.layers[k + 1].every_state(), k + 1, bound)
-        log_generative, parts = self.log_generative(k), []
+        log_down, parts = self.log_down(k), []
         for rows in blocks(len(states), len(above) + states.shape[1]):
-            log_joint = log_generative(states[rows]) + above
+            log_joint = log_down(states[rows]) + above
             if bound:
-                log_q = self.log_recognition(k, states[rows])
+                log_q = self.log_up(k, states[rows])
                 parts.append((np.exp(log_q) * (log_joint - log_q)).sum(axis=1))
             else:
                 parts.append(log_sum(log_joint))
         return np.concatenate(parts)
-
-
-def kernel_seed(generator: np.random.Generator) -> int:
-    return int(generator.integers(2**63))

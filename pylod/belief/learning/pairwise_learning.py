@@ -9,12 +9,12 @@ import math
 import numpy as np
 
 from pylod._support.progress import progress
+from pylod._support.seeds import kernel_seed
 from pylod._support.types import Floats
-from pylod.belief.exact_gradient import Ascent, maximise
-from pylod.belief.net import kernel_seed
-from pylod.belief.pairwise import Pairwise, free_pairs
-from pylod.belief.training import Rows, check_bounded
-from pylod.belief.units import Units
+from pylod.belief.distributions.pairwise import Pairwise, free_pairs
+from pylod.belief.distributions.units import Units
+from pylod.belief.learning.exact_gradient import Ascent, maximise
+from pylod.belief.learning.training import VisibleCases, check_bounded
 
 _MOMENTUM, _SQUARE_MEMORY = 0.5, 0.999
 
@@ -22,7 +22,9 @@ _MOMENTUM, _SQUARE_MEMORY = 0.5, 0.999
 class Learner:
     """A point holds a, and then the weights above the diagonal."""
 
-    def __init__(self, visible: Units, n_hidden: int, rows: Rows, weight_decay: float) -> None:
+    def __init__(
+        self, visible: Units, n_hidden: int, rows: VisibleCases, weight_decay: float
+    ) -> None:
         self.visible, self.n_hidden, self.rows = visible, n_hidden, rows
         self.weight_decay = weight_decay
         self.units = Units(np.append(visible.counts, np.full(n_hidden, 2)))

@@ -7,14 +7,15 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from pylod._support.blas import single_blas_thread
+from pylod._support.blocks import blocks
 from pylod._support.checks import check_non_negative, warn
-from pylod._support.lbfgs import Objective, climb
+from pylod._support.lbfgs import Differentiable, climb
 from pylod._support.progress import progress
 from pylod._support.types import Floats
-from pylod.belief.machine import Machine, log_sum
-from pylod.belief.net import MAX_LAYER_STATES, Net
-from pylod.belief.training import Rows
-from pylod.belief.units import Units, blocks
+from pylod.belief.distributions.bipartite import Bipartite, log_sum
+from pylod.belief.distributions.net import MAX_LAYER_STATES, Net
+from pylod.belief.distributions.units import Units
+from pylod.belief.learning.training import VisibleCases
 
 MAX_GRADIENT_CELLS = 2**27  # states of the enumerated layer times units of both
 
@@ -28,7 +29,7 @@ class Ascent(NamedTuple):
 
 
 def maximise(
-    objective: Objective, starts: list[Floats], max_iter: int, tol: float, verbose: bool
+    objective: Differentiable, starts: list[Floats], max_iter: int, tol: float, verbose: bool
 ) -> Ascent:
     """Climb from each start until no entry of the gradient exceeds `tol`."""
     max_slope = check_non_negative("tol", tol)
@@ -69,8 +70,13 @@ def check_size(visible: Units, hidden: Units) -> None:
 
 
 def fit_top(
-    starts: list[Net], rows: Rows, weight_decay: float, max_iter: int, tol: float, verbose: bool
-) -> tuple[Machine, Ascent]:
+    starts: list[Net],
+    rows: VisibleCases,
+    weight_decay: float,
+    max_iter: int,
+    tol: float,
+    verbose: bool,
+) -> tuple[Bipartite, Ascent]:
     """Fit a net's RBM to the rows, or to their exact posterior in its visible layer."""
     net = starts[0]
     check_size(net.top.visible, net.top.hidden)
@@ -83,21 +89,21 @@ def fit_top(
     for k in range(net.depth):
         above, total = net.layers[k + 1].every_state(), np.zeros(net.layers[k + 1].n_states)
         for some in blocks(len(states), len(above)):
-            total += shares[some] @ np.exp(net.log_recognition(k, states[some]))
+            total += shares[some] @ np.exp(net.log_up(k, states[some]))
         states, shares = above, total
     machines = [start.top for start in starts]
-    return _fit_machine(machines, states, shares, weight_decay, max_iter, tol, verbose)
+    return _fit_bipartite(machines, states, shares, weight_decay, max_iter, tol, verbose)
 
 
-def _fit_machine(
-    starts: list[Machine],
+def _fit_bipartite(
+    starts: list[Bipartite],
     data: Floats,
     shares: Floats,
     weight_decay: float,
     max_iter: int,
     tol: float,
     verbose: bool,
-) -> tuple[Machine, Ascent]:
+) -> tuple[Bipartite, Ascent]:
     """The RBM that maximises Σ shares log p(data) - weight_decay |W|² / 2."""
     start = starts[0]
     n_visible, n_hidden = start.weights.shape
@@ -106,11 +112,11 @@ def _fit_machine(
     # The search runs in centred coordinates, where the curvature is far more even.
     mean_x, mean_y = shares @ data, np.full(n_hidden, 0.5)
 
-    def machine_at(point: Floats) -> Machine:
+    def machine_at(point: Floats) -> Bipartite:
         weights = point[n_visible + n_hidden :].reshape(n_visible, n_hidden)
         visible_bias = point[:n_visible] - weights @ mean_y
         hidden_bias = point[n_visible : n_visible + n_hidden] - mean_x @ weights
-        return Machine(start.visible, start.hidden, weights, visible_bias, hidden_bias)
+        return Bipartite(start.visible, start.hidden, weights, visible_bias, hidden_bias)
 
     def objective(point: Floats) -> tuple[float, Floats]:
         machine = machine_at(point)
@@ -131,7 +137,7 @@ def _fit_machine(
     return replace(machine_at(ascent.point), rates=rates), ascent
 
 
-def _moments(machine: Machine, states: Floats, shares: Floats) -> tuple[Floats, Floats, Floats]:
+def _moments(machine: Bipartite, states: Floats, shares: Floats) -> tuple[Floats, Floats, Floats]:
     """E[x], E[y] and E[xyᵀ] when x takes these states with these probabilities."""
     y, xy = np.zeros_like(machine.hidden_bias), np.zeros(machine.weights.shape)
     for rows in blocks(len(states), machine.hidden.n_units):

@@ -1,49 +1,24 @@
 """Nets and trainers as plain dictionaries, and back again with every shape and value checked."""
 
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from pylod._support.checks import check_count
-from pylod._support.types import Floats
-from pylod.belief.machine import Affine, Machine
-from pylod.belief.net import Net
-from pylod.belief.training import Trainer
-from pylod.belief.units import Units
+from pylod._support.saved_values import check_parameter, entry
+from pylod.belief.distributions.bipartite import Affine, Bipartite
+from pylod.belief.distributions.net import Net
+from pylod.belief.distributions.units import Units
+from pylod.belief.learning.training import Trainer
 from pylod.data.columns import MAX_LEVELS
-
-LARGEST_PARAMETER = 1e30  # sums of these still fit in single precision
-
-
-def check_parameter(name: str, values: Any, shape: tuple[int | None, ...]) -> Floats:
-    """A read-only copy in double precision. None in `shape` allows any length."""
-    try:
-        array = np.array(values, dtype=np.float64)  # in its own layout, which BLAS rounds by
-    except (TypeError, ValueError):
-        raise ValueError(f"{name} must be an array of numbers") from None
-    if array.ndim != len(shape):
-        raise ValueError(f"{name} must be a {len(shape)}-D array, got shape {array.shape}")
-    if any(wanted not in (None, found) for wanted, found in zip(shape, array.shape, strict=True)):
-        raise ValueError(f"{name} has shape {array.shape}, but {shape} is needed")
-    if not (np.abs(array) <= LARGEST_PARAMETER).all():
-        raise ValueError(f"{name} must be finite, and no larger than {LARGEST_PARAMETER:g}")
-    array.flags.writeable = False
-    return array
-
-
-def entry(state: Any, name: str, kind: Any = object) -> Any:
-    if not isinstance(state, Mapping) or name not in state or not isinstance(state[name], kind):
-        raise ValueError(f"the model's saved {name} is absent or of the wrong type")
-    return state[name]
 
 
 def net_state(net: Net) -> dict[str, Any]:
     return {
         "layers": [units.counts for units in net.layers],
-        "recognition": [affine._asdict() for affine in net.recognition],
-        "generative": [affine._asdict() for affine in net.generative],
+        "recognition": [_affine_state(affine) for affine in net.lower_up],
+        "generative": [_affine_state(affine) for affine in net.lower_down],
         "weights": net.top.weights,
         "visible_bias": net.top.visible_bias,
         "hidden_bias": net.top.hidden_bias,
@@ -62,7 +37,7 @@ def restored_net(state: Any) -> Net:
         rates = check_parameter("rates", rates, (sizes[-2],))
         if not layers[-2].is_distribution(rates):
             raise ValueError("the saved rates are not probabilities")
-    top = Machine(
+    top = Bipartite(
         layers[-2],
         layers[-1],
         check_parameter("weights", entry(state, "weights"), tuple(sizes[-2:])),
@@ -76,7 +51,18 @@ def restored_net(state: Any) -> Net:
 
 
 def trainer_state(trainer: Trainer | None) -> dict[str, Any] | None:
-    return dict(vars(trainer)) if trainer else None
+    if trainer is None:
+        return None
+    return {
+        "memories": [
+            memory and {"centre": memory["centre"], "moments": memory["moments"]}
+            for memory in trainer.memories
+        ],
+        "chains": trainer.chains,
+        "seed": trainer.seed,
+        "n_epochs": trainer.n_epochs,
+        "n_updates": trainer.n_updates,
+    }
 
 
 def restored_trainer(state: Any, net: Net) -> Trainer | None:
@@ -112,6 +98,10 @@ def _units(counts: Any) -> Units:
     if not ((array >= 1) & (array <= MAX_LEVELS) & (array % 1 == 0)).all():
         raise ValueError(f"each saved variable must have from 1 to {MAX_LEVELS:,} levels")
     return Units(array.astype(np.int64))
+
+
+def _affine_state(affine: Affine) -> dict[str, Any]:
+    return {"weights": affine.weights, "bias": affine.bias}
 
 
 def _affine(state: Any, n_inputs: int, n_outputs: int) -> Affine:

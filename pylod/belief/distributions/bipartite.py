@@ -8,8 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pylod._kernels import partition
+from pylod._support.blocks import CELLS_PER_BLOCK, blocks
 from pylod._support.types import Floats
-from pylod.belief.units import CELLS_PER_BLOCK, States, Units, blocks
+from pylod.belief.distributions.units import States, Units
 
 MAX_ENUMERATED_STATES = 2**26
 
@@ -25,7 +26,7 @@ class Affine(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Machine:
+class Bipartite:
     """An RBM's parameters. `rates`, if known, are rough means of the visible units."""
 
     visible: Units

@@ -9,9 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pylod._kernels import markov
+from pylod._support.blocks import blocks
 from pylod._support.types import Floats
-from pylod.belief.machine import MAX_ENUMERATED_STATES, draw_numbers, log_sum
-from pylod.belief.units import States, Units, blocks
+from pylod.belief.distributions.bipartite import MAX_ENUMERATED_STATES, draw_numbers, log_sum
+from pylod.belief.distributions.units import States, Units
 
 MAX_HIDDEN_STATES = 2**18
 

@@ -1,0 +1,1 @@
+"""Questions put to a fitted net: posteriors, surprise and estimates of log Z."""

@@ -1,0 +1,1 @@
+"""Finding parameters: by sampled updates, or by the exact gradient."""

@@ -1,0 +1,1 @@
+"""Finite Markov chains, and the usual samplers as transition matrices."""
