@@ -12,13 +12,11 @@ from pylod._support.types import Codes, Labels
 from pylod.data.cases import Cases, collapse, weighted_rows
 from pylod.data.columns import as_table
 from pylod.data.levels import Declared, Levels, learn_levels
+from pylod.data.savable import Savable
 
 
-class DiscreteEstimator(BaseEstimator):
-    """A fit calls `_forget` first and `_set_levels` last, so a broken one never looks fitted.
-
-    Each class lists in `_fitted` the private attributes that it adds to a fit.
-    """
+class DiscreteEstimator(Savable, BaseEstimator):
+    """A fit calls `_forget` first and `_set_levels` last, so a broken one never looks fitted."""
 
     _fitted: ClassVar[tuple[str, ...]] = ("_levels",)
 
@@ -35,16 +33,11 @@ class DiscreteEstimator(BaseEstimator):
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_levels")
 
-    def _fitted_names(self) -> list[str]:
-        """The attributes that a fit has left. Underscored names of anyone else's are not ours."""
-        # A user's subclass may well have a `_fitted` of its own, with another meaning.
-        ours = [cls for cls in type(self).__mro__ if cls.__module__.partition(".")[0] == "pylod"]
-        private = {name for cls in ours for name in vars(cls).get("_fitted", ())}
-        return [name for name in vars(self) if name.endswith("_") or name in private]
-
     def _forget(self) -> None:
-        for name in self._fitted_names():
-            delattr(self, name)
+        """Drop all that an earlier fit left. Underscored names of anyone else's are kept."""
+        private = self._private_names()
+        for name in [name for name in vars(self) if name.endswith("_") or name in private]:
+            del self.__dict__[name]
 
     def _learn_cases(self, X: Any, sample_weight: ArrayLike | None) -> tuple[Levels, Cases]:
         table, weights = weighted_rows(X, sample_weight)

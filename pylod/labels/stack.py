@@ -157,8 +157,8 @@ class Stack(TransformerMixin, DiscreteEstimator):
 
     def _restore(self, state: dict[str, Any]) -> None:
         layers, bijections = _check_layers(state["layers"]), list(state["bijections"])
-        if len(bijections) != len(layers) - 1 or len(layers) != len(self.layers):
-            raise ValueError("the bijections and the fitted layers do not match the stack's layers")
+        if len(bijections) != len(layers) - 1:
+            raise ValueError("the bijections do not match the fitted layers")
         for (lower, higher), bits in zip(pairwise(layers), bijections, strict=True):
             _check_joint(lower, bits, higher)
         shares = state["shares"]

@@ -13,6 +13,7 @@ from pylod._support.checks import as_generator, check_choice, check_count, check
 from pylod._support.saved_values import check_parameter, entry
 from pylod._support.seeds import kernel_seed
 from pylod._support.types import Floats, Seed
+from pylod.data.savable import Savable
 from pylod.markov import samplers
 
 MAX_CHAIN_STATES = 4096
@@ -21,7 +22,7 @@ _BALANCE_TOLERANCE = 1e-9
 _UNDERFLOW = 1e-290
 
 
-class MarkovChain:
+class MarkovChain(Savable):
     """A stationary Markov chain on the states 0 … n - 1.
 
     Parameters
@@ -34,6 +35,8 @@ class MarkovChain:
     transition : array of shape (n, n)
     n_states : int
     """
+
+    _fitted = ("_transition", "_closed_classes", "_equilibrium")
 
     def __init__(self, transition: ArrayLike) -> None:
         self._transition = _check_transition("transition", transition)
@@ -215,7 +218,7 @@ class MarkovChain:
         self._transition = check_parameter("transition", saved, (None, None))
 
 
-class UnrolledChain:
+class UnrolledChain(Savable):
     """A layered directed model whose top prior, the chain's equilibrium, is complementary.
 
     The model runs the chain downwards, p(x₀ … x_L) = p∞(x_L) Π T(x_{k+1} → x_k). By detailed

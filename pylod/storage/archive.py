@@ -16,7 +16,8 @@ import numpy as np
 from numpy.lib import format as npy
 from numpy.typing import NDArray
 
-FORMAT_VERSION = 1
+from pylod.data.savable import FORMAT_VERSION
+
 MAX_FILE_BYTES = 3 * 2**29
 MAX_DOCUMENT_BYTES = 2**25
 MAX_ARRAYS = 2**19
@@ -31,8 +32,10 @@ class Refusal(ValueError):
     """Completes the sentence "cannot load FILE: …"."""
 
 
-def write_archive(file: IO[bytes], model: Any, arrays: Sequence[NDArray[Any]]) -> None:
-    document = {"format_version": FORMAT_VERSION, "model": model}
+def write_archive(
+    file: IO[bytes], model: Any, arrays: Sequence[NDArray[Any]], version: int
+) -> None:
+    document = {"format_version": version, "model": model}
     text = json.dumps(document, allow_nan=False, separators=(",", ":")).encode("ascii")
     members = {_DOCUMENT: np.frombuffer(text, np.uint8)}
     members |= {f"{number}.npy": array for number, array in enumerate(arrays)}

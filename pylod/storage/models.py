@@ -11,6 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 from pylod.storage.archive import Archive, Refusal, write_archive
 from pylod.storage.atomic import PathLike, atomic_file
 from pylod.storage.values import decode, encode, is_model
+from pylod.storage.versions import oldest_version
 
 
 def save(model: Any, path: PathLike) -> None:
@@ -33,7 +34,7 @@ def save(model: Any, path: PathLike) -> None:
     arrays: list[NDArray[Any]] = []
     document = encode(model, arrays)
     with atomic_file(path) as draft, open(draft, "wb") as file:
-        write_archive(file, document, arrays)
+        write_archive(file, document, arrays, oldest_version(document))
 
 
 def load(path: PathLike) -> Any:

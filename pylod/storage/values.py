@@ -21,6 +21,7 @@ import pylod
 from pylod.data.columns import MAX_LEVELS
 from pylod.data.levels import Levels
 from pylod.storage.archive import PLAIN_KINDS, Refusal
+from pylod.storage.versions import settings_to_save
 
 _BIT_GENERATORS = "PCG64", "PCG64DXSM", "MT19937", "Philox", "SFC64"
 
@@ -193,7 +194,7 @@ def _model_parts(model: Any) -> list[Any]:
     """The constructor's arguments and the fitted state; either may be None."""
     if not hasattr(model, "get_params"):
         return [None, model._state()]
-    return [model.get_params(deep=False), model._state() if model.__sklearn_is_fitted__() else None]
+    return [settings_to_save(model), model._state() if model.__sklearn_is_fitted__() else None]
 
 
 def _model(name: str, arguments: dict[str, Any] | None, state: dict[str, Any] | None) -> Any:

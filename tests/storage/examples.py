@@ -10,7 +10,8 @@ import numpy as np
 import pandas as pd
 
 import pylod
-from pylod.storage.archive import FORMAT_VERSION
+from pylod.storage.archive import FORMAT_VERSION, write_archive
+from pylod.storage.values import encode
 
 FIXTURES = Path(__file__).parent / "fixtures"
 _NUMBERS = np.arange(40)
@@ -58,6 +59,9 @@ if __name__ == "__main__":
     for name, make in EXAMPLES.items():
         path = FIXTURES / f"v{FORMAT_VERSION}" / f"{name}.npz"
         if not path.exists():
-            pylod.save(model := make(), path)
+            path.parent.mkdir(exist_ok=True)
+            model, arrays = make(), []
+            with open(path, "wb") as file:  # `save` would choose an older version where it can
+                write_archive(file, encode(model, arrays), arrays, FORMAT_VERSION)
             expected = {key: value.tolist() for key, value in results(model).items()}
             path.with_suffix(".json").write_text(json.dumps(expected) + "\n")

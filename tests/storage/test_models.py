@@ -16,7 +16,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.exceptions import NotFittedError
 
 import pylod
-from pylod.storage import archive
+from pylod.storage import archive, versions
 from tests.storage.examples import EXAMPLES, FIXTURES, X, results
 
 SL_FILE = FIXTURES / "v1" / "SLModel.npz"
@@ -47,6 +47,13 @@ def parts_of(path):
     return json.loads(arrays.pop("pylod").tobytes()), arrays
 
 
+def outline(node):
+    """A document without the numbers of its arrays, which follow the order of the keys."""
+    if isinstance(node, dict):
+        return {key: None if key == "array" else outline(item) for key, item in node.items()}
+    return [outline(item) for item in node] if isinstance(node, list) else node
+
+
 def write_parts(path, document, arrays, write=np.savez):
     write(path, pylod=np.frombuffer(json.dumps(document).encode(), np.uint8), **arrays)
 
@@ -59,7 +66,9 @@ def test_every_public_model_class_has_an_example_and_a_fixture():
     assert {file.stem for file in FIXTURES.glob(f"v{archive.FORMAT_VERSION}/*.npz")} == models
 
 
-@pytest.mark.parametrize("file", sorted(FIXTURES.glob("*/*.npz")), ids=lambda file: file.stem)
+@pytest.mark.parametrize(
+    "file", sorted(FIXTURES.glob("*/*.npz")), ids=lambda file: f"{file.parent.name}-{file.stem}"
+)
 def test_a_released_file_still_opens_and_means_the_same(file):
     model, expected = pylod.load(file), json.loads(file.with_suffix(".json").read_text())
     assert type(model).__name__ == file.stem
@@ -81,6 +90,34 @@ def test_a_loaded_model_gives_the_same_bits(name, reloaded, path):
         assert repr(loaded.sample(5, random_state=1)) == repr(model.sample(5, random_state=1))
     reloaded(loaded)
     assert path.read_bytes() == first_file
+
+
+@pytest.mark.parametrize("name", EXAMPLES)
+def test_what_the_release_could_hold_is_saved_as_version_1(name, path):
+    pylod.save(pylod.load(old := FIXTURES / "v1" / f"{name}.npz"), path)
+    assert outline(parts_of(path)[0]) == outline(parts_of(old)[0])
+
+
+def test_a_newer_setting_needs_version_2_unless_it_has_its_default(reloaded, path, monkeypatch):
+    names = versions._VERSION_1["SLModel"]
+    older = names._replace(settings=names.settings.replace("smoothing", ""))
+    monkeypatch.setitem(versions._VERSION_1, "SLModel", older)
+    for smoothing, version in (0.0, 1), (0.5, 2):
+        stack = EXAMPLES["Stack"]()
+        stack.layers_[2].set_params(smoothing=smoothing)
+        assert reloaded(stack).layers_[2].smoothing == smoothing
+        assert parts_of(path)[0]["format_version"] == version
+    pylod.save(EXAMPLES["SLModel"](), path)
+    assert "smoothing" not in parts_of(path)[0]["model"]["model"][1]["dict"]
+
+
+@pytest.mark.parametrize("key", ["gibbs_stream", "net.rates"])
+def test_a_newer_field_needs_version_2(key, path, monkeypatch):
+    names = versions._VERSION_1["RBM"]
+    older = names._replace(state=names.state.replace(key, ""))
+    monkeypatch.setitem(versions._VERSION_1, "RBM", older)
+    pylod.save(EXAMPLES["RBM"](), path)
+    assert parts_of(path)[0]["format_version"] == 2
 
 
 @pytest.mark.parametrize("name", ["RBM", "SigmoidBeliefNet"])
@@ -192,7 +229,7 @@ def test_foreign_newer_and_compressed_files_are_named(path):
         (lambda: path.write_bytes(b""), "it is empty"),
         (lambda: path.write_bytes(pickle.dumps([1])), "not a model saved by pylod"),
         (lambda: np.savez(path, a=[1]), "an archive, but not a model"),
-        (lambda: write_parts(path, {"format_version": 2}, {}), "version 2.*newer pylod"),
+        (lambda: write_parts(path, {"format_version": 99}, {}), "version 99.*newer pylod"),
         (lambda: write_parts(path, document, arrays, np.savez_compressed), "compressed again"),
     ]:
         write()

@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Iterable
 from dataclasses import dataclass
+from operator import methodcaller
 from typing import Any
 
 import numpy as np
@@ -28,6 +29,9 @@ class HiddenLayer:
 
     model: NetModel
     number: int
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return methodcaller("layer", self.number), (self.model,)  # names nothing private
 
     def _encoder(self, posterior: str = "generative") -> Encoder:
         return self.model._encoder(posterior, self.number)
