@@ -1,13 +1,22 @@
-"""One HTML page that needs no other file. Every piece of text is escaped here."""
+"""One HTML page that needs no other file. Its template escapes every piece of text."""
 
 import base64
 from collections.abc import Collection, Iterable, Mapping
-from html import escape
 from pathlib import Path
 from typing import Any
 
+import jinja2
 import pandas as pd
 from pandas.api.types import is_bool_dtype, is_float, is_numeric_dtype
+
+_TEMPLATES = jinja2.Environment(
+    loader=jinja2.FileSystemLoader(Path(__file__).parent),
+    autoescape=True,
+    undefined=jinja2.StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    keep_trailing_newline=True,
+)
 
 
 class Page:
@@ -15,22 +24,20 @@ class Page:
 
     def __init__(self, title: str) -> None:
         self._title = title
-        self._parts = [_element("h1", title)]
+        self._parts: list[tuple[str, dict[str, Any]]] = []
 
     def heading(self, text: str, level: int = 2) -> None:
-        self._parts.append(_element(f"h{level:d}", text))
+        self._add("heading", text=text, level=level)
 
     def paragraph(self, text: str, style: str = "") -> None:
         """`style` is a class of page.css: "note" for small print, "warning" for a box."""
-        self._parts.append(_element("p", text, style))
+        self._add("paragraph", text=text, style=style)
 
     def bullets(self, items: Iterable[str]) -> None:
-        self._parts.append(f"<ul>{''.join(_element('li', item) for item in items)}</ul>")
+        self._add("bullets", items=list(items))
 
     def figure(self, png: bytes, caption: str) -> None:
-        source = "data:image/png;base64," + base64.b64encode(png).decode("ascii")
-        image = f'<img src="{source}" alt="{escape(caption)}">'
-        self._parts.append(f"<figure>{image}{_element('figcaption', caption)}</figure>")
+        self._add("figure", png=base64.b64encode(png).decode("ascii"), caption=caption)
 
     def table(
         self,
@@ -53,29 +60,16 @@ class Page:
             style = "number" if is_number or name in numbers else ""
             spec = formats if isinstance(formats, str) else formats.get(name, ".3f")
             texts = [_cell_text(value, spec) for value in values]
-            header.append(_element("th", name, style))
-            columns.append([_element("td", text, (marks or {}).get(text, style)) for text in texts])
-        rows = "\n".join(f"<tr>{''.join(cells)}</tr>" for cells in zip(*columns, strict=True))
-        self._parts.append(
-            f'<div class="table"><table>{_element("caption", caption) if caption else ""}'
-            f"<thead><tr>{''.join(header)}</tr></thead>\n<tbody>{rows}</tbody></table></div>"
-        )
+            header.append((str(name), style))
+            columns.append([(text, (marks or {}).get(text, style)) for text in texts])
+        self._add("table", caption=caption, header=header, rows=list(zip(*columns, strict=True)))
 
     def html(self) -> str:
         """The page, to be written as UTF-8."""
-        style = Path(__file__).with_suffix(".css").read_text("utf-8")
-        body = "\n".join(self._parts)
-        return (
-            '<!DOCTYPE html>\n<html lang="en">\n<head>\n<meta charset="utf-8">\n'
-            '<meta name="viewport" content="width=device-width, initial-scale=1">\n'
-            f"{_element('title', self._title)}\n<style>\n{style}</style>\n</head>\n"
-            f"<body>\n<main>\n{body}\n</main>\n</body>\n</html>\n"
-        )
+        return _TEMPLATES.get_template("page.html").render(title=self._title, parts=self._parts)
 
-
-def _element(tag: str, text: object, style: str = "") -> str:
-    attribute = f' class="{escape(style)}"' if style else ""
-    return f"<{tag}{attribute}>{escape(str(text))}</{tag}>"
+    def _add(self, kind: str, **fields: Any) -> None:
+        self._parts.append((kind, fields))
 
 
 def _cell_text(value: Any, spec: str) -> str:

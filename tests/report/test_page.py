@@ -17,7 +17,7 @@ def test_every_text_is_escaped():
     page.table(pd.DataFrame({label: [label]}), caption=label)
     html = page.html()
     assert "<b " not in html
-    assert html.count("&lt;b x=&quot;1&quot;&gt;R&amp;D") == 10
+    assert html.count("&lt;b x=&#34;1&#34;&gt;R&amp;D") == 10
 
 
 def test_the_page_refers_to_no_other_file():
