@@ -18,6 +18,7 @@ from types import ModuleType
 from typing import Any, NoReturn
 
 import pylod
+from pylod._support.messages import message_of
 from pylod.cli import compare, fit, predict, reproduce
 from pylod.cli.output import in_shell_words
 
@@ -101,10 +102,10 @@ def _explained(error: Exception) -> str:
         return f"{error.filename}: {error.strerror}"
     if isinstance(error, MemoryError):
         return f"there is not enough memory. {error}"
-    return str(error)
+    return message_of(error)
 
 
-def _one_line(message: object) -> str:
+def _one_line(message: Warning | str) -> str:
     """Messages quote the user's file, which may hold codes that a terminal would obey."""
-    line = " ".join(in_shell_words(str(message)).split())
+    line = " ".join(in_shell_words(message).split())
     return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in line)

@@ -11,6 +11,8 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any
 
+from pylod._support.messages import Advice, Field, message_of, reworded
+
 if TYPE_CHECKING:
     import pandas as pd
 
@@ -18,28 +20,43 @@ if TYPE_CHECKING:
 _FORMULA = re.compile(r"(^|[;\t\r\n])(?=[\s\"]*[=+\-@＝＋－＠])")
 _PLAIN_NUMBER = re.compile(r"[+-]\d+(\.\d+)?")
 
-# The library's messages name its arguments; these are the same things as flags.
-_SHELL_WORDS = {
-    r"\b(columns|missing|separator|encoding|decimal|skip|sheet)=": r"--\1 ",
-    r"\bheader_rows=": "--header-rows ",
-    r"\bid_column=": "--id ",
-    r"\bweight_column=": "--weights ",
-    r"\bhandle_unknown='missing'": "--unknown missing",
-    r"\bmax_iter or tol\b": "--max-iter",
-    r"\bmax_iter\b=?": "--max-iter ",
-    r"\bn_init\b": "--starts",
-    r"\bsmoothing > 0": "--smoothing",
-    r"replace it by NaN; if not, declare the levels in categories": "list it in --missing",
-    r"use (standard_errors with )?method='bootstrap'": "pass --errors bootstrap",
-    r"use standard_errors\b": "pass --errors observed",
-    r"(--[a-z-]+) +(?=[,.;:]|$)": r"\1",
+_FLAGS = {
+    "columns": "--columns",
+    "decimal": "--decimal",
+    "encoding": "--encoding",
+    "handle_unknown": "--unknown",
+    "header_rows": "--header-rows",
+    "id_column": "--id",
+    "max_iter": "--max-iter",
+    "missing": "--missing",
+    "n_init": "--starts",
+    "separator": "--separator",
+    "sheet": "--sheet",
+    "skip": "--skip",
+    "smoothing": "--smoothing",
+    "weight_column": "--weights",
+}
+_ADVICE = {
+    "bootstrap_errors": "pass --errors bootstrap",
+    "mark_gap": "If it marks a gap, list it in --missing",
+    "observed_errors": "pass --errors observed",
+    "raise_steps": "raise --max-iter",
+    "smooth": "--smoothing",
 }
 
 
-def in_shell_words(message: str) -> str:
-    for pattern, flag in _SHELL_WORDS.items():
-        message = re.sub(pattern, flag, message)
-    return message
+def in_shell_words(problem: BaseException | str) -> str:
+    """The message with its fields as flags. Its text, which may quote the user's, stays."""
+    return reworded(message_of(problem), _shell_word)
+
+
+def _shell_word(field: Field) -> str:
+    if isinstance(field, Advice):
+        return _ADVICE.get(field.topic, field.text)
+    if field.name not in _FLAGS:
+        return str(field)
+    value = (field.value or "").strip("'")
+    return f"{_FLAGS[field.name]} {value}".rstrip()
 
 
 def json_text(record: dict[str, Any]) -> str:

@@ -17,7 +17,7 @@ def add_file(parser: argparse.ArgumentParser, columns_help: str, weights: bool) 
         "file",
         type=options.path,
         metavar="FILE",
-        help="a row per respondent: CSV or TSV (also gzipped), Excel, Parquet, SPSS or Stata",
+        help="a row per respondent: CSV or TSV (also compressed), Excel, Parquet, SPSS or Stata",
     )
     flags = parser.add_argument_group("columns")
     flags.add_argument(

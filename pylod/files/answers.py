@@ -11,12 +11,15 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from pylod._support.checks import warn
+from pylod._support.messages import Message
 from pylod._support.types import MISSING
 from pylod.data.columns import MAX_LEVELS
 from pylod.data.levels import listed
-from pylod.files.source import as_text, is_gap_word, meaning
+from pylod.files.arguments import COLUMNS, ID_COLUMN, MISSING_VALUES, UNKNOWN_AS_GAP
+from pylod.files.cells import as_text, is_gap_word, meaning
 
-ID_REMEDY = "name it with id_column=, or leave it out with columns="
+ID_REMEDY = Message("name it with ", ID_COLUMN, ", or leave it out with ", COLUMNS)
+_GAP_REMEDY = Message("If it marks a gap, list it in ", MISSING_VALUES)
 
 
 class Answers:
@@ -36,8 +39,11 @@ class Answers:
         numbers = [spellings.setdefault(t, len(spellings)) if t else MISSING for t in texts]
         if len(spellings) > MAX_LEVELS:
             raise ValueError(
-                f"column {self.name!r} has more than {MAX_LEVELS:,} different values, so it looks "
-                f"continuous or like an ID: {ID_REMEDY}"
+                Message(
+                    f"column {self.name!r} has more than {MAX_LEVELS:,} different values, so it "
+                    "looks continuous or like an ID: ",
+                    ID_REMEDY,
+                )
             )
         return np.array([*numbers, MISSING], np.int16)[codes]
 
@@ -92,8 +98,12 @@ class Answers:
             finding = f"column {self.name!r} holds {listed(unknown)}, which the model does not know"
             if policy == "error":
                 raise ValueError(
-                    f"{finding} (it has {listed(known)}): list codes for gaps in missing=, or "
-                    "pass handle_unknown='missing'"
+                    Message(
+                        f"{finding} (it has {listed(known)}): list codes for gaps in ",
+                        MISSING_VALUES,
+                        ", or pass ",
+                        UNKNOWN_AS_GAP,
+                    )
                 )
             warn(f"{finding} and reads as a gap")
         return matched
@@ -113,10 +123,8 @@ class Answers:
     def _warn_of_doubts(self, values: dict[str, Any]) -> None:
         words = sorted({value for value in values.values() if isinstance(value, str)})
         if gap_words := [word for word in words if is_gap_word(word)]:
-            warn(
-                f"column {self.name!r} holds words, so {listed(gap_words)} is kept as an answer. "
-                "If it marks a gap, list it in missing="
-            )
+            finding = f"column {self.name!r} holds words, so {listed(gap_words)} is kept"
+            warn(Message(f"{finding} as an answer. ", _GAP_REMEDY))
         folded = Counter(map(_folded, words))
         if twins := [word for word in words if folded[_folded(word)] > 1]:
             warn(
@@ -125,10 +133,8 @@ class Answers:
             )
         numbers = {text: value for text, value in values.items() if not isinstance(value, str)}
         if words and len(set(numbers.values())) >= len(words) and not self.value_labels:
-            warn(
-                f"column {self.name!r} holds {listed(words)} among numbers, and takes it as an "
-                "answer. If it marks a gap, list it in missing="
-            )
+            finding = f"column {self.name!r} holds {listed(words)} among numbers"
+            warn(Message(f"{finding}, and takes it as an answer. ", _GAP_REMEDY))
         # 1 and 1.0 are one answer for sure, but the codes 1.1 and 1.10, or 01 and 1, may be two.
         short = {re.sub(r"[.,]0*$", "", text): value for text, value in numbers.items()}
         n_spellings = Counter(short.values())

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-MAX_COLUMNS = 100_000
+MAX_FILE_COLUMNS = 100_000
 _CELLS_PER_CHUNK = 1 << 21
 
 _INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b\u200e\u200f\u2060\x1a"))
@@ -24,7 +24,7 @@ _GAP_WORDS = frozenset(["na", "n/a", "#n/a", "#na", "nan", "<na>", "null", ".", 
 
 
 @dataclass(frozen=True)
-class Source:
+class RawTable:
     """A table on disk. `chunks(positions)` yields frames whose columns are those positions."""
 
     names: list[str]
@@ -37,8 +37,8 @@ class Source:
 
 
 def rows_per_chunk(n_columns: int) -> int:
-    if n_columns > MAX_COLUMNS:
-        raise ValueError(f"it has {n_columns:,} columns, and the limit is {MAX_COLUMNS:,}")
+    if n_columns > MAX_FILE_COLUMNS:
+        raise ValueError(f"it has {n_columns:,} columns, and the limit is {MAX_FILE_COLUMNS:,}")
     return _CELLS_PER_CHUNK // max(n_columns, 8)
 
 

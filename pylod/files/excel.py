@@ -10,10 +10,13 @@ from typing import IO, Any
 
 import pandas as pd
 
+from pylod._support.blocks import blocks
 from pylod._support.checks import warn
+from pylod._support.messages import Message
 from pylod.data.levels import listed
+from pylod.files.arguments import SHEET
+from pylod.files.cells import RawTable, as_text, import_extra, rows_per_chunk
 from pylod.files.layout import SAMPLE_ROWS, check_last_row, check_width, find_layout
-from pylod.files.source import Source, as_text, import_extra, rows_per_chunk
 from pylod.files.typed import MAX_CELLS_AT_ONCE, library_errors
 
 MAX_WORKBOOK_BYTES = 2**29  # unpacked
@@ -26,7 +29,7 @@ _MERGED = re.compile(rb'<mergeCell ref="([A-Z]+\d+:[A-Z]+(\d+))"')
 _HIDDEN = re.compile(rb'<row [^>]*hidden="(?:1|true)"')
 
 
-def excel_source(path: Path, *, sheet: str | None, skip: int | None, header_rows: int) -> Source:
+def open_excel(path: Path, *, sheet: str | None, skip: int | None, header_rows: int) -> RawTable:
     with library_errors("Excel"), zipfile.ZipFile(path) as archive:
         members = {member.filename: member.file_size for member in archive.infolist()}
     if "xl/workbook.xml" not in members:
@@ -66,13 +69,12 @@ def excel_source(path: Path, *, sheet: str | None, skip: int | None, header_rows
     check_last_row(body[-1] if body else [], layout)
 
     def chunks(positions: Sequence[int]) -> Iterator[pd.DataFrame]:
-        step = rows_per_chunk(width)
-        for start in range(0, len(body), step):
-            part = body[start : start + step]
+        for block in blocks(len(body), 1, rows_per_chunk(width)):
+            part = body[block]
             cells = {i: [row[i] if i < len(row) else "" for row in part] for i in positions}
             yield pd.DataFrame(cells, dtype=object)
 
-    return Source(layout.names, chunks, ["Excel", f"sheet {page.title!r}", *layout.notes])
+    return RawTable(layout.names, chunks, ["Excel", f"sheet {page.title!r}", *layout.notes])
 
 
 def _choose(pages: list[Any], wanted: str | None) -> Any:
@@ -88,7 +90,9 @@ def _choose(pages: list[Any], wanted: str | None) -> Any:
     used = [page for page, fill in zip(pages, fills, strict=True) if fill == max(fills)]
     if len(used) > 1:
         titles = [page.title for page in used]
-        raise ValueError(f"it has the sheets {listed(titles, 20)}: choose one with sheet=")
+        raise ValueError(
+            Message(f"it has the sheets {listed(titles, 20)}: choose one with ", SHEET)
+        )
     return used[0]
 
 

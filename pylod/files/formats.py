@@ -5,11 +5,13 @@ import re
 from pathlib import Path
 
 from pylod._support.checks import check_count
-from pylod.files.excel import excel_source
+from pylod._support.messages import Argument, Message
+from pylod.files.arguments import SEPARATOR
+from pylod.files.cells import RawTable
+from pylod.files.excel import open_excel
 from pylod.files.layout import SAMPLE_ROWS
-from pylod.files.source import Source
-from pylod.files.text import text_source
-from pylod.files.typed import parquet_source, statistics_source
+from pylod.files.text import open_text
+from pylod.files.typed import open_parquet, open_statistics
 
 _SIGNATURES = {
     "Excel": rb"PK\x03\x04",
@@ -27,7 +29,7 @@ _OPTIONS_OF = {
 }
 
 
-def open_source(
+def open_table(
     path: Path,
     *,
     separator: str | None = None,
@@ -35,7 +37,7 @@ def open_source(
     skip: int | None = None,
     header_rows: int = 1,
     sheet: str | None = None,
-) -> Source:
+) -> RawTable:
     _check_options(separator, encoding, skip, header_rows)
     if path.exists() and not path.is_file():
         raise ValueError("it is a folder" if path.is_dir() else "it is no file that can be reread")
@@ -47,21 +49,23 @@ def open_source(
     given = {"separator": separator, "encoding": encoding, "skip": skip, "sheet": sheet}
     for name, value in (given | {"header_rows": None if header_rows == 1 else header_rows}).items():
         if value is not None and name not in _OPTIONS_OF[kind]:
-            raise ValueError(f"{name}= does not apply to {kind} files")
+            raise ValueError(Message(Argument(name, ""), f" does not apply to {kind} files"))
     if kind == "text":
-        return text_source(
-            path, magic, separator=separator, encoding=encoding, skip=skip, header_rows=header_rows
+        return open_text(
+            path, separator=separator, encoding=encoding, skip=skip, header_rows=header_rows
         )
     if kind == "Excel":
-        return excel_source(path, sheet=sheet, skip=skip, header_rows=header_rows)
-    return parquet_source(path) if kind == "Parquet" else statistics_source(path, kind, encoding)
+        return open_excel(path, sheet=sheet, skip=skip, header_rows=header_rows)
+    return open_parquet(path) if kind == "Parquet" else open_statistics(path, kind, encoding)
 
 
 def _check_options(
     separator: str | None, encoding: str | None, skip: int | None, header_rows: int
 ) -> None:
     if separator is not None and not re.fullmatch(r"[\t !#-~]", separator):
-        raise ValueError(f"separator= takes one ASCII character and no quote, got {separator!r}")
+        raise ValueError(
+            Message(SEPARATOR, f" takes one ASCII character and no quote, got {separator!r}")
+        )
     if encoding is not None:
         try:
             "a".encode(codecs.lookup(encoding).name)

@@ -1,33 +1,31 @@
 """The IDX file format, in which MNIST is published."""
 
-import gzip
 import math
 import os
 import struct
-import zlib
 from typing import IO, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from pylod.files.streams import unpacked
+
 MAX_IDX_BYTES = 2**30
 _MAX_AXES = 32
 _DTYPES = {0x08: ">u1", 0x09: ">i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
-_GZIP_MAGIC = b"\x1f\x8b"
 _CHUNK_BYTES = 1 << 24
 
 
 def read_idx(path: str | os.PathLike[str]) -> NDArray[Any]:
     """The array in an IDX file, plain or gzipped, in the machine's byte order."""
-    with open(path, "rb") as file:
-        is_gzipped = file.peek(2)[:2] == _GZIP_MAGIC
-        try:
-            return _parse(gzip.GzipFile(fileobj=file) if is_gzipped else file)
-        except (ValueError, EOFError, zlib.error, gzip.BadGzipFile) as error:
-            raise ValueError(f"{os.fspath(path)} is not a readable IDX file: {error}") from None
+    try:
+        with unpacked(path) as (stream, _):
+            return _parse(stream)
+    except ValueError as error:
+        raise ValueError(f"{os.fspath(path)} is not a readable IDX file: {error}") from None
 
 
-def _parse(stream: IO[bytes] | gzip.GzipFile) -> NDArray[Any]:
+def _parse(stream: IO[bytes]) -> NDArray[Any]:
     zeros, kind, n_axes = struct.unpack(">HBB", _read(stream, 4))
     if zeros or kind not in _DTYPES or not 1 <= n_axes <= _MAX_AXES:
         raise ValueError("it does not begin with an IDX header")
@@ -42,7 +40,7 @@ def _parse(stream: IO[bytes] | gzip.GzipFile) -> NDArray[Any]:
     return array if dtype.isnative else array.byteswap(inplace=True).view(dtype.newbyteorder())
 
 
-def _read(stream: IO[bytes] | gzip.GzipFile, n_bytes: int) -> bytearray:
+def _read(stream: IO[bytes], n_bytes: int) -> bytearray:
     """In chunks, so that memory follows what the file holds and not what its header claims."""
     data = bytearray()
     while len(data) < n_bytes:

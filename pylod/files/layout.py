@@ -7,12 +7,15 @@ from dataclasses import dataclass, replace
 from typing import TypeAlias
 
 from pylod._support.checks import warn
+from pylod._support.messages import Argument, Message
 from pylod.data.levels import listed
-from pylod.files.source import as_text, is_gap_word, meaning
+from pylod.files.arguments import HEADER_ROWS, NO_HEADER, NO_SKIP, SKIP
+from pylod.files.cells import as_text, is_gap_word, meaning
 
 Row: TypeAlias = Sequence[str]
 
 SAMPLE_ROWS = 500
+LOWER_NAMES = Message("If the names are in a lower row, count the rows above them with ", SKIP)
 _TOTAL = re.compile(
     r"((grand |sub)?totals?|sum|mean|average|summe|gesamt|totale|totaal|suma|somme|итого|合计|合計)"
     r" ?:?",
@@ -40,7 +43,8 @@ def find_layout(sample: Sequence[Row], skip: int | None, header_rows: int) -> La
     rows = [[as_text(cell) for cell in row] for row in sample]
     filled = [i for i, row in enumerate(rows) if any(row) and i >= (skip or 0)]
     if not filled:
-        raise ValueError("it is empty" if not skip else f"nothing is left after skip={skip}")
+        too_far = Message("nothing is left after ", Argument("skip", str(skip)))
+        raise ValueError(too_far if skip else "it is empty")
     if skip is None and header_rows:
         filled = _without_titles(rows, filled)
     header, body = filled[:header_rows], [rows[i] for i in filled[header_rows:]]
@@ -84,9 +88,12 @@ def check_width(row: Row, width: int, where: str) -> None:
     else:
         cause = "a column may lack a name, or a cell may hold the separator without quotes"
     raise ValueError(
-        f"{where} has {len(row)} cell{'s' * (len(row) > 1)} ({listed(row, 4)}), but the table has "
-        f"{width} named column{'s' * (width > 1)}: {cause}. If the names are in another row, "
-        "count the rows above them with skip="
+        Message(
+            f"{where} has {len(row)} cell{'s' * (len(row) > 1)} ({listed(row, 4)}), but the table "
+            f"has {width} named column{'s' * (width > 1)}: {cause}. If the names are in another "
+            "row, count the rows above them with ",
+            SKIP,
+        )
     )
 
 
@@ -130,12 +137,22 @@ def _check_names(layout: Layout) -> None:
     if n_echoes > max(len(names) / 2, 1):
         if names in layout.body and len(set(names)) == len(names) and _are_words(names):
             raise ValueError(
-                f"the row of names ({listed(names, 4)}) comes again among the answers: delete "
-                "the repeat. If there are no names, pass header_rows=0; if all is well, skip=0"
+                Message(
+                    f"the row of names ({listed(names, 4)}) comes again among the answers: delete "
+                    "the repeat. If there are no names, pass ",
+                    NO_HEADER,
+                    "; if all is well, ",
+                    NO_SKIP,
+                )
             )
         raise ValueError(
-            f"row {layout.first + 1} ({listed(names, 4)}) looks like answers, not like column "
-            "names: if the columns have no names, pass header_rows=0; if it is right, skip=0"
+            Message(
+                f"row {layout.first + 1} ({listed(names, 4)}) looks like answers, not like column "
+                "names: if the columns have no names, pass ",
+                NO_HEADER,
+                "; if it is right, ",
+                NO_SKIP,
+            )
         )
 
 
@@ -148,9 +165,13 @@ def _check_first_rows(layout: Layout) -> None:
         odd = [cell for i, cell in cells if columns[i][cell] == 1 and _are_words([cell])]
         if len(odd) > len(cells) / 2:
             warn(
-                f"the first row of answers ({listed(odd, 3)}) looks like part of the header. If "
-                "it is, count all the header's rows with header_rows=, or those above the names "
-                "with skip="
+                Message(
+                    f"the first row of answers ({listed(odd, 3)}) looks like part of the header. "
+                    "If it is, count all the header's rows with ",
+                    HEADER_ROWS,
+                    ", or those above the names with ",
+                    SKIP,
+                )
             )
 
 
@@ -158,10 +179,7 @@ def _check_unnamed(layout: Layout) -> None:
     """An empty margin and the row labels that pandas and R write are left out in silence."""
     for number, (name, column) in enumerate(zip(layout.names, _columns(layout), strict=True), 1):
         if not name and any(column) and (number > 1 or max(column.values()) > 1):
-            warn(
-                f"column {number} has no name and is left out. If the names are in a lower row, "
-                "count the rows above them with skip="
-            )
+            warn(Message(f"column {number} has no name and is left out. ", LOWER_NAMES))
 
 
 def _runs_of(length: int) -> list[list[str]]:

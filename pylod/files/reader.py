@@ -1,4 +1,4 @@
-"""Reading a source in chunks, and counting its rows."""
+"""Reading a raw table in chunks, and counting its rows."""
 
 import os
 import re
@@ -12,19 +12,24 @@ import numpy as np
 import pandas as pd
 
 from pylod._support.checks import check_choice, warn
+from pylod._support.messages import Message, message_of
 from pylod._support.types import MISSING, Codes, Floats
 from pylod.data.cases import distinct_rows
 from pylod.data.levels import UNKNOWN_POLICIES, check_discrete, listed
 from pylod.files.answers import ID_REMEDY, Answers
-from pylod.files.formats import open_source
+from pylod.files.arguments import COLUMNS, ID_COLUMN, MISSING_VALUES, WEIGHT_COLUMN
+from pylod.files.cells import as_text, meaning
+from pylod.files.formats import open_table
 from pylod.files.record import Survey, describe
 from pylod.files.selection import find_column, select
-from pylod.files.source import as_text, meaning
 from pylod.files.weights import Weights
 
 MAX_HELD_CELLS = 2**29
 _ID_NAME = re.compile(r"(.*[ _.])?id|(case|resp|respondent|response)(id)?", re.IGNORECASE)
 _WEIGHT_NAME = re.compile(r"(.*[ _.])?(weights?|wt|wgt)|count|freq|frequency", re.IGNORECASE)
+_CONTINUOUS_REMEDY = Message(
+    "bin it, leave it out with ", COLUMNS, ", or name it with ", ID_COLUMN, " or ", WEIGHT_COLUMN
+)
 
 
 @dataclass(frozen=True)
@@ -57,13 +62,13 @@ class Reader:
         self.decimal = None if decimal is None else check_choice("decimal", decimal, [".", ","])
         self.handle_unknown = check_choice("handle_unknown", handle_unknown, UNKNOWN_POLICIES)
         with self._naming_the_file():
-            self.source = source = open_source(self.path, **format_options)
+            self.table = table = open_table(self.path, **format_options)
             wanted = None if columns is None else _as_list(columns)
-            self.selection = select(source.names, wanted, id_column, weight_column)
+            self.selection = select(table.names, wanted, id_column, weight_column)
             self.known = {} if categories is None else self._known_by_position(categories)
             self.missing = self._missing_by_position(missing)
         self.answers = {
-            i: Answers(source.names[i], source.value_labels.get(i, {}))
+            i: Answers(table.names[i], table.value_labels.get(i, {}))
             for i in self.selection.answers
         }
         self._n_skipped = 0
@@ -108,14 +113,18 @@ class Reader:
         try:
             yield
         except ValueError as error:
-            raise ValueError(f"cannot read {self.path}: {error}") from error.__cause__
+            message = Message(f"cannot read {self.path}: ", message_of(error))
+            raise ValueError(message) from error.__cause__
 
     def _known_by_position(self, categories: Sequence[Any]) -> dict[int, list[Any]]:
         positions = self.selection.answers
         if isinstance(categories, Mapping) or len(positions) != len(categories):
             raise ValueError(
-                f"it has {len(positions):,} columns of answers, which do not match the "
-                f"{len(categories):,} lists of levels of the model: choose them with columns="
+                Message(
+                    f"it has {len(positions):,} columns of answers, which do not match the "
+                    f"{len(categories):,} lists of levels of the model: choose them with ",
+                    COLUMNS,
+                )
             )
         labels = (pd.Index(levels, tupleize_cols=False).tolist() for levels in categories)
         return dict(zip(positions, labels, strict=True))
@@ -124,19 +133,19 @@ class Reader:
         by_name = missing if isinstance(missing, Mapping) else {None: missing}
         found: dict[int | None, set[Any]] = {}
         for name, values in by_name.items():
-            position = None if name is None else find_column(self.source.names, name)
+            position = None if name is None else find_column(self.table.names, name)
             codes = {meaning(as_text(value), self.decimal) for value in _as_list(values)}
             found.setdefault(position, set()).update(codes - {""})
         return found
 
     def _parts(self, with_ids: bool) -> Iterator[_Part]:
         """Empty rows are respondents, unless they lack an ID and a weight or pad the end."""
-        names, chosen = self.source.names, self.selection
+        names, chosen = self.table.names, self.selection
         weighing = None
         if chosen.weights is not None:
-            weighing = Weights(names[chosen.weights], self.decimal, self.source.point_is_doubtful)
+            weighing = Weights(names[chosen.weights], self.decimal, self.table.point_is_doubtful)
         n_seen = n_waiting = self._n_skipped = 0
-        for chunk in self.source.chunks([*self.answers, *chosen.extras]):
+        for chunk in self.table.chunks([*self.answers, *chosen.extras]):
             chunk.index = pd.RangeIndex(n_seen + 1, n_seen + len(chunk) + 1)
             n_seen += len(chunk)
             codes = np.column_stack([column.add(chunk[i]) for i, column in self.answers.items()])
@@ -160,8 +169,8 @@ class Reader:
                 weights = weighing.read(chunk[chosen.weights]) if weighing else ones
                 yield _Part(codes, weights, ones, ids)
         # Rows that are empty only in our columns are respondents, at the end too.
-        self._n_skipped += min(n_waiting, self.source.n_padding_rows)
-        if n_last := max(n_waiting - self.source.n_padding_rows, 0):
+        self._n_skipped += min(n_waiting, self.table.n_padding_rows)
+        if n_last := max(n_waiting - self.table.n_padding_rows, 0):
             yield _Part(self._unanswered(n_last), np.ones(n_last), np.ones(n_last))
 
     def _unanswered(self, n_rows: int) -> Codes:
@@ -192,7 +201,8 @@ class Reader:
             found |= column.settle(missing, self.decimal, self.known.get(i), self.handle_unknown)
         unused = sorted(set().union(*self.missing.values()) - found, key=str)
         if unused and not self.known:
-            warn(f"{listed(unused)} is listed in missing=, but no answer is spelled that way")
+            finding = Message(f"{listed(unused)} is listed in ", MISSING_VALUES)
+            warn(Message(finding, ", but no answer is spelled that way"))
 
     def _level_codes(self, codes: Codes) -> Codes:
         """In place."""
@@ -210,15 +220,19 @@ class Reader:
         for column in columns:
             title, n_levels = f"column {column.name!r}", len(column.levels)
             if not n_levels:
-                raise ValueError(f"{title} has no answers at all: leave it out with columns=")
+                raise ValueError(
+                    Message(f"{title} has no answers at all: leave it out with ", COLUMNS)
+                )
             if not column.value_labels:
-                remedy = "bin it, leave it out with columns=, or name it with id_column= or "
-                levels = np.array(column.levels, object)
-                check_discrete(levels, title, n_rows, remedy + "weight_column=")
+                check_discrete(np.array(column.levels, object), title, n_rows, _CONTINUOUS_REMEDY)
                 if n_levels == n_rows > 2 and _ID_NAME.fullmatch(column.name):
-                    warn(f"{title} is read as answers. If it holds IDs, {ID_REMEDY}")
+                    warn(Message(f"{title} is read as answers. If it holds IDs, ", ID_REMEDY))
                 elif self.selection.weights is None and _WEIGHT_NAME.fullmatch(column.name):
-                    warn(f"{title} is read as answers. If it holds weights, pass weight_column=")
+                    warn(
+                        Message(
+                            f"{title} is read as answers. If it holds weights, pass ", WEIGHT_COLUMN
+                        )
+                    )
         if len(columns) > 1 and all(column.name in column.levels for column in columns):
             # Only a warning: some exports fill a ticked box with the name of its column.
             warn("each column has its own name among its answers: delete any repeat of the header")
@@ -226,15 +240,15 @@ class Reader:
             raise ValueError("every row with an answer has the weight 0")
 
     def _notes(self, whole: _Part, n_unanswered: int) -> list[str]:
-        notes, chosen = list(self.source.notes), self.selection
-        if n_unnamed := self.source.names.count(""):
+        notes, chosen = list(self.table.notes), self.selection
+        if n_unnamed := self.table.names.count(""):
             notes.append(f"columns without a name, which hold no answers: {n_unnamed}")
         if self._n_skipped:
             notes.append(f"empty rows skipped: {self._n_skipped:,}")
         if n_unanswered:
             notes.append(f"rows without an answer, which count for nothing: {n_unanswered:,}")
         if chosen.weights is not None:
-            name = self.source.names[chosen.weights]
+            name = self.table.names[chosen.weights]
             notes.append(f"the weights in {name!r} sum to {whole.weights.sum():,.10g}")
         return notes
 

@@ -1,38 +1,42 @@
-"""A script that prints an SPSS or Stata file as lines of JSON.
+"""What runs in the child process that reads SPSS and Stata files.
 
 ReadStat is a C library that crashes on some damaged files, so it gets a process of its own.
-Standard input holds the request. Without columns in it, the answer is the names and the labels.
+execnet sends this text there, and the child imports nothing of pylod.
 """
 
 import json
+import os
 import sys
-from collections.abc import Iterator
 from typing import Any
 
 
-def records(
-    kind: str, path: str, encoding: str | None, columns: list[str] | None, step: int
-) -> Iterator[Any]:
+def read(kind: str, path: str, **options: Any) -> dict[str, Any]:
     import pyreadstat
 
-    read = pyreadstat.read_sav if kind == "SPSS" else pyreadstat.read_dta
-    options: dict[str, Any] = {"encoding": encoding, "output_format": "dict"}
-    meta = read(path, metadataonly=True, **options)[1]
-    if columns is None:
-        labels = {name: list(pairs.items()) for name, pairs in meta.variable_value_labels.items()}
-        yield meta.column_names, labels
-        return
-    start, n_read = 0, step
-    while n_read == step and start != meta.number_rows:
-        cells = read(path, usecols=columns, row_offset=start, row_limit=step, **options)[0]
-        n_read = len(cells[columns[0]])
-        start += n_read
-        yield [list(cells[name]) for name in columns]
+    read_file = pyreadstat.read_sav if kind == "SPSS" else pyreadstat.read_dta
+    cells, meta = read_file(path, output_format="dict", **options)
+    return {
+        "names": meta.column_names,
+        "n_rows": meta.number_rows,
+        "labels": {name: [*pairs.items()] for name, pairs in meta.variable_value_labels.items()},
+        "cells": {name: list(column) for name, column in cells.items()},
+    }
 
 
-if __name__ == "__main__":
-    try:
-        for record in records(**json.load(sys.stdin)):
-            print(json.dumps(record, default=lambda cell: str(cell).removesuffix(" 00:00:00")))
-    except Exception as error:
-        print(json.dumps({"error": str(error) or repr(error)}))
+def serve(channel: Any) -> None:
+    """Answers go as JSON, which is far quicker than execnet's own format for a long list."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), 2)  # the last words of a crash help no user
+    sys.path[:0] = json.loads(channel.receive())
+    for request in map(json.loads, channel):
+        try:
+            channel.send(json.dumps(read(**request), default=_date_text))
+        except Exception as error:
+            channel.send(json.dumps({"error": str(error) or repr(error)}))
+
+
+def _date_text(cell: object) -> str:
+    return str(cell).removesuffix(" 00:00:00")
+
+
+if __name__ == "__channelexec__":
+    serve(globals()["channel"])

@@ -54,6 +54,11 @@ class Description:
         return "\n".join(lines)
 
 
+def description_of(survey: Survey) -> Description:
+    """What printing the survey tells, as fields."""
+    return survey._description
+
+
 def describe(file: str, notes: list[str], X: pd.DataFrame, n_rows: Floats) -> Description:
     """Row i of `X` stands for `n_rows[i]` rows of the file."""
     levels = {name: X[name].cat.categories.tolist() for name in X.columns}

@@ -6,8 +6,11 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from pylod._support.messages import Message
 from pylod.data.levels import listed
-from pylod.files.source import as_text
+from pylod.files.arguments import NO_HEADER
+from pylod.files.cells import as_text
+from pylod.files.layout import LOWER_NAMES
 
 
 @dataclass(frozen=True)
@@ -83,7 +86,5 @@ def _expand(names: list[str], entry: str) -> range:
 
 
 def _repeated(name: str) -> ValueError:
-    return ValueError(
-        f"more than one column is named {name!r}: rename them. If the names are in a lower row, "
-        "count the rows above them with skip=; if there are none, pass header_rows=0"
-    )
+    finding = f"more than one column is named {name!r}: rename them. "
+    return ValueError(Message(finding, LOWER_NAMES, "; if there are none, pass ", NO_HEADER))

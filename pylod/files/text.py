@@ -4,25 +4,24 @@ pandas reads the cells. It fills up short rows in silence, so the standard libra
 checks the width of every row, in a pass that also proves the encoding.
 """
 
-import bz2
 import codecs
 import csv
-import gzip
 import io
-import lzma
 import re
-import zlib
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from itertools import chain, islice
 from pathlib import Path
-from typing import IO, Any
+from typing import IO
 
 import pandas as pd
 
 from pylod._support.checks import warn
+from pylod._support.messages import Message
+from pylod.files.arguments import ENCODING
+from pylod.files.cells import RawTable, rows_per_chunk
 from pylod.files.layout import (
     SAMPLE_ROWS,
     Layout,
@@ -32,102 +31,55 @@ from pylod.files.layout import (
     find_layout,
     is_blank,
 )
-from pylod.files.source import Source, rows_per_chunk
+from pylod.files.streams import LEGACY_ENCODING, find_encoding, unpacked
 
 MAX_LINE_LENGTH = 1 << 22
 _BLOCK_LENGTH = 1 << 20
 _SEPARATORS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas", " ": "spaces"}
-_COMPRESSIONS: dict[bytes, tuple[str, Callable[..., Any]]] = {
-    b"\x1f\x8b": ("gzip", gzip.open),
-    b"BZh91AY&SY": ("bzip2", bz2.open),
-    b"\xfd7zXZ\0": ("xz", lzma.open),
-}
-_BYTE_ORDER_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-    codecs.BOM_UTF8: "utf-8",
-}
 _DOS_END = "\x1a"
-_LEGACY_ENCODING = "windows-1252"
 
 
 @dataclass(frozen=True)
 class _File:
     path: Path
-    opener: Callable[..., Any]
     encoding: str
 
     @contextmanager
     def open(self) -> Iterator[IO[str]]:
         is_utf8 = codecs.lookup(self.encoding).name == "utf-8"
         encoding = "utf-8-sig" if is_utf8 else self.encoding
-        with _unpacking(), self.opener(self.path, "rt", encoding=encoding) as stream:
+        with unpacked(self.path) as (content, _), io.TextIOWrapper(content, encoding) as stream:
             yield stream
 
 
-def text_source(
-    path: Path,
-    magic: bytes,
-    *,
-    separator: str | None,
-    encoding: str | None,
-    skip: int | None,
-    header_rows: int,
-) -> Source:
-    packing, opener = next(
-        (found for start, found in _COMPRESSIONS.items() if magic.startswith(start)), ("", open)
-    )
-    with _unpacking(), opener(path, "rb") as stream:
-        declared = encoding or _marked_encoding(stream.read(1024))
-    file = _File(path, opener, declared or "utf-8")
+def open_text(
+    path: Path, *, separator: str | None, encoding: str | None, skip: int | None, header_rows: int
+) -> RawTable:
+    with unpacked(path) as (content, packing):
+        found = encoding or find_encoding(content)
+    if found is None:
+        raise _no_text(f"utf-8 or {LEGACY_ENCODING}")
+    file = _File(path, found)
     try:
-        try:
-            source = _source(file, separator, skip, header_rows)
-        except UnicodeError:
-            if declared:
-                raise
-            file = replace(file, encoding=_LEGACY_ENCODING)
+        if found == LEGACY_ENCODING and not encoding:
             _warn_of_guess(file)
-            source = _source(file, separator, skip, header_rows)
+        table = _table(file, separator, skip, header_rows)
     except UnicodeError as error:
-        tried = declared or f"utf-8 or {_LEGACY_ENCODING}"
-        raise ValueError(
-            f"it is not text in {tried} ({error}): name its encoding with encoding="
-        ) from None
-    return replace(source, notes=[packing, *source.notes] if packing else source.notes)
+        raise _no_text(f"{found} ({error})") from None
+    return replace(table, notes=[packing, *table.notes] if packing else table.notes)
 
 
-@contextmanager
-def _unpacking() -> Iterator[None]:
-    try:
-        yield
-    except (EOFError, zlib.error, lzma.LZMAError, OSError) as error:
-        if isinstance(error, OSError) and error.errno:
-            raise
-        raise ValueError(f"its compressed data are damaged or cut short ({error})") from None
-
-
-def _marked_encoding(start: bytes) -> str | None:
-    for mark, encoding in _BYTE_ORDER_MARKS.items():
-        if start.startswith(mark):
-            return encoding
-    # Without a mark, UTF-16 still shows by the zero in every other byte of Latin text.
-    even, odd = start[::2].count(0), start[1::2].count(0)
-    if max(even, odd) > len(start) / 4 > 4 * min(even, odd):
-        return "utf-16-le" if odd > even else "utf-16-be"
-    return None
+def _no_text(tried: str) -> ValueError:
+    return ValueError(Message(f"it is not text in {tried}: name its encoding with ", ENCODING))
 
 
 def _warn_of_guess(file: _File) -> None:
     with file.open() as stream:
         line = next(line for line in _lines(stream) if not line.isascii())
     at = next(i for i, character in enumerate(line) if not character.isascii())
-    warn(
-        f"{file.path.name} is not UTF-8 and is read as {_LEGACY_ENCODING}. If "
-        f"{line[max(at - 10, 0) : at + 15].strip()!r} looks wrong, pass encoding="
-    )
+    finding = f"{file.path.name} is not UTF-8 and is read as {LEGACY_ENCODING}"
+    excerpt = line[max(at - 10, 0) : at + 15].strip()
+    warn(Message(f"{finding}. If {excerpt!r} looks wrong, pass ", ENCODING))
 
 
 def _lines(stream: IO[str]) -> Iterator[str]:
@@ -142,8 +94,11 @@ def _blocks(stream: IO[str]) -> Iterator[str]:
         if "\0" in block:
             line = n_lines + block.count("\n", 0, block.index("\0")) + 1
             raise ValueError(
-                f"line {line:,} holds a NUL character: the file is damaged, is no table that "
-                "pylod reads, or needs its encoding named with encoding="
+                Message(
+                    f"line {line:,} holds a NUL character: the file is damaged, is no table that "
+                    "pylod reads, or needs its encoding named with ",
+                    ENCODING,
+                )
             )
         if len(rest) == MAX_LINE_LENGTH:
             raise ValueError(f"it has a line of more than {MAX_LINE_LENGTH:,} characters")
@@ -151,7 +106,7 @@ def _blocks(stream: IO[str]) -> Iterator[str]:
         yield block
 
 
-def _source(file: _File, separator: str | None, skip: int | None, header_rows: int) -> Source:
+def _table(file: _File, separator: str | None, skip: int | None, header_rows: int) -> RawTable:
     with file.open() as stream:
         head = list(islice(_first_lines(stream), SAMPLE_ROWS + (skip or 0)))
     if head and (hint := re.fullmatch(r'"?sep=(.)"?\W*', head[0])):  # written for Excel
@@ -187,7 +142,9 @@ def _source(file: _File, separator: str | None, skip: int | None, header_rows: i
                 yield chunk.set_axis(sorted(positions), axis=1)
 
     notes = [f"separated by {_SEPARATORS.get(separator, repr(separator))}", file.encoding]
-    return Source(layout.names, chunks, notes + layout.notes, {}, separator == ";", n_padding_rows)
+    return RawTable(
+        layout.names, chunks, notes + layout.notes, {}, separator == ";", n_padding_rows
+    )
 
 
 def _first_lines(stream: IO[str]) -> Iterator[str]:
@@ -235,11 +192,12 @@ def _check_rows(file: _File, separator: str, layout: Layout, n_skipped: int) -> 
         line = 0
         try:
             for row in reader:
-                if len(row) != width and (len(row) < width or any(row[width:])):
+                n_cells = len(row)
+                if n_cells != width and (n_cells < width or any(row[width:])):
                     check_width(row, width, f"line {n_skipped + line + 1:,}")
-                if any(row) and len(row) >= width:
+                if any(row) and n_cells >= width:
                     last, n_padding_rows = row, 0
-                elif len(row) > 1 or row == [_DOS_END]:
+                elif n_cells > 1 or row == [_DOS_END]:
                     n_padding_rows += 1
                 line = reader.line_num
         except csv.Error as error:

@@ -1,21 +1,22 @@
 """Formats that know their own column names and types: Parquet, SPSS and Stata."""
 
 import json
-import os
+import shlex
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
-from subprocess import DEVNULL, PIPE, Popen
 from typing import Any
 
+import execnet
 import pandas as pd
 
 from pylod.files import readstat_worker
-from pylod.files.source import Source, as_text, import_extra, rows_per_chunk
+from pylod.files.cells import RawTable, as_text, import_extra, rows_per_chunk
 
 MAX_CELLS_AT_ONCE = 2**25  # of a file that is not read in chunks
+_SECONDS_TO_EXIT = 0.2  # before the child is killed
 
 
 @contextmanager
@@ -28,7 +29,7 @@ def library_errors(kind: str) -> Iterator[None]:
         raise ValueError(f"it is damaged or no readable {kind} file ({cause:.300})") from error
 
 
-def parquet_source(path: Path) -> Source:
+def open_parquet(path: Path) -> RawTable:
     parquet = import_extra("pyarrow.parquet", "Parquet")
     types = import_extra("pyarrow.types", "Parquet")
     labels = {}
@@ -56,14 +57,15 @@ def parquet_source(path: Path) -> Source:
 
     # pandas stores an unnamed index under this name; CSV files give it none.
     shown = ["" if name == "__index_level_0__" else as_text(name) for name in names]
-    return Source(shown, chunks, ["Parquet"], labels)
+    return RawTable(shown, chunks, ["Parquet"], labels)
 
 
-def statistics_source(path: Path, kind: str, encoding: str | None) -> Source:
+def open_statistics(path: Path, kind: str, encoding: str | None) -> RawTable:
     """SPSS or Stata. The values that the file itself declares missing come as gaps."""
     import_extra("pyreadstat", kind)
-    request = {"kind": kind, "path": str(path.absolute()), "encoding": encoding}
-    [(names, labelled)] = _ask_readstat(request | {"columns": None, "step": 0})
+    with _readstat(path, kind, encoding) as read:
+        head = read(metadataonly=True)
+    names, labelled = head["names"], head["labels"]
     rows_per_chunk(len(names))
     labels = {
         i: {as_text(code): as_text(label) for code, label in labelled[name]}
@@ -74,30 +76,43 @@ def statistics_source(path: Path, kind: str, encoding: str | None) -> Source:
     def chunks(positions: Sequence[int]) -> Iterator[pd.DataFrame]:
         # Each chunk of a compressed file is found from its top, so these chunks are large.
         wanted, step = [names[i] for i in positions], MAX_CELLS_AT_ONCE // 8 // len(positions)
-        for columns in _ask_readstat(request | {"columns": wanted, "step": step}):
-            yield pd.DataFrame(dict(zip(positions, columns, strict=True)))
+        start, n_read = 0, step
+        with _readstat(path, kind, encoding) as read:
+            while n_read == step and start != head["n_rows"]:
+                cells = read(usecols=wanted, row_offset=start, row_limit=step)["cells"]
+                n_read = len(cells[wanted[0]])
+                start += n_read
+                yield pd.DataFrame({i: cells[names[i]] for i in positions})
 
-    return Source([as_text(name) for name in names], chunks, [kind], labels)
+    return RawTable([as_text(name) for name in names], chunks, [kind], labels)
 
 
-def _ask_readstat(request: dict[str, Any]) -> Iterator[Any]:
-    command = [sys.executable, "-P", readstat_worker.__file__]
-    # The worker must find pyreadstat wherever this process does.
-    environment = os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))}
-    with (
-        library_errors(request["kind"]),
-        Popen(command, stdin=PIPE, stdout=PIPE, stderr=DEVNULL, env=environment) as worker,
-    ):
-        assert worker.stdin is not None
-        assert worker.stdout is not None
+@contextmanager
+def _readstat(path: Path, kind: str, encoding: str | None) -> Iterator[Callable[..., Any]]:
+    """pyreadstat's reader of this file, in a child process that ends with the block.
+
+    The executors of multiprocessing and loky cannot start in a worker of a pool or of Dask, and
+    they leave tracker processes behind.
+    """
+    file = {"kind": kind, "path": str(path.absolute()), "encoding": encoding}
+    children, child = execnet.Group(), execnet.XSpec("popen")
+    child.python = shlex.join([sys.executable, "-P"])  # imports nothing from the current folder
+
+    def read(**options: Any) -> dict[str, Any]:
+        channel.send(json.dumps(file | options))
         try:
-            with worker.stdin:
-                worker.stdin.write(json.dumps(request).encode())
-            for record in map(json.loads, worker.stdout):
-                if isinstance(record, dict):
-                    raise ValueError(record["error"])
-                yield record
-            if worker.wait():
-                raise ValueError(f"the library that reads it died with status {worker.returncode}")
-        finally:
-            worker.kill()
+            answer = json.loads(channel.receive())
+        except EOFError:
+            raise ValueError("the library that reads it crashed") from None
+        if "error" in answer:
+            raise ValueError(answer["error"])
+        return answer
+
+    try:
+        with library_errors(kind):
+            channel = children.makegateway(child).remote_exec(readstat_worker)
+            # The child must find pyreadstat wherever this process does.
+            channel.send(json.dumps([str(folder) for folder in sys.path if folder]))
+            yield read
+    finally:
+        children.terminate(_SECONDS_TO_EXIT)

@@ -6,8 +6,10 @@ import unicodedata
 import numpy as np
 import pandas as pd
 
+from pylod._support.messages import Message
 from pylod._support.types import Floats
-from pylod.files.source import as_text
+from pylod.files.arguments import DECIMAL
+from pylod.files.cells import as_text
 
 _EXPONENT = r"([eE][+-]?\d+)?"
 _SPELLINGS = {
@@ -65,8 +67,11 @@ class Weights:
                 doubtful = doubtful or text
         if doubtful:
             raise ValueError(
-                f"the weight {doubtful!r} may have a decimal mark or a mark for thousands: name "
-                "the decimal mark with decimal="
+                Message(
+                    f"the weight {doubtful!r} may have a decimal mark or a mark for thousands: "
+                    "name the decimal mark with ",
+                    DECIMAL,
+                )
             )
         return "." if any("." in text for text in texts) else None
 

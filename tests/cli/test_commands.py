@@ -12,9 +12,10 @@ import pandas as pd
 import pytest
 
 import pylod
+from pylod._support.messages import Advice, Argument, Message
 from pylod.cli import modelling
 from pylod.cli.main import main
-from pylod.cli.output import print_csv, write_csv
+from pylod.cli.output import in_shell_words, print_csv, write_csv
 
 # Stouffer and Toby (1951). Goodman (1974) gives G² = 2.72 for two classes.
 COUNTS = [20, 2, 9, 2, 6, 1, 4, 1, 38, 7, 24, 6, 25, 6, 23, 42]
@@ -212,6 +213,23 @@ def test_a_full_disk_leaves_the_earlier_results(run, folder, monkeypatch):
 def test_warnings_name_flags(run):
     _, err = run("fit counts.csv --weights n --states 2 --max-iter 2")
     assert "did not converge in --max-iter 2 steps: raise --max-iter\n" in err
+
+
+@pytest.mark.parametrize("name", ["n_init", "max_iter", "columns="])
+def test_a_column_named_like_an_argument_keeps_its_name(run, folder, name):
+    (folder / "x.csv").write_text(f"a,{name}\n1,\n2,\n")
+    _, err = run("fit x.csv --states 1", status=2)
+    assert err.endswith(f"column '{name}' has no answers at all: leave it out with --columns\n")
+    (folder / "x.csv").write_text(f"a,{name}\n" + f"1,NA\n2,{name}s\n" * 2)
+    _, err = run("fit x.csv --states 1")
+    assert f"'{name}' holds words, so 'NA' is kept as an answer. If it marks a gap, list " in err
+    assert "list it in --missing\n" in err
+
+
+def test_only_fields_with_a_flag_are_reworded():
+    fields = Argument("n_init", "5"), Argument("tol", "0"), Advice("smooth", "a"), Advice("b", "c")
+    message = Message("n_init:", *(Message(" ", field) for field in fields))
+    assert in_shell_words(ValueError(message)) == "n_init: --starts 5 tol=0 --smoothing c"
 
 
 def test_labels_stay_text_in_a_spreadsheet(folder):

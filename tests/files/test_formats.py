@@ -1,3 +1,4 @@
+import subprocess
 import sys
 import zipfile
 
@@ -65,6 +66,33 @@ def test_value_labels_name_and_order_the_levels(tmp_path, kind, monkeypatch):
     survey = pylod.read_survey(tmp_path / "x", missing=[9, "Unsure"])
     assert cells(survey) == {"q": ["high (4)", "high (3)", 2, "low", None, None]}
     assert survey.X["q"].cat.categories.tolist() == ["low", 2, "high (3)", "high (4)"]
+
+
+UNGUARDED = """
+import multiprocessing, os, pylod
+os.chdir("downloads")
+def n_rows():
+    return len(pylod.read_survey("x.sav").X)
+print(n_rows())
+try:
+    os.waitpid(-1, os.WNOHANG)
+except ChildProcessError:
+    print("alone")
+with multiprocessing.get_context("fork").Pool(1) as pool:
+    print(pool.apply(n_rows))
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="forks")
+def test_readstat_runs_from_a_plain_script_and_from_a_pool_and_leaves_no_process(tmp_path):
+    (tmp_path / "downloads").mkdir()
+    (tmp_path / "downloads" / "json.py").write_text("raise SystemExit")  # must not be imported
+    pyreadstat.write_sav(FRAME[["score"]], tmp_path / "downloads" / "x.sav")
+    (tmp_path / "script.py").write_text(UNGUARDED)
+    done = subprocess.run(
+        [sys.executable, "script.py"], cwd=tmp_path, capture_output=True, text=True, timeout=120
+    )
+    assert done.stdout.split() == ["5", "alone", "5"], done.stderr
 
 
 def test_what_spss_declares_missing_is_a_gap(tmp_path):

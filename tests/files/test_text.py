@@ -4,13 +4,16 @@ import bz2
 import gzip
 import lzma
 import unicodedata
+import warnings
 
 import numpy as np
 import pandas as pd
 import pytest
+from xopen import xopen
 
 import pylod
-from pylod.files import reader, source
+from pylod.files import cells as raw_cells
+from pylod.files import reader, streams
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 
@@ -38,7 +41,7 @@ def read(tmp_path):
 
 @pytest.fixture(params=[1, 2, 1000])
 def any_chunks(request, monkeypatch):
-    monkeypatch.setattr(source, "_CELLS_PER_CHUNK", 8 * request.param)
+    monkeypatch.setattr(raw_cells, "_CELLS_PER_CHUNK", 8 * request.param)
 
 
 def cells(survey):
@@ -68,6 +71,7 @@ SAME = {
     "utf-8 mark": SEMICOLONS.encode("utf-8-sig"),
     "utf-16": CLEAN.replace(",", "\t").encode("utf-16"),
     "utf-16 unmarked": CLEAN.encode("utf-16-be"),
+    "utf-16 unmarked, low byte first": CLEAN.encode("utf-16-le"),
     "utf-32": CLEAN.encode("utf-32"),
     "decomposed accents": unicodedata.normalize("NFD", CLEAN),
     "gzip": gzip.compress(CLEAN.encode()),
@@ -120,6 +124,8 @@ REFUSED = {
     "has the weight 0": "id,a,w\n1,x,0\n2,y,0\n",
     "'a' has no answers at all": "id,a,b,w\n1,,x,1\n2,NA,y,1\n",
     "not text in utf-8 or windows-1252": CLEAN.encode() + b"\x81\x8d",
+    "not text in utf-8 or windows-1252: name": CLEAN.encode() + b"\x81\x8d\n",
+    "not text in utf-8": CLEAN.encode("utf-8-sig") + b"\xc3",
     "no plain table": "<html><table><tr><td>1</td></tr></table>",
     "old .xls": b"\xd0\xcf\x11\xe0" + bytes(100),
 }
@@ -150,6 +156,50 @@ def test_what_was_found_is_shown_and_can_be_overridden(read):
 def test_a_legacy_encoding_is_a_guess_that_is_announced(read):
     with pytest.warns(UserWarning, match="read as windows-1252. If .*café.* pass encoding="):
         check_is_clean(read(CLEAN.encode("cp1252"), id_column="id", weight_column="w"))
+    with pytest.warns(UserWarning, match="read as windows-1252"):  # as UTF-16, tidy Chinese
+        assert cells(read("10\rÉTÉ\r1".encode("cp1252"), missing=[1])) == {"10": ["ÉTÉ", None]}
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "cp1252", "utf-16-le", "utf-16-be"])
+@pytest.mark.parametrize("answer", ["µg", "°C", "Sí", "½", "£5", "ÄÖÜ", "Ã", "ÿ", "…"])
+def test_a_short_table_of_symbols_is_decoded_though_it_is_no_prose(read, encoding, answer):
+    warnings.filterwarnings("ignore", ".*read as windows-1252")
+    survey = read(f"first;second\n{answer};{answer}\n{answer};{answer}\n".encode(encoding))
+    assert cells(survey) == {"first": [answer] * 2, "second": [answer] * 2}
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
+def test_the_only_accent_may_come_in_the_last_row(read, encoding):
+    warnings.filterwarnings("ignore", ".*read as windows-1252")
+    content = "a\n" + ("n" * 99 + "\n") * 30_000 + "né\n"
+    assert cells(read(content.encode(encoding)))["a"][-1] == "né"
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "utf-16-be", "utf-32"])
+def test_the_sample_for_the_encoding_may_end_inside_any_character(read, encoding, monkeypatch):
+    monkeypatch.setattr(streams, "_PIECE_BYTES", 16)
+    monkeypatch.setattr(streams, "_N_PIECES", 4)
+    for name in ("a" * n for n in range(1, 14)):
+        survey = read((f"{name},b\n" + "😊😊,是\n" * 20).encode(encoding))
+        assert cells(survey) == {name: ["😊😊"] * 20, "b": ["是"] * 20}
+
+
+@pytest.mark.parametrize("name", ["x.csv", "x.gz", "x.xz"])
+@pytest.mark.parametrize(
+    ("kind", "note"),
+    [(None, "separated"), ("gz", "gzip"), ("bz2", "bzip2"), ("xz", "xz"), ("zst", "zstd")],
+)
+def test_the_packing_is_told_by_the_content_and_must_be_whole(tmp_path, name, kind, note):
+    with xopen(tmp_path / "packed", "wb", format=kind, threads=0) as file:
+        file.write(CLEAN.encode())
+    path = (tmp_path / "packed").rename(tmp_path / name)
+    check_is_clean(survey := pylod.read_survey(path, id_column="id", weight_column="w"))
+    assert f"({note}" in str(survey)
+    whole = path.read_bytes()
+    for broken in [whole[:-3], whole[:9] + bytes(20) + whole[29:]] if kind else []:
+        path.write_bytes(broken)
+        with pytest.raises(ValueError, match="compressed data are damaged or cut short"):
+            pylod.read_survey(path)
 
 
 def test_none_and_na_are_answers_among_words_and_na_is_a_gap_among_numbers(read, any_chunks):
@@ -294,7 +344,7 @@ def test_counting_in_chunks_matches_a_group_by(tmp_path, monkeypatch):
     rng = np.random.default_rng(0)
     frame = pd.DataFrame(rng.choice(["1", "1.0", "2", " 2", ""], (3000, 3)), columns=list("abc"))
     frame.assign(w=(weights := rng.integers(0, 4, 3000) / 4)).to_csv(tmp_path / "x", index=False)
-    monkeypatch.setattr(source, "_CELLS_PER_CHUNK", 800)
+    monkeypatch.setattr(raw_cells, "_CELLS_PER_CHUNK", 800)
     # Far too little room for the rows, and enough for the patterns.
     monkeypatch.setattr(reader, "MAX_HELD_CELLS", 8 * 300)
     survey = pylod.read_survey(tmp_path / "x", weight_column="w", collapse=True)

@@ -38,7 +38,7 @@ def test_a_short_run(name, tmp_path):
         TARGETS[name](random.Random(seed), tmp_path / "case")
 
 
-def test_a_file_that_crashes_readstat_gets_an_error(tmp_path):
+def test_a_file_that_crashes_readstat_gets_an_error(tmp_path, capfd):
     pyreadstat = pytest.importorskip("pyreadstat")
     labels = {"code": {10: "ten", 99: "many"}}
     pyreadstat.write_sav(X[["word", "code"]], tmp_path / "x", variable_value_labels=labels)
@@ -47,6 +47,7 @@ def test_a_file_that_crashes_readstat_gets_an_error(tmp_path):
     (tmp_path / "x").write_bytes(data)
     with pytest.raises(ValueError, match="damaged or no readable SPSS file"):
         pylod.read_survey(tmp_path / "x")
+    assert capfd.readouterr() == ("", "")
 
 
 def test_broken_text_in_parquet_gets_an_error(tmp_path):
