@@ -184,6 +184,14 @@ def test_the_reference_rbm_rests_on_very_few_rows(data_dir):
     assert abs(first.value - second.value) < 4 * np.hypot(first.stderr, second.stderr) < 2
 
 
+def test_a_sampled_surprise_warns_too_if_q_rests_on_one_row(always_sample):
+    """Only the row of zeros leaves the hidden unit off, as the prior all but always does."""
+    rbm = pylod.RBM.from_parameters(np.full((9, 1), 40.0), np.full(9, -40.0), np.array([-20.0]))
+    X = np.indices([2] * 9).reshape(9, -1).T
+    with pytest.warns(UserWarning, match=r"q rests on about 1\.0 of the 512"):
+        pylod.estimate_lod(rbm, X, support="observed", n_draws=2000, random_state=0)
+
+
 def test_exact_lod_warns_only_if_q_is_much_narrower_than_the_data():
     X = np.arange(500)[:, None]
     encoder = pylod.make_encoder(lambda rows: rows[:, 0] > 0, [1 - 1e-4, 1e-4])
