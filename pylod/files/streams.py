@@ -8,7 +8,6 @@ import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from itertools import filterfalse, islice
 from typing import IO
 
 from charset_normalizer import from_bytes
@@ -29,7 +28,9 @@ _ENCODINGS = {  # the first wins a tie
 # Nearly any bytes pass for Chinese in these, but a table's separators would hold zeros.
 _UNMARKED_UTF_16 = ["utf_16_le", "utf_16_be"]
 _PACKINGS = {gzip.GzipFile: "gzip", bz2.BZ2File: "bzip2", lzma.LZMAFile: "xz", object: "zstd"}
-_PIECE_BYTES, _N_PIECES = 1 << 14, 64
+# xopen takes these three letters for bzip2, which goes on with a level and a block's mark.
+_TEXT_LIKE_BZIP2 = re.compile(rb"BZh(?![1-9](1AY&|\x17rE8))")
+_START_BYTES = 1 << 16
 # Up to the last ASCII byte that lies in no surrogate pair of UTF-16.
 _WHOLE_CHARACTERS = re.compile(rb".*[^\xd8-\xdf][\0-\x7f]|", re.DOTALL)
 
@@ -41,7 +42,7 @@ def unpacked(path: str | os.PathLike[str]) -> Iterator[tuple[IO[bytes], str | No
     with (
         open(path, "rb") as named,
         open(named.fileno(), "rb", closefd=False) as file,
-        xopen(file, "rb", threads=0) as stream,
+        file if _TEXT_LIKE_BZIP2.match(file.peek()) else xopen(file, "rb", threads=0) as stream,
     ):
         if stream is file:
             yield stream, None
@@ -56,9 +57,17 @@ def unpacked(path: str | os.PathLike[str]) -> Iterator[tuple[IO[bytes], str | No
             raise ValueError(f"its compressed data are damaged or cut short ({error})") from None
 
 
-def find_encoding(stream: IO[bytes]) -> str | None:
+def read_start(stream: IO[bytes]) -> bytes:
+    """Enough to tell the encoding by, in whole characters."""
+    start = stream.read(_START_BYTES)
+    if len(start) == _START_BYTES:
+        start = _WHOLE_CHARACTERS.findall(start)[0]
+        start += bytes(-len(start) % 4)  # zeros complete a character of UTF-16 or UTF-32
+    return start or b"\n"
+
+
+def find_encoding(sample: bytes) -> str | None:
     """None if the bytes are text in none of our encodings."""
-    sample = _sample(stream)
     # The library ranks its readings as prose, and a table of "€;½" is none. So it drops no
     # reading as a mess, and we take the one that shows the most separators, digits and the like.
     readings = from_bytes(
@@ -70,17 +79,6 @@ def find_encoding(stream: IO[bytes]) -> str | None:
     )
     scores = {_ENCODINGS[reading.encoding]: _plainness(str(reading)) for reading in readings}
     return max(filter(scores.get, _ENCODINGS.values()), key=scores.__getitem__, default=None)
-
-
-def _sample(stream: IO[bytes]) -> bytes:
-    """The start, and the first pieces that hold more than ASCII, however late they come."""
-    pieces = iter(lambda: stream.read(_PIECE_BYTES), b"")
-    sample = [next(pieces, b"\n"), *islice(filterfalse(bytes.isascii, pieces), _N_PIECES)]
-    if len(sample) > _N_PIECES:
-        # The last piece may end inside a character. Zeros complete one of UTF-16 or UTF-32.
-        last = _WHOLE_CHARACTERS.findall(sample[-2] + sample[-1])[0]
-        sample[-2:] = [last + bytes(-len(last) % 4)]
-    return b"".join(sample)
 
 
 def _plainness(text: str) -> float:

@@ -31,12 +31,13 @@ from pylod.files.layout import (
     find_layout,
     is_blank,
 )
-from pylod.files.streams import LEGACY_ENCODING, find_encoding, unpacked
+from pylod.files.streams import LEGACY_ENCODING, find_encoding, read_start, unpacked
 
 MAX_LINE_LENGTH = 1 << 22
 _BLOCK_LENGTH = 1 << 20
 _SEPARATORS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas", " ": "spaces"}
 _DOS_END = "\x1a"
+_UNMARKED = f"utf-8 or {LEGACY_ENCODING}"
 
 
 @dataclass(frozen=True)
@@ -56,17 +57,23 @@ def open_text(
     path: Path, *, separator: str | None, encoding: str | None, skip: int | None, header_rows: int
 ) -> RawTable:
     with unpacked(path) as (content, packing):
-        found = encoding or find_encoding(content)
+        start = read_start(content)
+    found = encoding or find_encoding(start)
     if found is None:
-        raise _no_text(f"utf-8 or {LEGACY_ENCODING}")
-    file = _File(path, found)
-    try:
-        if found == LEGACY_ENCODING and not encoding:
-            _warn_of_guess(file)
-        table = _table(file, separator, skip, header_rows)
-    except UnicodeError as error:
-        raise _no_text(f"{found} ({error})") from None
-    return replace(table, notes=[packing, *table.notes] if packing else table.notes)
+        raise _no_text(_UNMARKED)
+    # A start in plain ASCII suits both. The rest is not unpacked once more to look for an accent.
+    may_be_legacy = not encoding and found == "utf-8" and not start.startswith(codecs.BOM_UTF8)
+    for name in [found, LEGACY_ENCODING] if may_be_legacy else [found]:
+        file = _File(path, name)
+        try:
+            if name == LEGACY_ENCODING and not encoding:
+                _warn_of_guess(file)
+            table = _table(file, separator, skip, header_rows)
+        except UnicodeError as error:
+            cause = f"{_UNMARKED if may_be_legacy else found} ({error})"
+        else:
+            return replace(table, notes=[packing, *table.notes] if packing else table.notes)
+    raise _no_text(cause)
 
 
 def _no_text(tried: str) -> ValueError:

@@ -41,7 +41,7 @@ def read(tmp_path):
 
 @pytest.fixture(params=[1, 2, 1000])
 def any_chunks(request, monkeypatch):
-    monkeypatch.setattr(raw_cells, "_CELLS_PER_CHUNK", 8 * request.param)
+    monkeypatch.setattr(raw_cells, "_CELLS_PER_READ", 8 * request.param)
 
 
 def cells(survey):
@@ -177,11 +177,32 @@ def test_the_only_accent_may_come_in_the_last_row(read, encoding):
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "utf-16-be", "utf-32"])
 def test_the_sample_for_the_encoding_may_end_inside_any_character(read, encoding, monkeypatch):
-    monkeypatch.setattr(streams, "_PIECE_BYTES", 16)
-    monkeypatch.setattr(streams, "_N_PIECES", 4)
+    monkeypatch.setattr(streams, "_START_BYTES", 80)
     for name in ("a" * n for n in range(1, 14)):
         survey = read((f"{name},b\n" + "😊😊,是\n" * 20).encode(encoding))
         assert cells(survey) == {name: ["😊😊"] * 20, "b": ["是"] * 20}
+
+
+def test_a_late_byte_that_is_no_utf8_counts_as_an_early_one(read, monkeypatch):
+    monkeypatch.setattr(streams, "_START_BYTES", 16)
+    content, last = "a\n" + "né\n" * 5000, "né\n".encode("cp1252")
+    with pytest.warns(UserWarning, match="If 'nÃ©' looks wrong"):
+        assert cells(read(content.encode() + last))["a"][-2:] == ["nÃ©", "né"]
+    with pytest.raises(ValueError, match=r"not text in utf-8 \("):
+        read(content.encode("utf-8-sig") + last)
+
+
+def test_a_packed_file_is_refused_without_unpacking_what_follows_the_fault(read):
+    cut_short = gzip.compress(b"a" * 2**24, 1)[:-12]
+    with pytest.raises(ValueError, match="a line of more than"):
+        read(cut_short)
+
+
+@pytest.mark.parametrize("name", ["BZh", "BZh1", "BZhours"])
+def test_a_name_may_begin_as_bzip2_does(read, name):
+    content = f"{name},b\n1,x\n2,y\n".encode()
+    for saved in content, bz2.compress(content, 1):
+        assert cells(read(saved)) == {name: [1, 2], "b": ["x", "y"]}
 
 
 @pytest.mark.parametrize("name", ["x.csv", "x.gz", "x.xz"])
@@ -344,7 +365,7 @@ def test_counting_in_chunks_matches_a_group_by(tmp_path, monkeypatch):
     rng = np.random.default_rng(0)
     frame = pd.DataFrame(rng.choice(["1", "1.0", "2", " 2", ""], (3000, 3)), columns=list("abc"))
     frame.assign(w=(weights := rng.integers(0, 4, 3000) / 4)).to_csv(tmp_path / "x", index=False)
-    monkeypatch.setattr(raw_cells, "_CELLS_PER_CHUNK", 800)
+    monkeypatch.setattr(raw_cells, "_CELLS_PER_READ", 800)
     # Far too little room for the rows, and enough for the patterns.
     monkeypatch.setattr(reader, "MAX_HELD_CELLS", 8 * 300)
     survey = pylod.read_survey(tmp_path / "x", weight_column="w", collapse=True)

@@ -95,7 +95,7 @@ def text_reader(rng, path):
     writer = csv.writer(text, delimiter=separator, quoting=rng.choice([0, 1]))
     writer.writerows([["id", *(f"q{i}" for i in range(width))], *rows])
     data = text.getvalue().encode(rng.choice(["utf-8", "utf-8", "utf-16", "cp1252"]))
-    cells._CELLS_PER_CHUNK, before = rng.choice([8, 24, 2**21]), cells._CELLS_PER_CHUNK
+    cells._CELLS_PER_READ, before = rng.choice([8, 24, 2**21]), cells._CELLS_PER_READ
     try:
         if all(map(any, zip(*rows, strict=True))):
             path.write_bytes(data)
@@ -109,7 +109,7 @@ def text_reader(rng, path):
         with _clear_refusal(path):
             str(pylod.read_survey(path, collapse=rng.random() < 0.5, **options))
     finally:
-        cells._CELLS_PER_CHUNK = before
+        cells._CELLS_PER_READ = before
 
 
 def format_reader(rng, path):
