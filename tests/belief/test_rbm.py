@@ -9,6 +9,7 @@ from threadpoolctl import threadpool_limits
 
 import pylod
 from pylod import RBM
+from pylod.cli.output import in_shell_words
 from tests.belief import oracles
 from tests.belief.oracles import assert_drawn_from, every_row, numbers, random_rbm, rbm_joint
 
@@ -247,3 +248,10 @@ def test_an_exact_fit_does_not_depend_on_the_threads_of_blas():
             rbm = pylod.RBM(6, method="exact", n_init=1, tol=1e-4, random_state=0)
             weights.append(rbm.fit(patches.X, sample_weight=patches.sample_weight).weights_)
     np.testing.assert_array_equal(*weights)
+
+
+def test_an_unfinished_exact_fit_names_its_remedy_as_fields():
+    rows = np.random.default_rng(0).integers(0, 2, (30, 4))
+    with pytest.warns(ConvergenceWarning, match="tol=1e-09: raise max_iter or tol, or") as caught:
+        pylod.RBM(2, method="exact", max_iter=1, tol=1e-9, random_state=0).fit(rows)
+    assert in_shell_words(caught[0].message).endswith(": raise --max-iter, or set a weight_decay")

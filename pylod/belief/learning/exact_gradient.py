@@ -10,6 +10,7 @@ from pylod._support.blas import single_blas_thread
 from pylod._support.blocks import blocks
 from pylod._support.checks import check_non_negative, warn
 from pylod._support.lbfgs import Differentiable, climb
+from pylod._support.messages import Advice, Argument, Message
 from pylod._support.progress import progress
 from pylod._support.types import Floats
 from pylod.belief.distributions.bipartite import Bipartite, log_sum
@@ -18,6 +19,9 @@ from pylod.belief.distributions.units import Units
 from pylod.belief.learning.training import VisibleCases
 
 MAX_GRADIENT_CELLS = 2**27  # states of the enumerated layer times units of both
+_REMEDY = Message(
+    Advice("raise_steps", "raise max_iter or tol"), ", or set a ", Argument("weight_decay")
+)
 
 
 class Ascent(NamedTuple):
@@ -52,11 +56,8 @@ def maximise(
                 show(len(ends))
     best = max(ends, key=lambda end: end.value)
     if not best.slope <= tol:
-        warn(
-            f"after {best.n_iter:,} iterations the gradient is still {best.slope:.2g}, above "
-            f"tol={tol:g}: raise max_iter or tol, or set a weight_decay",
-            ConvergenceWarning,
-        )
+        finding = f"after {best.n_iter:,} iterations the gradient is still {best.slope:.2g}, above "
+        warn(Message(finding, Argument("tol", f"{tol:g}"), ": ", _REMEDY), ConvergenceWarning)
     return Ascent(best.point, best.n_iter, bool(best.slope <= tol))
 
 
