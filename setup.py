@@ -29,6 +29,8 @@ KERNEL_FLAGS += ["-Wall", "-Wextra", "-Wshadow", "-Wvla", "-Wno-unknown-pragmas"
 if os.environ.get("PYLOD_WERROR") == "1":
     KERNEL_FLAGS.append("-Werror")
 
+WITH_TERMS = "fit", "infer", "sampled", "shapes"  # these link src_c/terms/ too
+
 # (compiler flags, linker flags) to try in turn; the second pair is Apple's clang.
 OPENMP_FLAGS = [(["-fopenmp"], ["-fopenmp"]), (["-Xpreprocessor", "-fopenmp"], ["-lomp"])]
 OPENMP_PROBE = "#include <omp.h>\nint probe(void) { return omp_get_max_threads(); }\n"
@@ -73,7 +75,7 @@ class BuildKernels(build_ext):
         for isa, flags in ISA_FLAGS.items():
             ext.extra_objects += self.compiler.compile(
                 [source for source in ext.depends if source.endswith(".c")],
-                output_dir=os.path.join(self.build_temp, isa),
+                output_dir=os.path.join(self.build_temp, ext.name, isa),
                 macros=[*ext.define_macros, ("PYLOD_ISA", isa)],
                 include_dirs=ext.include_dirs,
                 extra_postargs=KERNEL_FLAGS + flags + self.openmp_compile,
@@ -84,7 +86,8 @@ class BuildKernels(build_ext):
 
 
 def extension(wrapper: Path) -> Extension:
-    sources = [*Path("src_c", wrapper.stem).glob("*.[ch]"), *Path("src_c/common").glob("*.h")]
+    folders = [wrapper.stem, "common", *["terms"] * (wrapper.stem in WITH_TERMS)]
+    sources = [source for folder in folders for source in Path("src_c", folder).glob("*.[ch]")]
     return Extension(
         f"pylod._kernels.{wrapper.stem}",
         [wrapper.as_posix()],

@@ -8,6 +8,7 @@ import numpy as np
 
 from benchmarks.measuring import duration, median_time, print_header, print_row
 from benchmarks.workloads import Workload, election, mnist, survey
+from pylod.metrics.dispatch import as_encoder
 
 LANES = 8
 
@@ -51,9 +52,9 @@ def main() -> None:
     step = set_up_and_step(work, 5)[1]
     report("Wide step, MNIST, 100 classes", "level 2 cache", n_look_ups * (read + update), step)
 
-    mixture = election().fit(1)._generative()
+    encoder = as_encoder(election().fit(1))
     n_operations = 4**12 / LANES * (2 * 4 + 15)  # two products over 4 classes, and exp
-    seconds = median_time(mixture.log_normaliser)[0]
+    seconds = median_time(encoder.log_normaliser)[0]
     report("Enumeration, 4^12 states", "multiply-adds", n_operations * multiply_add, seconds)
 
 

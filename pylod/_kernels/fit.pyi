@@ -1,4 +1,4 @@
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,26 +9,32 @@ _Floats = NDArray[np.float64]
 
 LONGEST_TRACE: int
 
+class LaidOut:
+    def __init__(
+        self,
+        shape: Shape,
+        codes: NDArray[np.int16],
+        shares: _Floats,
+        reals: _Floats | None = None,
+        log_constant: float = 0,
+        *,
+        n_threads: int | None = None,
+    ) -> None: ...
+    def expect(
+        self, parameters: _Floats, *, product_posterior: bool, n_threads: int | None = None
+    ) -> tuple[_Floats, float]: ...
+
 def fit(
     shape: Shape,
-    data: tuple[NDArray[np.int16], _Floats] | Callable[[_Floats], tuple[_Floats, float]],
+    data: LaidOut | Callable[[_Floats], tuple[_Floats, float]],
     parameters: _Floats,
     *,
-    product_prior: bool,
     product_posterior: bool,
     accelerate: bool,
     pseudo_count: float,
     tol: float,
     max_iter: int,
+    frozen: Iterable[int] = (),
     n_threads: int | None = None,
     on_progress: Callable[[int], object] | None = None,
 ) -> tuple[_Floats, _Floats, NDArray[np.int64], NDArray[np.bool_], list[_Floats]]: ...
-def expected_counts(
-    shape: Shape,
-    codes: NDArray[np.int16],
-    shares: _Floats,
-    parameters: _Floats,
-    *,
-    product_posterior: bool,
-    n_threads: int | None = None,
-) -> tuple[_Floats, float]: ...

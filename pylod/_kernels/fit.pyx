@@ -5,15 +5,16 @@ import numpy as np
 from libc.stdint cimport int64_t, uint8_t
 
 from pylod._kernels.runtime cimport Job, job, require, status
-from pylod._kernels.shapes cimport Rows, Shape, mixture_shape, pattern_table
+from pylod._kernels.shapes cimport CaseTable, Shape, mixture_shape, pattern_table
 
 
 cdef extern from "fit/fit.h" nogil:
     ctypedef struct fit_plan:
-        bint product_prior, product_posterior, accelerate
+        bint product_posterior, accelerate
         double pseudo_count, tol
         int64_t max_iter
-        int (*remote_counts)(void *, const double *, double *, double *) noexcept
+        const uint8_t *is_frozen
+        int (*remote_expect)(void *, const double *, double *, double *) noexcept
         void *remote_context
 
     ctypedef struct start_table:
@@ -25,19 +26,66 @@ cdef extern from "fit/fit.h" nogil:
         int64_t *n_iter
         uint8_t *converged
 
+    ctypedef struct source
+
     ctypedef struct fit_kernels:
+        status (*open_source)(
+            const mixture_shape *, const pattern_table *, double, source **, job *
+        ) nogil
+        void (*close_source)(source *) nogil
         status (*fit)(
-            const mixture_shape *, const pattern_table *, const fit_plan *, start_table *, job *
+            const mixture_shape *, const source *, const fit_plan *, start_table *, job *
         ) nogil
-        status (*expected_counts)(
-            const mixture_shape *, const pattern_table *, bint, const double *, double *, double *,
-            job *,
-        ) nogil
+        status (*expect_once)(const source *, bint, const double *, double *, double *, job *) nogil
 
     const fit_kernels *fit_kernels_for(int isa)
 
 
 LONGEST_TRACE = 10_001
+
+
+cdef class LaidOut:
+    """Cases in the form that the E-step reads, for one shape. Threads may share it.
+
+    `log_constant` is the part of Σ_x share(x) log p(x) that no parameter changes.
+    """
+
+    cdef Shape shape
+    cdef const fit_kernels *kernels
+    cdef source *c
+
+    def __cinit__(
+        self, Shape shape not None, codes, shares not None, reals=None, double log_constant=0, *,
+        n_threads=None,
+    ):
+        cdef CaseTable cases = CaseTable(shape, codes, shares, reals)
+        cdef Job running = Job(n_threads)
+        self.shape, self.kernels = shape, kernels_for(running, shape)
+        with nogil:
+            outcome = self.kernels.open_source(
+                &shape.c, &cases.c, log_constant, &self.c, &running.c
+            )
+        running.finish(outcome)
+
+    def __dealloc__(self):
+        if self.c:
+            self.kernels.close_source(self.c)
+
+    def expect(
+        self, const double[:, ::1] parameters not None, *, bint product_posterior, n_threads=None
+    ):
+        """One E-step: the table of statistics, and Σ_x share(x) log p(x)."""
+        self.shape.check(parameters)
+        cdef Job running = Job(n_threads)
+        cdef double[:, ::1] statistics = np.empty((self.shape.c.n_statistics, parameters.shape[1]))
+        cdef double log_likelihood = 0
+        with nogil:
+            outcome = self.kernels.expect_once(
+                self.c, product_posterior, &parameters[0, 0], &statistics[0, 0], &log_likelihood,
+                &running.c,
+            )
+        running.finish(outcome)
+        return statistics.base, log_likelihood
 
 
 cdef class Remote:
@@ -49,45 +97,49 @@ cdef class Remote:
 
 
 cdef int call_remote(
-    void *context, const double *parameters, double *counts, double *log_likelihood
+    void *context, const double *parameters, double *statistics, double *log_likelihood
 ) noexcept with gil:
     cdef Remote remote = <Remote>context
     cdef Py_ssize_t n_rows = remote.shape.c.n_rows, n_states = remote.shape.c.n_states
+    cdef Py_ssize_t n_statistics = remote.shape.c.n_statistics
     try:
         sent = np.array(<double[:n_rows, :n_states]><double *>parameters)
         received, log_likelihood[0] = remote.running.call(remote.function, sent)
-        np.asarray(<double[:n_rows, :n_states]>counts)[...] = received
+        np.asarray(<double[:n_statistics, :n_states]>statistics)[...] = received
     except BaseException as error:
         remote.running.error = error
     return remote.running.error is not None
 
 
 def fit(
-    Shape shape not None, data, double[:, :, ::1] parameters not None, *, bint product_prior,
-    bint product_posterior, bint accelerate, double pseudo_count, double tol, int64_t max_iter,
-    n_threads=None, on_progress=None,
+    Shape shape not None, data, double[:, :, ::1] parameters not None, *, bint product_posterior,
+    bint accelerate, double pseudo_count, double tol, int64_t max_iter, frozen=(), n_threads=None,
+    on_progress=None,
 ):
     """Fit every start in place. Returns log-likelihoods, objectives, steps, flags and traces.
 
-    `data` is (codes, shares), or a function from parameters to what `expected_counts` returns.
+    `data` is a `LaidOut`, or a function that does what its `expect` does. The terms at the
+    positions in `frozen` keep their parameters.
     """
     shape.check(parameters)
     require(0 <= max_iter < 2**62 and tol >= 0 and 0 <= pseudo_count < 1e100, "a bad setting")
     cdef Job running = Job(n_threads, on_progress)
+    cdef uint8_t[::1] is_frozen = np.zeros(shape.c.n_terms, np.uint8)
+    for position in frozen:
+        is_frozen[position] = True
     cdef fit_plan plan = fit_plan(
-        product_prior, product_posterior, accelerate, pseudo_count, tol, max_iter, NULL, NULL
+        product_posterior, accelerate, pseudo_count, tol, max_iter, &is_frozen[0], NULL, NULL
     )
-    cdef const pattern_table *patterns = NULL
+    cdef const fit_kernels *kernels = kernels_for(running, shape)
+    cdef const source *cases = NULL
     cdef Remote remote
-    cdef Rows rows
-    if callable(data):
+    if isinstance(data, LaidOut):
+        require((<LaidOut>data).shape is shape, "the cases are laid out for another shape")
+        kernels, cases = (<LaidOut>data).kernels, (<LaidOut>data).c
+    else:
         remote = Remote()
         remote.function, remote.shape, remote.running = data, shape, running
-        plan.remote_counts, plan.remote_context = call_remote, <void *>remote
-    else:
-        rows = Rows(shape, *data)
-        require(rows.c.shares != NULL, "fitting needs shares")
-        patterns = &rows.c
+        plan.remote_expect, plan.remote_context = call_remote, <void *>remote
 
     n_starts = parameters.shape[0]
     cdef double[::1] log_likelihood = np.empty(n_starts), objective = np.empty(n_starts)
@@ -99,29 +151,10 @@ def fit(
         &trace[0, 0], &n_iter[0], &converged[0],
     )
     with nogil:
-        outcome = kernels_for(running, shape).fit(&shape.c, patterns, &plan, &starts, &running.c)
+        outcome = kernels.fit(&shape.c, cases, &plan, &starts, &running.c)
     running.finish(outcome)
     traces = [trace.base[start, : n_iter[start] + 1].copy() for start in range(n_starts)]
     return log_likelihood.base, objective.base, n_iter.base, converged.base.view(bool), traces
-
-
-def expected_counts(
-    Shape shape not None, codes, shares not None, const double[:, ::1] parameters not None, *,
-    bint product_posterior, n_threads=None,
-):
-    """One E-step: counts shaped like the parameters, and Σ_x share(x) log p(x)."""
-    shape.check(parameters)
-    cdef Rows rows = Rows(shape, codes, shares)
-    cdef Job running = Job(n_threads)
-    cdef double[:, ::1] counts = np.empty(shape.table)
-    cdef double log_likelihood = 0
-    with nogil:
-        outcome = kernels_for(running, shape).expected_counts(
-            &shape.c, &rows.c, product_posterior, &parameters[0, 0], &counts[0, 0],
-            &log_likelihood, &running.c,
-        )
-    running.finish(outcome)
-    return counts.base, log_likelihood
 
 
 cdef const fit_kernels *kernels_for(Job running, Shape shape) noexcept nogil:

@@ -9,6 +9,7 @@ def posterior(
     shape: Shape,
     parameters: _Floats,
     codes: NDArray[np.int16],
+    reals: NDArray[np.float64] | None = None,
     *,
     keep: bool = True,
     n_threads: int | None = None,

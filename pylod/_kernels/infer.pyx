@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from pylod._kernels.runtime cimport Job, job, require, status
-from pylod._kernels.shapes cimport Rows, Shape, mixture_shape, pattern_table
+from pylod._kernels.shapes cimport CaseTable, Shape, mixture_shape, pattern_table
 
 
 cdef extern from "infer/infer.h" nogil:
@@ -21,12 +21,12 @@ cdef extern from "infer/infer.h" nogil:
 
 
 def posterior(
-    Shape shape not None, const double[:, ::1] parameters not None, codes, *, bint keep=True,
-    n_threads=None,
+    Shape shape not None, const double[:, ::1] parameters not None, codes, reals=None, *,
+    bint keep=True, n_threads=None,
 ):
     """log p(x) for each row, and p(y|x), which has no rows unless it is to be kept."""
     shape.check(parameters)
-    cdef Rows rows = Rows(shape, codes)
+    cdef CaseTable cases = CaseTable(shape, codes, None, reals)
     cdef Job running = Job(n_threads)
     cdef double[::1] log_likelihood = np.empty(len(codes))
     cdef double[:, ::1] table = np.empty((len(codes) if keep else 0, shape.c.n_states))
@@ -35,7 +35,7 @@ def posterior(
         out = &table[0, 0]
     with nogil:
         outcome = infer_kernels_for(running.isa).posterior(
-            &shape.c, &parameters[0, 0], &rows.c, &log_likelihood[0], out, &running.c
+            &shape.c, &parameters[0, 0], &cases.c, &log_likelihood[0], out, &running.c
         )
     running.finish(outcome)
     return log_likelihood.base, table.base
@@ -60,6 +60,7 @@ cdef double sum_over_space(
     Shape shape, const double[:, ::1] parameters, const double *values, n_threads
 ) except? -1:
     shape.check(parameters)
+    require(not shape.c.n_reals, "real values cannot be enumerated")
     require(math.prod(shape.n_levels.tolist()) <= 2**48, "the observed space is too large")
     cdef Job running = Job(n_threads)
     cdef double total = 0

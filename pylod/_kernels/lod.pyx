@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from pylod._kernels.runtime cimport Job, job, require, status
-from pylod._kernels.shapes cimport Rows, Shape, mixture_shape, pattern_table
+from pylod._kernels.shapes cimport CaseTable, Shape, mixture_shape, pattern_table
 
 
 cdef extern from "lod/lod.h" nogil:
@@ -33,7 +33,7 @@ cdef class Objective:
 
     cdef lod_problem c
     cdef Shape shape
-    cdef Rows rows
+    cdef CaseTable rows
     cdef object lod_shares, n_threads
 
     def __cinit__(
@@ -42,7 +42,7 @@ cdef class Objective:
     ):
         require(math.prod(shape.n_levels.tolist()) <= 2**48, "the observed space is too large")
         require(shape.n_levels.max() < 2**15, "a variable has too many levels")
-        self.shape, self.rows = shape, Rows(shape, np.array(codes), shares)
+        self.shape, self.rows = shape, CaseTable(shape, np.array(codes), shares)
         require(lod_shares.shape[0] == len(codes), "lod_shares needs one entry per pattern")
         self.lod_shares, self.n_threads = lod_shares, n_threads
         self.c = lod_problem(&shape.c, &self.rows.c, &lod_shares[0], lod_weight, gap_weight)

@@ -12,7 +12,6 @@ def wake_sleep(
     parameters: NDArray[np.float64],
     logits: NDArray[np.float64],
     *,
-    product_prior: bool,
     pseudo_count: float,
     n_steps: int,
     seed: int,

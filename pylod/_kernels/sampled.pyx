@@ -7,12 +7,11 @@ import numpy as np
 from libc.stdint cimport int64_t, uint64_t
 
 from pylod._kernels.runtime cimport Job, job, require, status
-from pylod._kernels.shapes cimport Rows, Shape, mixture_shape, pattern_table
+from pylod._kernels.shapes cimport CaseTable, Shape, mixture_shape, pattern_table
 
 
 cdef extern from "sampled/sampled.h" nogil:
     ctypedef struct sampled_plan:
-        bint product_prior
         double pseudo_count
         int64_t n_steps, n_starts
         uint64_t seed
@@ -30,20 +29,20 @@ cdef extern from "sampled/sampled.h" nogil:
 
 def wake_sleep(
     Shape shape not None, codes, shares not None, double[:, :, ::1] parameters not None,
-    double[:, :, ::1] logits not None, *, bint product_prior, double pseudo_count,
+    double[:, :, ::1] logits not None, *, double pseudo_count,
     int64_t n_steps, uint64_t seed, n_threads=None, on_progress=None,
 ):
     """Train every start's parameters and recognition logits in place."""
     shape.check(parameters)
-    cdef Rows rows = Rows(shape, codes, shares)
-    require(not rows.has_gaps.any(), "the rows must be complete")
+    cdef CaseTable cases = CaseTable(shape, codes, shares)
+    require(not cases.has_gaps.any(), "the rows must be complete")
     needed = parameters.shape[0], math.prod(shape.n_levels.tolist()), shape.latent_sizes.sum()
     require(np.shape(logits) == needed, "logits have the wrong shape")
     cdef sampled_plan plan = sampled_plan(
-        product_prior, pseudo_count, n_steps, parameters.shape[0], seed, &parameters[0, 0, 0],
+        pseudo_count, n_steps, parameters.shape[0], seed, &parameters[0, 0, 0],
         &logits[0, 0, 0], logits.shape[1], logits.shape[2],
     )
     cdef Job running = Job(n_threads, on_progress)
     with nogil:
-        outcome = sampled_kernels_for(running.isa).wake_sleep(&shape.c, &rows.c, &plan, &running.c)
+        outcome = sampled_kernels_for(running.isa).wake_sleep(&shape.c, &cases.c, &plan, &running.c)
     running.finish(outcome)

@@ -1,3 +1,5 @@
+from collections.abc import Sequence
+
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
@@ -8,6 +10,13 @@ class Shape:
     n_levels: NDArray[np.int64]
     first_row: NDArray[np.int64]
     latent_sizes: NDArray[np.int64]
-    def __init__(self, n_levels: ArrayLike, latent_sizes: ArrayLike) -> None: ...
+    rows: list[slice | NDArray[np.int64]]
+    statistic_rows: list[slice | NDArray[np.int64]]
+    def __init__(
+        self,
+        n_levels: ArrayLike,
+        latent_sizes: ArrayLike,
+        terms: Sequence[tuple[str, ArrayLike, ArrayLike]] | None = None,
+    ) -> None: ...
     @property
     def table(self) -> tuple[int, int]: ...

@@ -8,34 +8,99 @@ from pylod._kernels.rows import check_codes
 
 from pylod._kernels.runtime cimport require
 
+
+cdef extern from "terms/kinds.h" nogil:
+    ctypedef struct term_sizes:
+        const char *name
+        int64_t n_settings, n_rows, n_statistics
+
+    const term_sizes *sizes_of_kind "sizes_of_kind_portable"(int kind)
+
+
 MAX_STATES = 2**16
 MAX_PARAMETER_ROWS = 2**20  # keeps byte offsets into the look-up tables within 32 bits
+MAX_REAL = 1e120  # keeps every square finite
+
+_KINDS = []
+while sizes_of_kind(len(_KINDS)):
+    _KINDS.append(sizes_of_kind(len(_KINDS)).name.decode())
 
 
-cdef const int64_t *frozen(array) except NULL:
-    cdef const int64_t[::1] view = array
+cdef const void *frozen(array) except? NULL:
     array.flags.writeable = False
-    return &view[0]
+    return <const void *><size_t>array.__array_interface__["data"][0]
 
 
 cdef class Shape:
-    """The level counts of the observed variables, and the sizes of the latent ones."""
+    """The level counts of the coded variables, the sizes of the latent ones, and the terms.
 
-    def __cinit__(self, n_levels, latent_sizes):
+    A term is (kind, columns, settings), and the prior comes first. The columns of a table map are
+    variables; dense terms take as many real columns as they list, one term after another.
+    `rows` and `statistic_rows` tell where each term lies. By default all tables are free.
+    """
+
+    def __cinit__(self, n_levels, latent_sizes, terms=None):
         self.n_levels = np.array(n_levels, np.int64)
         self.latent_sizes = np.array(latent_sizes, np.int64)
         for sizes in self.n_levels, self.latent_sizes:
-            require(sizes.ndim == 1 and sizes.size and sizes.min() >= 1, "a size is below one")
+            require(sizes.ndim == 1 and sizes.min(initial=1) >= 1, "a size is below one")
+        n_variables, n_latents = len(self.n_levels), len(self.latent_sizes)
         n_rows, n_states = 1 + sum(self.n_levels.tolist()), math.prod(self.latent_sizes.tolist())
         require(n_rows <= MAX_PARAMETER_ROWS and n_states <= MAX_STATES, "the model is too large")
         self.first_row = 1 + self.n_levels.cumsum() - self.n_levels
+        if terms is None:
+            terms = [("free_prior", (), ()), ("free_tables", range(n_variables), ())]
+        self.c_terms = np.zeros(len(terms) * sizeof(model_term), np.uint8)
+        cdef model_term *placed = <model_term *>frozen(self.c_terms)
         self.c = mixture_shape(
-            len(self.n_levels), frozen(self.n_levels), frozen(self.first_row), n_rows,
-            len(self.latent_sizes), frozen(self.latent_sizes), n_states,
+            n_variables, <const int64_t *>frozen(self.n_levels),
+            <const int64_t *>frozen(self.first_row), n_rows, n_latents,
+            <const int64_t *>frozen(self.latent_sizes), n_states, n_rows, n_rows, 0, len(terms),
+            placed,
         )
+        self.terms, self.rows, self.statistic_rows = [], [], []
+        for t, (name, columns, settings) in enumerate(terms):
+            placed[t] = self.place(name, np.array(columns, np.int64), np.array(settings, float))
+        require(n_latents and len(terms) > 1, "a model needs a latent and an item")
+        n_owners = np.zeros(self.c.n_rows, np.int64)
+        for rows in self.rows:
+            n_owners[rows] += 1
+        require((n_owners == 1).all(), "every parameter must belong to one term")
+
+    cdef model_term place(self, str name, columns, settings) except *:
+        cdef int kind = _KINDS.index(name)
+        cdef const term_sizes *sizes = sizes_of_kind(kind)
+        cdef int64_t n = len(columns)
+        require(settings.shape == (sizes.n_settings,), "a term has the wrong settings")
+        require(name.endswith("prior") == (n == 0) == (not self.terms), "a term is out of place")
+        cdef model_term placed = model_term(
+            kind, <const double *>frozen(settings), n, <const int64_t *>frozen(columns),
+            self.c.n_reals, self.c.n_rows, self.c.n_statistics,
+        )
+        if sizes.n_rows:
+            self.c.n_reals += n
+            self.c.n_rows += n * sizes.n_rows
+            self.c.n_statistics += n * sizes.n_statistics
+            rows = slice(placed.first_row, self.c.n_rows)
+            statistic_rows = slice(placed.first_statistic, self.c.n_statistics)
+        else:
+            rows = statistic_rows = self._rows_of(columns) if n else slice(0, 1)
+        self.terms.append((name, columns, settings))
+        self.rows.append(rows)
+        self.statistic_rows.append(statistic_rows)
+        return placed
+
+    def _rows_of(self, variables):
+        """A slice if they are neighbours, so that a term's part of a table is a view."""
+        steps = np.diff(variables, prepend=-1)
+        require(steps.min() > 0 and variables[-1] < self.c.n_variables, "a term has bad variables")
+        firsts, counts = self.first_row[variables], self.n_levels[variables]
+        if variables[-1] - variables[0] < len(variables):
+            return slice(int(firsts[0]), int(firsts[-1] + counts[-1]))
+        return np.arange(counts.sum()) + (firsts + counts - counts.cumsum()).repeat(counts)
 
     def __reduce__(self):
-        return Shape, (self.n_levels, self.latent_sizes)
+        return Shape, (self.n_levels, self.latent_sizes, self.terms)
 
     @property
     def table(self):
@@ -46,24 +111,39 @@ cdef class Shape:
         """`parameters` is one table, or a stack of them."""
         array = np.asarray(parameters)
         require(array.shape[-2:] == self.table and array.size, "parameters have the wrong shape")
+        if self.c.n_reals:
+            require(np.abs(array).max() <= MAX_REAL, "a parameter is out of range")
+            array = array[..., : self.c.n_probabilities, :]
         require(array.min() >= 0 and array.max() <= 1 + 1e-9, "a parameter is no probability")
         require(array[..., 0, :].max(axis=-1).min() > 1e-9, "the prior is empty")
         return 0
 
 
-cdef class Rows:
-    """Codes that lie within a model's levels, with their shares if they are to be fitted."""
+cdef class CaseTable:
+    """Codes that lie within a model's levels, its real columns, and shares if they are fitted."""
 
     def __cinit__(
         self, Shape shape not None, const int16_t[:, ::1] codes not None,
-        const double[::1] shares=None,
+        const double[::1] shares=None, const double[:, ::1] reals=None,
     ):
-        self.codes, self.shares = codes, shares
-        self.has_gaps = check_codes(codes, shape.n_levels)
-        cdef const uint8_t[::1] has_gaps = self.has_gaps.view(np.uint8)
-        self.c = pattern_table(codes.shape[0], &codes[0, 0], NULL, &has_gaps[0])
+        self.codes, self.shares, self.reals = codes, shares, reals
+        # Without variables no code is read, but C still adds zero to the pointer.
+        self.c = pattern_table(codes.shape[0], <int16_t *>&self.c, NULL, NULL, NULL, False)
+        require(codes.shape[0] > 0, "there are no cases")
+        cdef const uint8_t[::1] has_gaps
+        if shape.c.n_variables:
+            self.has_gaps = check_codes(codes, shape.n_levels)
+            has_gaps = self.has_gaps.view(np.uint8)
+            self.c.codes, self.c.has_gaps = &codes[0, 0], &has_gaps[0]
         if shares is not None:
             array = np.asarray(shares)
             require(len(array) == codes.shape[0], "shares needs one entry per pattern")
             require(array.min() >= 0 and array.max() <= 1, "a share is out of range")
             self.c.shares = &shares[0]
+        if shape.c.n_reals:
+            require(reals is not None, "the model needs real values")
+            array = np.asarray(reals)
+            require(array.shape == (len(codes), shape.c.n_reals), "reals have the wrong shape")
+            ends = np.fmin.reduce(array, axis=None), np.fmax.reduce(array, axis=None)
+            require(not (np.abs(ends) > MAX_REAL).any(), "a real value is out of range")
+            self.c.reals, self.c.has_real_gaps = &reals[0, 0], np.isnan(array.sum())

@@ -70,11 +70,16 @@ def counted_rows(sample_weight: ArrayLike) -> NDArray[np.intp]:
     return np.flatnonzero(weights)
 
 
-def check_distributions(name: str, values: ArrayLike, ndim: int, atol: float = 1e-6) -> Floats:
-    """A renormalised copy of an array whose last axis holds probability distributions."""
+def check_numbers(name: str, values: ArrayLike, ndim: int) -> Floats:
     table = _as_floats(name, values)
     if table.ndim != ndim or table.size == 0:
         raise ValueError(f"{name} must be a non-empty {ndim}-D array, got shape {table.shape}")
+    return table
+
+
+def check_distributions(name: str, values: ArrayLike, ndim: int, atol: float = 1e-6) -> Floats:
+    """A renormalised copy of an array whose last axis holds probability distributions."""
+    table = check_numbers(name, values, ndim)
     _check_entries(name, table)
     totals = table.sum(axis=-1, keepdims=True)
     wrong = np.argwhere(np.abs(totals - 1) > atol)

@@ -10,24 +10,25 @@ import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
 from pylod._support.checks import check_count, warn
-from pylod._support.jobs import map_tasks
+from pylod._support.jobs import map_tasks, threads_per_task
 from pylod._support.types import Floats, Seed
 from pylod.analysis.diagnostics import find_problems
 from pylod.analysis.fitting import (
     Candidate,
     as_models,
     count_cases,
-    fit_copy,
+    fit_or_recipe,
+    fitted,
     fixed_seed,
-    is_fitted,
+    recipe_in,
     shared_cases,
-    task_threads,
 )
 from pylod.analysis.statistics import fit_statistics, lod_statistics, why_no_lod
 from pylod.data.cases import Cases
-from pylod.data.levels import Levels
-from pylod.labels.base import LabelModel
-from pylod.mixture.distribution import checked_shape
+from pylod.data.schema import Schema
+from pylod.labels.base import LabelModel, holding
+from pylod.mixture.fit import Fit
+from pylod.mixture.recipe import Recipe
 
 # Without it, one held-out answer that no class gave in training would make the mean -inf.
 _FOLD_SMOOTHING = 0.1
@@ -104,18 +105,20 @@ def fit_and_compare(
         raise ValueError("there are no models to compare")
     if len(models) > _MAX_MODELS:
         raise ValueError(f"there are too many models to compare: the limit is {_MAX_MODELS:,}")
-    levels, cases = shared_cases(models, X, sample_weight)
-    for model in models:  # refuse an oversized model before the others are fitted
-        checked_shape(levels.counts, model._latent_shape())
+    entries = [fit_or_recipe(model) for model in models]
+    schema, cases = shared_cases(entries, X, sample_weight)
+    for entry in entries:  # refuse an oversized model before the others are fitted
+        recipe_in(entry).structure(schema)
     folds = [] if cv is None else deal_folds(cases, cv, np.random.default_rng([seed, 1]))
     if folds:
         _warn_of_split_respondents(cases.weights)
-    study = _Study(levels, cases, folds, bool(lod), seed)
-    tasks = [(model, task_threads(model, n_jobs)) for model in models]
-    results = map_tasks(study.evaluate, tasks, n_jobs=n_jobs, verbose=verbose, unit="model")
-    if lod and (reason := why_no_lod(cases)):
+    comparison = _Comparison(schema, cases, folds, bool(lod), seed)
+    tasks = [(entry, threads_per_task(recipe_in(entry).n_threads, n_jobs)) for entry in entries]
+    results = map_tasks(comparison.evaluate, tasks, n_jobs=n_jobs, verbose=verbose, unit="model")
+    if lod and (reason := why_no_lod(schema, cases)):
         warn(reason)
-    return pd.DataFrame([row for row, _ in results]), [fit for _, fit in results]
+    rows, fits = zip(*results, strict=True)
+    return pd.DataFrame(rows), list(map(holding, models, fits))
 
 
 def deal_folds(cases: Cases, n_folds: int, rng: np.random.Generator) -> list[Floats]:
@@ -147,40 +150,35 @@ def _warn_of_split_respondents(weights: Floats) -> None:
 
 
 @dataclass(frozen=True)
-class _Study:
+class _Comparison:
     """What all the rows of one table share."""
 
-    levels: Levels
+    schema: Schema
     cases: Cases
     folds: list[Floats]
     with_lod: bool
     seed: int
 
-    def evaluate(self, task: tuple[LabelModel, int]) -> tuple[dict[str, Any], LabelModel]:
-        given, n_threads = task
-        model = given
-        if not is_fitted(given):
-            model = fit_copy(given, self.levels, self.cases, n_threads=n_threads)
-        row = fit_statistics(model, self.cases)
+    def evaluate(self, task: tuple[Fit | Recipe, int]) -> tuple[dict[str, Any], Fit]:
+        entry, n_threads = task
+        fit = fitted(entry, self.schema, self.cases, n_threads=n_threads)
+        row = fit_statistics(fit, self.cases)
         if self.with_lod:
-            row |= lod_statistics(model, self.cases)
+            row |= lod_statistics(fit, self.cases)
         if self.folds:
-            held_out = [self._held_out(model, fold, n_threads) for fold in self.folds]
+            held_out = [self._held_out(fit.recipe, fold, n_threads) for fold in self.folds]
             row["cv_mean_log_likelihood"] = sum(held_out) / self.cases.total
-        row["warnings"] = "; ".join(flag for flag, _ in find_problems(model, self.cases))
-        return row, model.set_params(n_threads=given.n_threads)
+        row["warnings"] = "; ".join(problem.topic for problem in find_problems(fit, self.cases))
+        return row, fit
 
-    def _held_out(self, model: LabelModel, fold: Floats, n_threads: int) -> float:
+    def _held_out(self, recipe: Recipe, fold: Floats, n_threads: int) -> float:
         """The fold's total log-likelihood under a fit to the rest."""
-        codes, rest = self.cases.codes, self.cases.weights - fold
-        seed = model.random_state
-        fit = fit_copy(
-            model,
-            self.levels,
-            Cases(codes, rest).subset(rest > 0),
-            smoothing=model.smoothing or _FOLD_SMOOTHING,
+        seed = recipe.random_state
+        recipe = recipe.but(
+            smoothing=recipe.smoothing or _FOLD_SMOOTHING,
             random_state=seed if isinstance(seed, int | np.integer) else self.seed,
             n_threads=n_threads,
         )
-        test = Cases(codes, fold).subset(fold > 0)
-        return test.total * test.mean(fit._generative().log_likelihood(test.codes))
+        fit = Fit.to(recipe, self.schema, self.cases.reweighted(self.cases.weights - fold))
+        test = self.cases.reweighted(fold)
+        return test.total * test.mean(fit.mixture.log_likelihood(test))

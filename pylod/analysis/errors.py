@@ -13,19 +13,21 @@ from scipy.spatial.distance import cdist
 
 from pylod._support.blas import single_blas_thread
 from pylod._support.checks import check_choice, check_count, warn
-from pylod._support.jobs import map_tasks, task_seeds
+from pylod._support.jobs import map_tasks, task_seeds, threads_per_task
+from pylod._support.messages import Advice, Message
 from pylod._support.types import Floats, Seed
 from pylod._support.warnings import IdentifiabilityWarning
 from pylod.analysis.diagnostics import on_boundary, why_unidentified
-from pylod.analysis.fitting import count_cases, fit_copy, fitted_cases, start_at, task_threads
-from pylod.analysis.information import MAX_INFORMATION_SIDE, LogOdds
-from pylod.analysis.statistics import model_kind
+from pylod.analysis.fitting import count_cases, fitted_cases
 from pylod.analysis.tables import class_index, labelled_profiles
 from pylod.data.cases import Cases
-from pylod.data.levels import Levels
 from pylod.labels.base import LabelModel
+from pylod.mixture.fit import Fit
+from pylod.mixture.information import MAX_INFORMATION_SIDE, Information
 from pylod.mixture.starts import MAX_START_VALUES
+from pylod.mixture.structure import Structure
 
+METHODS = ("observed", "opg", "sandwich", "bootstrap")
 _MAX_VARIANCE = 1e8  # beyond it, all that is left of the information may be rounding
 
 
@@ -53,7 +55,7 @@ def standard_errors(
     n_jobs: int | None = None,
     verbose: bool = False,
 ) -> StandardErrors:
-    """Standard errors of a fitted model's class shares and answer probabilities.
+    """Standard errors of a fitted model's class shares and profiles.
 
     If the data do not determine the parameters, all are NaN, with an `IdentifiabilityWarning`.
 
@@ -62,70 +64,69 @@ def standard_errors(
     model : fitted SL, IL, CI or ICI model
     X, sample_weight
         The data that it was fitted to. Weights count as frequencies.
-    method : {"observed", "opg", "bootstrap"}
+    method : {"observed", "opg", "sandwich", "bootstrap"}
         "observed" inverts the observed information, and "opg" the outer product of the scores,
-        as poLCA does. Both hold estimates of 0 or 1 fixed and give them NaN, and both need a
-        maximum of the likelihood, which CI and ICI do not seek. "bootstrap" resamples the cases,
-        refits from the estimate, and matches each replicate's classes to the model's.
+        as poLCA does. "sandwich" combines the two, as Mplus's MLR does, and stays right when the
+        model is only roughly true. These three hold estimates of 0 or 1 fixed and give them NaN,
+        and need a maximum of the likelihood, which CI and ICI do not seek. "bootstrap" resamples
+        the cases, refits from the estimate, and matches each replicate's classes to the model's.
     n_replicates, random_state, n_jobs, verbose
         For the bootstrap: its size, its seed, joblib's workers, and whether to show progress.
         The result does not depend on `n_jobs` or on the back end.
     """
-    check_choice("method", method, ["observed", "opg", "bootstrap"])
-    mixture, cases = fitted_cases(model, X, sample_weight)
-    if method != "bootstrap" and (reason := why_no_information(model)):
-        raise ValueError(f"{reason}: use method='bootstrap'")
+    check_choice("method", method, METHODS)
+    fit, cases = fitted_cases(model, X, sample_weight)
+    if method != "bootstrap" and (reason := why_no_information(fit)):
+        raise ValueError(
+            Message(f"{reason}: ", Advice("bootstrap_errors", "use method='bootstrap'"))
+        )
     try:
         if method == "bootstrap":
-            table = _bootstrap(model, cases, n_replicates, random_state, n_jobs, verbose)
+            table = _bootstrap(fit, cases, n_replicates, random_state, n_jobs, verbose)
         else:
-            table = from_information(model, cases, on_boundary(model, cases), method)
+            table = from_information(fit, cases, on_boundary(fit, cases), method)
     except Undetermined as error:
         warn(f"there are no standard errors: {error}", IdentifiabilityWarning)
-        table = np.full(mixture.parameters.shape, np.nan)
-    return labelled_errors(mixture.levels, table)
+        table = np.full(fit.parameters.shape, np.nan)
+    return labelled_errors(fit.structure, table)
 
 
-def labelled_errors(levels: Levels, table: Floats) -> StandardErrors:
-    shares = pd.Series(table[0], class_index(table.shape[1]), name="stderr")
-    return StandardErrors(shares, labelled_profiles(levels, table[1:]))
+def labelled_errors(structure: Structure, table: Floats) -> StandardErrors:
+    shares = pd.Series(table[0], class_index(structure.n_classes), name="stderr")
+    return StandardErrors(shares, labelled_profiles(structure, table))
 
 
-def why_no_information(model: LabelModel) -> str | None:
-    if model._product_posterior:
-        return f"wake-sleep, which fits {model_kind(model)}, does not maximise the likelihood"
-    if model.lod_weight > 0:
+def why_no_information(fit: Fit) -> str | None:
+    if fit.recipe.product_posterior:
+        return f"wake-sleep, which fits {fit.recipe.name}, does not maximise the likelihood"
+    if fit.recipe.lod_weight > 0:
         return "a fit with lod_weight does not maximise the likelihood"
-    if model.n_parameters_ > MAX_INFORMATION_SIDE:
+    if (n_parameters := fit.structure.n_parameters) > MAX_INFORMATION_SIDE:
         return (
-            f"the model has {model.n_parameters_:,} parameters, and the limit for an information "
+            f"the model has {n_parameters:,} parameters, and the limit for an information "
             f"matrix is {MAX_INFORMATION_SIDE:,}"
         )
     return None
 
 
 @single_blas_thread()
-def from_information(
-    model: LabelModel, cases: Cases, held: NDArray[np.bool_], method: str
-) -> Floats:
+def from_information(fit: Fit, cases: Cases, held: NDArray[np.bool_], method: str) -> Floats:
     """A table shaped like the parameters, with NaN where they are `held` at 0 or left at 1."""
-    _require_identified(model)
-    mixture = model._generative()
-    coordinates = LogOdds(mixture, model._product_prior, held)
-    if coordinates.size == 0:
+    _require_determined(fit)
+    information = Information(fit.mixture, held)
+    if information.size == 0:
         raise Undetermined("no parameter is free to vary")
-    if method == "opg":
-        information = coordinates.outer_product(cases)
-    else:
-        information = coordinates.observed(cases, model.smoothing)
-    scale = np.sqrt(coordinates.complete(cases, model.smoothing).diagonal())
-    if not (scale > 0).all():
+    complete = information.complete(cases, float(fit.recipe.smoothing))
+    if not (complete.diagonal() > 0).all():
         raise Undetermined("a class has no cases, or none that answered some item")
-    scales = np.outer(scale, scale)
-    table = coordinates.standard_errors(_inverse(information / scales) / scales)
-    n_varying = np.add.reduceat(~held, mixture.shape.first_row, dtype=np.int64)
-    table[1:][held[1:] | (n_varying == 1).repeat(mixture.levels.counts, axis=0)] = np.nan
-    return table
+    scales = np.outer(*[np.sqrt(complete.diagonal())] * 2)
+    outer = information.outer_product(cases)
+    # Louis's identity: not knowing the classes costs the posterior variance of s(x, y).
+    inner = outer if method == "opg" else complete - information.second_moment(cases) + outer
+    covariance = _inverse(inner / scales) / scales
+    if method == "sandwich":
+        covariance = covariance @ outer @ covariance
+    return information.standard_errors(covariance)
 
 
 def align_classes(parameters: Floats, reference: Floats) -> Floats:
@@ -147,35 +148,27 @@ def _inverse(information: Floats) -> Floats:
 
 
 def _bootstrap(
-    model: LabelModel,
-    cases: Cases,
-    n_replicates: int,
-    random_state: Seed,
-    n_jobs: int | None,
-    verbose: bool,
+    fit: Fit, cases: Cases, n_replicates: int, random_state: Seed, n_jobs: int | None, verbose: bool
 ) -> Floats:
-    most = MAX_START_VALUES // model._generative().parameters.size
+    most = MAX_START_VALUES // fit.parameters.size
     seeds = task_seeds(random_state, check_count("n_replicates", n_replicates, 2, most))
     n_cases = count_cases(cases, "the bootstrap", 2, 2**62)
-    _require_identified(model)
-    refit = partial(_refit_resample, model, cases, n_cases, task_threads(model, n_jobs))
+    _require_determined(fit)
+    n_threads = threads_per_task(fit.recipe.n_threads, n_jobs)
+    refit = partial(_refit_resample, fit.without_starts(), cases, n_cases, n_threads)
     replicates = map_tasks(refit, seeds, n_jobs=n_jobs, verbose=verbose, unit="replicate")
     return np.std(replicates, axis=0, ddof=1)
 
 
-def _refit_resample(
-    model: LabelModel, cases: Cases, n_cases: int, n_threads: int, seed: int
-) -> Floats:
-    mixture, rng = model._generative(), np.random.default_rng(seed)
-    counts = rng.multinomial(n_cases, cases.shares)
-    resample = Cases(cases.codes, counts.astype(np.float64)).subset(counts > 0)
-    init = start_at(mixture, nudge=0.01)
-    fit = fit_copy(
-        model, mixture.levels, resample, init=init, random_state=rng, n_threads=n_threads
-    )
-    return align_classes(fit._generative().parameters, mixture.parameters)
+def _refit_resample(fit: Fit, cases: Cases, n_cases: int, n_threads: int, seed: int) -> Floats:
+    rng = np.random.default_rng(seed)
+    resample = cases.reweighted(rng.multinomial(n_cases, cases.shares).astype(np.float64))
+    again = fit.refit(resample, nudge=0.01, random_state=rng, n_threads=n_threads)
+    return fit.structure.in_user_units(align_classes(again.parameters, fit.parameters))
 
 
-def _require_identified(model: LabelModel) -> None:
-    if reason := why_unidentified(model):
+def _require_determined(fit: Fit) -> None:
+    if reason := why_unidentified(fit.structure):
         raise Undetermined(f"the model is not identified ({reason})")
+    if fit.collapse:
+        raise Undetermined(fit.collapse)

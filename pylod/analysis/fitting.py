@@ -8,28 +8,22 @@ from numpy.typing import ArrayLike
 from sklearn.base import clone
 
 from pylod._support.checks import as_generator, check_count
-from pylod._support.jobs import threads_per_task
-from pylod._support.types import Floats, Seed
+from pylod._support.types import Seed
 from pylod.data.cases import Cases
-from pylod.data.levels import Levels
-from pylod.labels.base import LabelModel
-from pylod.labels.measures import check_label_model
+from pylod.data.schema import Schema
+from pylod.labels.base import LabelModel, check_label_model, fit_of, recipe_of
 from pylod.labels.models import SLModel
-from pylod.mixture.distribution import Mixture
+from pylod.mixture.fit import Fit
+from pylod.mixture.recipe import Recipe
+from pylod.mixture.structure import item_kinds, reads_reals
 
 Candidate: TypeAlias = int | LabelModel  # a number stands for SLModel(number)
 
 
-def fitted_cases(
-    model: LabelModel, X: Any, sample_weight: ArrayLike | None
-) -> tuple[Mixture, Cases]:
-    """A fitted model's distribution, and X in its codes."""
-    mixture = check_label_model(model)._generative()
-    return mixture, mixture.cases(X, sample_weight)
-
-
-def is_fitted(model: LabelModel) -> bool:
-    return model.__sklearn_is_fitted__()
+def fitted_cases(model: LabelModel, X: Any, sample_weight: ArrayLike | None) -> tuple[Fit, Cases]:
+    """A model's fit, and X as it reads it."""
+    fit = fit_of(model)
+    return fit, fit.cases(X, sample_weight)
 
 
 def fixed_seed(random_state: Seed) -> int:
@@ -39,63 +33,59 @@ def fixed_seed(random_state: Seed) -> int:
 
 
 def as_models(candidates: Iterable[Candidate], seed: int) -> list[LabelModel]:
-    """Fitted models as they are, and checked, seeded copies of the others."""
+    """Fitted models as they are, and seeded copies of the others."""
     models = []
     for candidate in candidates:
         is_size = isinstance(candidate, int | np.integer)
         model = check_label_model(
             SLModel(check_count("a number of classes", candidate)) if is_size else candidate
         )
-        if not is_fitted(model):
+        if not model.__sklearn_is_fitted__():
             model = clone(model)
-            model._check_settings()
             own = model.random_state
             model.random_state = seed if own is None else fixed_seed(own)
         models.append(model)
     return models
 
 
+def fit_or_recipe(model: LabelModel) -> Fit | Recipe:
+    return fit_of(model) if model.__sklearn_is_fitted__() else recipe_of(model)
+
+
+def recipe_in(entry: Fit | Recipe) -> Recipe:
+    return entry.recipe if isinstance(entry, Fit) else entry
+
+
+def fitted(entry: Fit | Recipe, schema: Schema, cases: Cases, **changes: Any) -> Fit:
+    return entry if isinstance(entry, Fit) else Fit.to(entry.but(**changes), schema, cases)
+
+
 def shared_cases(
-    models: list[LabelModel], X: Any, sample_weight: ArrayLike | None
-) -> tuple[Levels, Cases]:
-    """X encoded once. Likelihoods can be compared only if all the models agree on its levels."""
+    entries: list[Fit | Recipe], X: Any, sample_weight: ArrayLike | None
+) -> tuple[Schema, Cases]:
+    """X encoded once. Likelihoods can be compared only if all the models read it alike."""
 
-    def encode(model: LabelModel) -> tuple[Levels, Cases]:
-        if is_fitted(model):
-            return model._levels, model._cases(X, sample_weight)
-        return model._learn_cases(X, sample_weight)
+    def read(entry: Fit | Recipe) -> tuple[Schema, Cases]:
+        if isinstance(entry, Fit):
+            return entry.schema, entry.cases(X, sample_weight)
+        return entry.read(X, sample_weight)
 
-    def describe(levels: Levels) -> object:
-        return levels.names, [labels.tolist() for labels in levels.categories]
-
-    with_levels = [m for m in models if is_fitted(m) or not _takes_any_levels(m)] or models[:1]
-    levels, cases = encode(with_levels[0])
-    for model in with_levels[1:]:
-        if describe(model._levels if is_fitted(model) else encode(model)[0]) != describe(levels):
+    with_levels = [entry for entry in entries if not _takes_any_levels(entry)] or entries[:1]
+    schema, cases = read(with_levels[0])
+    for entry in entries:
+        kinds = item_kinds(recipe_in(entry).items, schema.names, len(schema))
+        if not np.array_equal(reads_reals(kinds), schema.is_real):
+            raise ValueError(
+                "the models differ in their kinds of item, so their likelihoods cannot be "
+                "compared: give them the same items. A number stands for categorical items"
+            )
+    for entry in with_levels[1:]:
+        if not schema.reads_like(entry.schema if isinstance(entry, Fit) else read(entry)[0]):
             raise ValueError(
                 "the models differ in their columns or levels, so their likelihoods cannot be "
                 "compared: give them the same categories"
             )
-    return levels, cases
-
-
-def fit_copy(model: LabelModel, levels: Levels, cases: Cases, **settings: Any) -> LabelModel:
-    """A copy with these settings changed, fitted without warnings or progress bars."""
-    copy = type(model)(**model.get_params() | {"verbose": False} | settings)
-    return copy._fit_encoded(levels, cases, cases.total, quiet=True)
-
-
-def start_at(mixture: Mixture, nudge: float = 0.0) -> tuple[Floats, list[Floats]]:
-    """A value for `init`. `nudge` mixes in uniform tables, since no fit can leave an exact zero."""
-
-    def nudged(table: Floats) -> Floats:
-        return (1 - nudge) * table + nudge / table.shape[-1]
-
-    return nudged(mixture.prior()), [nudged(table) for table in mixture.emissions()]
-
-
-def task_threads(model: LabelModel, n_jobs: int | None) -> int:
-    return threads_per_task(model.n_threads, n_jobs)
+    return schema, cases
 
 
 def count_cases(cases: Cases, purpose: str, fewest: int, most: int) -> int:
@@ -109,5 +99,9 @@ def count_cases(cases: Cases, purpose: str, fewest: int, most: int) -> int:
     return n_cases
 
 
-def _takes_any_levels(model: LabelModel) -> bool:
-    return isinstance(model.categories, str) and model.categories == "auto"
+def _takes_any_levels(entry: Fit | Recipe) -> bool:
+    return (
+        isinstance(entry, Recipe)
+        and isinstance(entry.categories, str)
+        and entry.categories == "auto"
+    )

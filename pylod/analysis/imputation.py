@@ -6,11 +6,13 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from pylod._support.blocks import blocks
 from pylod._support.checks import as_generator, check_choice
-from pylod._support.types import MISSING, Codes, Floats, Labels, Seed
+from pylod._support.draws import draw_categories
+from pylod._support.types import MISSING, Labels, Seed
+from pylod.data.cases import Cases
 from pylod.data.columns import Table, as_table
-from pylod.labels.base import LabelModel
-from pylod.labels.measures import check_label_model
+from pylod.labels.base import LabelModel, fit_of
 from pylod.mixture.distribution import Mixture
 
 
@@ -31,40 +33,44 @@ def impute(model: LabelModel, X: Any, *, method: str = "mode", random_state: See
         The seed for "sample".
     """
     check_choice("method", method, ["mode", "sample"])
-    mixture, rng = check_label_model(model)._generative(), as_generator(random_state)
-    table = as_table(X)
-    codes = mixture.encode(table)
-    gaps = codes == MISSING
+    fit, rng, table = fit_of(model), as_generator(random_state), as_table(X)
+    schema = fit.schema
+    codes, values = schema.encode(table, fit.recipe.handle_unknown)
+    columns = schema.interleaved(list(codes.T), list(values.T))
+    gaps = np.column_stack([_is_gap(column) for column in columns])
     rows = np.flatnonzero(gaps.any(axis=1))
-    for block in mixture._blocks(len(rows)):
-        codes[rows[block]] = _completed(mixture, codes[rows[block]], method, rng)
+    for block in blocks(len(rows), fit.structure.n_classes):
+        at = rows[block]
+        cases = Cases(codes[at], np.ones(len(at)), values[at])
+        _complete(fit.mixture, cases, method, rng)
+        codes[at], values[at] = cases.codes, cases.values
 
-    levels, filled = mixture.levels, table.copy()
+    filled, categories = table.copy(), schema.categories
     for i in np.flatnonzero(gaps.any(axis=0)).tolist():
-        answers = levels.categories[i][codes[gaps[:, i], i]]
+        answers, labels = columns[i][gaps[:, i]], categories[i]
+        answers = answers if labels is None else labels[answers]
         if isinstance(filled, pd.DataFrame):
-            name = filled.columns[i] if levels.names is None else levels.names[i]
+            name = filled.columns[i] if schema.names is None else schema.names[i]
             filled[name] = _fill_column(filled[name], gaps[:, i], answers)
         else:
             filled = _fill_array(filled, (gaps[:, i], i), answers)
     return filled
 
 
-def _completed(mixture: Mixture, codes: Codes, method: str, rng: np.random.Generator) -> Codes:
-    posterior = mixture.posterior(codes)
-    classes = _draw(posterior, rng) if method == "sample" else None
-    for column, emission in zip(codes.T, mixture.emissions(), strict=True):
-        gaps = column == MISSING
+def _is_gap(column: NDArray[Any]) -> NDArray[np.bool_]:
+    return np.isnan(column) if column.dtype.kind == "f" else column == MISSING
+
+
+def _complete(mixture: Mixture, cases: Cases, method: str, rng: np.random.Generator) -> None:
+    """Fills the gaps of `cases` in place."""
+    posterior = mixture.posterior(cases)
+    classes = draw_categories(posterior, np.arange(len(cases)), rng) if method == "sample" else None
+    for term, emission, column in mixture.columns_of(cases.codes, cases.values):
+        gaps = _is_gap(column)
         if classes is None:
-            column[gaps] = (posterior[gaps] @ emission).argmax(axis=1)
+            column[gaps] = term.best_guess(emission, posterior[gaps])
         else:
-            column[gaps] = _draw(emission[classes[gaps]], rng)
-    return codes
-
-
-def _draw(distributions: Floats, rng: np.random.Generator) -> NDArray[np.int64]:
-    edges = distributions.cumsum(axis=1)
-    return (edges <= rng.random((len(edges), 1)) * edges[:, -1:]).sum(axis=1)
+            column[gaps] = term.draw(emission, classes[gaps], rng)
 
 
 def _fill_column(column: pd.Series, gaps: NDArray[np.bool_], answers: Labels) -> pd.Series:

@@ -9,20 +9,22 @@ from numpy.typing import ArrayLike
 from sklearn.exceptions import ConvergenceWarning
 
 from pylod._support.checks import check_count, warn
-from pylod._support.jobs import map_tasks, task_seeds
+from pylod._support.jobs import map_tasks, task_seeds, threads_per_task
+from pylod._support.messages import Argument, Message
 from pylod._support.types import MISSING, Floats, Seed
 from pylod.analysis.fitting import (
     as_models,
     count_cases,
-    fit_copy,
+    fit_or_recipe,
+    fitted,
     fixed_seed,
-    is_fitted,
+    recipe_in,
     shared_cases,
-    task_threads,
 )
 from pylod.data.cases import Cases, collapse
 from pylod.labels.base import LabelModel
 from pylod.mixture.distribution import Mixture
+from pylod.mixture.fit import Fit
 
 MAX_SIMULATED_ANSWERS = 2**29  # cases × items, in each replicate
 _MAX_REPLICATES = 10**6
@@ -74,16 +76,19 @@ def bootstrap_lrt(
     """
     check_count("n_replicates", n_replicates, 1, _MAX_REPLICATES)
     seed = fixed_seed(random_state)
-    models = as_models([null, alternative], seed)
-    n_threads = task_threads(models[1], n_jobs)
-    levels, cases = shared_cases(models, X, sample_weight)
+    entries = [fit_or_recipe(model) for model in as_models([null, alternative], seed)]
+    n_threads = threads_per_task(recipe_in(entries[1]).n_threads, n_jobs)
+    schema, cases = shared_cases(entries, X, sample_weight)
     gaps = gap_patterns(cases)
-    small, large = (m if is_fitted(m) else fit_copy(m, levels, cases) for m in models)
-    if small.n_parameters_ >= large.n_parameters_:
+    small, large = (fitted(entry, schema, cases).without_starts() for entry in entries)
+    n_small, n_large = small.structure.n_parameters, large.structure.n_parameters
+    if n_small >= n_large:
         raise ValueError(
-            f"the null model must be the smaller one, but it has {small.n_parameters_:,} "
-            f"parameters and the alternative has {large.n_parameters_:,}"
+            f"the null model must be the smaller one, but it has {n_small:,} "
+            f"parameters and the alternative has {n_large:,}"
         )
+    if reason := small.collapse or large.collapse:
+        raise ValueError(f"the test needs likelihoods that have a maximum, but {reason}")
     statistic = _statistic(small, large, cases)
     if not np.isfinite(statistic):
         raise ValueError("a model rules out some rows of X: the test needs models fitted to X")
@@ -91,11 +96,15 @@ def bootstrap_lrt(
     seeds = task_seeds(seed, n_replicates)
     values = np.array(map_tasks(replicate, seeds, n_jobs=n_jobs, verbose=verbose, unit="replicate"))
     # Fits that reach the same likelihood differ by their tolerance, and count as ties.
-    slack = 2 * cases.total * max(10 * small.tol, 10 * large.tol, 1e-7)
+    slack = 2 * cases.total * max(10 * small.recipe.tol, 10 * large.recipe.tol, 1e-7)
     if n_negative := int((np.append(values, statistic) < -slack).sum()):
         warn(
-            f"the larger model fitted worse than the null model in {n_negative:,} of "
-            f"{n_replicates + 1:,} data sets: raise n_init, or check that the models are nested",
+            Message(
+                f"the larger model fitted worse than the null model in {n_negative:,} of "
+                f"{n_replicates + 1:,} data sets: raise ",
+                Argument("n_init"),
+                ", or check that the models are nested",
+            ),
             ConvergenceWarning,
         )
     p_value = (1 + int((values >= statistic - slack).sum())) / (1 + n_replicates)
@@ -104,35 +113,32 @@ def bootstrap_lrt(
 
 def gap_patterns(cases: Cases) -> Cases:
     """The distinct sets of gaps (0 marks an answer), each with its whole number of cases."""
-    most = MAX_SIMULATED_ANSWERS // cases.codes.shape[1]
+    most = MAX_SIMULATED_ANSWERS // (cases.codes.shape[1] + cases.values.shape[1])
     n_cases = count_cases(cases, "the bootstrap test on these columns", 2, most)
-    gaps = collapse(np.minimum(cases.codes, 0), cases.weights)
+    gaps = collapse(np.minimum(cases.codes, 0), cases.weights, 0 * np.abs(cases.values))
     # Rounding the running total keeps the sum, which rounding each weight would not.
     counts = np.diff(np.rint(gaps.shares.cumsum() * n_cases), prepend=0)
-    return Cases(gaps.codes, counts).subset(counts > 0)
+    return gaps.reweighted(counts)
 
 
 def simulate(mixture: Mixture, gaps: Cases, rng: np.random.Generator) -> Cases:
-    is_gap = (gaps.codes == MISSING).repeat(gaps.weights.astype(np.int64), axis=0)
-    codes, _ = mixture.sample(len(is_gap), rng)
-    codes[is_gap] = MISSING
-    return collapse(codes)
+    repeats = gaps.weights.astype(np.int64)
+    codes, values, _ = mixture.sample(int(repeats.sum()), rng)
+    codes[(gaps.codes == MISSING).repeat(repeats, axis=0)] = MISSING
+    values[np.isnan(gaps.values).repeat(repeats, axis=0)] = np.nan
+    return collapse(codes, values=values)
 
 
-def _replicate(
-    null: LabelModel, alternative: LabelModel, gaps: Cases, n_threads: int, seed: int
-) -> float:
-    mixture, rng = null._generative(), np.random.default_rng(seed)
-    data = simulate(mixture, gaps, rng)
+def _replicate(null: Fit, alternative: Fit, gaps: Cases, n_threads: int, seed: int) -> float:
+    rng = np.random.default_rng(seed)
+    cases = simulate(null.mixture, gaps, rng)
     small, large = (
-        fit_copy(model, mixture.levels, data, init="random", random_state=rng, n_threads=n_threads)
-        for model in (null, alternative)
+        fitted(fit.recipe, null.schema, cases, init="random", random_state=rng, n_threads=n_threads)
+        for fit in (null, alternative)
     )
-    return _statistic(small, large, data)
+    return _statistic(small, large, cases)
 
 
-def _statistic(null: LabelModel, alternative: LabelModel, cases: Cases) -> float:
-    small, large = (
-        cases.mean(model._generative().log_likelihood(cases.codes)) for model in (null, alternative)
-    )
+def _statistic(null: Fit, alternative: Fit, cases: Cases) -> float:
+    small, large = (cases.mean(fit.mixture.log_likelihood(cases)) for fit in (null, alternative))
     return 2 * cases.total * (large - small)

@@ -5,54 +5,57 @@ import sys
 from typing import Any
 
 import numpy as np
-from scipy.special import chdtrc, entr, logsumexp
+from scipy.special import chdtrc, entr, logsumexp, rel_entr
 
 from pylod._support.types import Floats
 from pylod.data.cases import Cases
-from pylod.labels.base import LabelModel
+from pylod.data.schema import Schema
+from pylod.labels.measures import SAME_FIT
+from pylod.metrics.encoder import Encoder
 from pylod.metrics.exact import lod_of_cases
 from pylod.metrics.measurement import measure
+from pylod.mixture.criteria import criteria
 from pylod.mixture.distribution import Mixture
+from pylod.mixture.encoders import MixtureEncoder
+from pylod.mixture.fit import Fit
+from pylod.mixture.structure import Structure
 
 _FEWEST_CASES_PER_CELL = 5  # on average; below that, G² is far from its χ² limit
 _QUICK_JOINT_STATES = 2**33  # of X and Y, over all starts: a second or two of enumeration
-_SAME_LOD_FIT = 1e-4  # as in lod_by_start
 
 
-def model_kind(model: LabelModel) -> str:
-    return ("SL", "IL", "CI", "ICI")[model._product_prior + 2 * model._product_posterior]
-
-
-def fit_statistics(model: LabelModel, cases: Cases) -> dict[str, Any]:
+def fit_statistics(fit: Fit, cases: Cases) -> dict[str, Any]:
     """All that one pass over the data tells, in the order of the comparison table."""
-    mixture = model._generative()
-    log_p = mixture.log_likelihood(cases.codes)
+    mixture, structure = fit.mixture, fit.structure
+    log_p = mixture.log_likelihood(cases)
+    mean = cases.mean(log_p)
+    information = mixture.per_case(cases, lambda p: rel_entr(p, mixture.prior).sum(axis=1))
     return {
-        "model": model_kind(model),
-        "states": "x".join(map(str, mixture.latent_shape)),
-        "n_classes": len(mixture.prior()),
-        "n_parameters": model.n_parameters_,
-        **_criteria(cases.mean(log_p), cases.total, model.n_parameters_),
-        **_goodness_of_fit(cases, log_p, mixture.levels.n_states, model.n_parameters_),
+        "model": fit.recipe.name,
+        "states": "x".join(map(str, structure.latent_shape)),
+        "n_classes": structure.n_classes,
+        "n_parameters": structure.n_parameters,
+        "total_log_likelihood": cases.total * mean,
+        "mean_log_likelihood": mean,
+        **criteria(mean, cases.total, structure.n_parameters),
+        **_goodness_of_fit(structure, cases, log_p),
         **_separation(mixture, cases),
-        "smallest_class": float(mixture.prior().min()),
-        "n_starts": len(model.starts_),
+        "smallest_class": float(mixture.prior.min()),
+        "n_starts": fit.n_starts,
         # Starts that end on one optimum still differ by a multiple of the tolerance.
-        "n_starts_at_best": len(_best_starts(model, max(10 * model.tol, 1e-6))),
-        "mutual_information": max(cases.mean(mixture.information(cases.codes)), 0.0),
+        "n_starts_at_best": len(fit.best_starts(max(10 * fit.recipe.tol, 1e-6))),
+        "mutual_information": max(cases.mean(information), 0.0),
     }
 
 
-def lod_statistics(model: LabelModel, cases: Cases) -> dict[str, float]:
+def lod_statistics(fit: Fit, cases: Cases) -> dict[str, float]:
     """LOD on the complete rows, its error if it is estimated, and its range over good starts."""
-    if why_no_lod(cases):
+    if why_no_lod(fit.schema, cases):
         return dict.fromkeys(["lod", "lod_stderr", "lod_min", "lod_max"], math.nan)
     complete = cases.subset(cases.is_complete)
-    is_exact = _is_quick_to_enumerate(model._generative(), 1 + len(model.starts_))
-    fits = [model, *map(model.with_start, _best_starts(model, _SAME_LOD_FIT))]
-    values, errors = zip(
-        *(_lod(fit._generative(), complete, is_exact) for fit in fits), strict=True
-    )
+    is_exact = _is_quick_to_enumerate(fit.structure, 1 + fit.n_starts)
+    fits = [fit, *map(fit.with_start, fit.best_starts(SAME_FIT))]
+    values, errors = zip(*(_lod(each.encoder(), complete, is_exact) for each in fits), strict=True)
     return {
         "lod": values[0],
         "lod_stderr": errors[0],
@@ -61,35 +64,25 @@ def lod_statistics(model: LabelModel, cases: Cases) -> dict[str, float]:
     }
 
 
-def why_no_lod(cases: Cases) -> str | None:
+def why_no_lod(schema: Schema, cases: Cases) -> str | None:
+    if not schema.is_discrete:
+        return "LOD is left out: it needs discrete items"
     if cases.is_complete.any():
         return None
     return "LOD is left out: it needs complete rows, and every row has a missing answer"
 
 
 def model_entropy(mixture: Mixture) -> float:
-    """H(X) = I(X; Y) + H(X|Y) under the model, or NaN if X has too many states."""
-    if not _is_quick_to_enumerate(mixture, 1):
-        return math.nan
-    given_class = (entr(mixture.parameters[1:]) * mixture.prior()).sum()
-    return mixture.model_information() + float(given_class)
+    """H(X) under the model, or NaN if X has too many states."""
+    is_quick = _is_quick_to_enumerate(mixture.structure, 1)
+    return MixtureEncoder(mixture).observed_entropy() if is_quick else math.nan
 
 
-def _criteria(mean: float, n: float, n_parameters: int) -> dict[str, float]:
-    penalties = {
-        "aic": 2,
-        "bic": math.log(n),
-        "caic": math.log(n) + 1,
-        "adjusted_bic": math.log((n + 2) / 24),
-    }
-    criteria = {name: -2 * n * mean + each * n_parameters for name, each in penalties.items()}
-    return {"total_log_likelihood": n * mean, "mean_log_likelihood": mean, **criteria}
-
-
-def _goodness_of_fit(
-    cases: Cases, log_p: Floats, n_cells: int, n_parameters: int
-) -> dict[str, float]:
+def _goodness_of_fit(structure: Structure, cases: Cases, log_p: Floats) -> dict[str, float]:
     """G² and χ² of the table of complete rows. Its empty cells need no visit."""
+    if not structure.schema.is_discrete:
+        return dict.fromkeys(["g2", "chi2", "df", "g2_p_value"], math.nan)
+    n_cells, n_parameters = structure.n_cells, structure.n_parameters
     df: float = n_cells - 1 - n_parameters
     g2 = chi2 = p_value = math.nan
     is_complete = cases.is_complete
@@ -111,10 +104,10 @@ def _separation(mixture: Mixture, cases: Cases) -> dict[str, float]:
     """How surely cases are classified. With one class there is nothing to separate: NaN."""
     per_row = [
         (entr(posterior).sum(axis=1), 1 - posterior.max(axis=1))
-        for _, posterior in mixture.infer_in_blocks(cases.codes)
+        for _, posterior in mixture.infer_in_blocks(cases)
     ]
     entropy, error = (cases.mean(values) for values in np.hstack(per_row))
-    n_classes, prior_entropy = len(mixture.prior()), float(entr(mixture.prior()).sum())
+    n_classes, prior_entropy = len(mixture.prior), float(entr(mixture.prior).sum())
     return {
         "classification_entropy": entropy,
         "relative_entropy": 1 - entropy / math.log(n_classes) if n_classes > 1 else math.nan,
@@ -123,19 +116,14 @@ def _separation(mixture: Mixture, cases: Cases) -> dict[str, float]:
     }
 
 
-def _lod(mixture: Mixture, complete: Cases, is_exact: bool) -> tuple[float, float]:
+def _lod(encoder: Encoder, complete: Cases, is_exact: bool) -> tuple[float, float]:
     if is_exact:
-        return lod_of_cases(mixture, complete), 0.0
+        return lod_of_cases(encoder, complete), 0.0
     # Every start gets the same draws, so that their range is not the noise of sampling.
-    n_draws = int(np.clip(2**20 // len(mixture.levels), 1000, 10_000))
-    estimate = measure(mixture, complete, "full", n_draws, np.random.default_rng(0)).lod
+    n_draws = int(np.clip(2**20 // len(encoder.levels), 1000, 10_000))
+    estimate = measure(encoder, complete, "full", n_draws, np.random.default_rng(0)).lod
     return estimate.value, estimate.stderr
 
 
-def _best_starts(model: LabelModel, within: float) -> list[int]:
-    objective = model.starts_.objective
-    return objective.index[objective.max() - objective <= within].tolist()
-
-
-def _is_quick_to_enumerate(mixture: Mixture, n_times: int) -> bool:
-    return mixture.levels.n_states * max(len(mixture.prior()), 8) * n_times <= _QUICK_JOINT_STATES
+def _is_quick_to_enumerate(structure: Structure, n_times: int) -> bool:
+    return structure.n_cells * max(structure.n_classes, 8) * n_times <= _QUICK_JOINT_STATES

@@ -63,6 +63,7 @@ def add_parser(commands: options.Commands) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     from pylod.analysis.comparison import fit_and_compare
+    from pylod.files.record import description_of
     from pylod.report.comparison_text import comparison_text
 
     if arguments.replicates and not arguments.test:
@@ -83,7 +84,7 @@ def run(arguments: argparse.Namespace) -> None:
         if arguments.test:
             table = _with_tests(table, models, survey, arguments)
         best = int(table["bic"].to_numpy().argmin())
-        record = {"data": asdict(survey._description), "comparison": table, "best": best}
+        record = {"data": asdict(description_of(survey)), "comparison": table, "best": best}
         if folder:
             write_csv([table], folder / "comparison.csv")
             result = pylod.summary(models[best], survey.X, survey.sample_weight)
@@ -100,14 +101,15 @@ def _kinds(text: str) -> list[str]:
 
 
 def _candidates(arguments: argparse.Namespace) -> list["LabelModel"]:
+    from pylod.labels.base import recipe_of
+
     if len(arguments.model) * len(arguments.states) > _MAX_MODELS:
         raise ValueError(f"--model and --states ask for more than {_MAX_MODELS:,} models")
     models = {}
     for kind in arguments.model:
         for shape in arguments.states:
             model = modelling.new_model(kind, shape, arguments)
-            model._check_settings()
-            models[kind, model._latent_shape()] = model
+            models[kind, recipe_of(model).latent_shape] = model
     if arguments.test and len(models) == len(arguments.model):
         raise ValueError("--test needs two sizes or more in --states")
     return list(models.values())

@@ -1,16 +1,11 @@
 """`pylod fit`: one model, its summary and its files."""
 
 import argparse
-from dataclasses import asdict, replace
-from typing import TYPE_CHECKING
+from dataclasses import asdict
 
 import pylod
 from pylod.cli import modelling, options
 from pylod.cli.output import json_text
-
-if TYPE_CHECKING:
-    from pylod.analysis.errors import StandardErrors
-    from pylod.report.summary import Summary
 
 
 def add_parser(commands: options.Commands) -> None:
@@ -39,9 +34,9 @@ def add_parser(commands: options.Commands) -> None:
     )
     flags.add_argument(
         "--errors",
-        choices=["observed", "opg", "bootstrap"],
+        choices=["observed", "opg", "sandwich", "bootstrap"],
         help="standard errors from the observed information (the default), the outer product of "
-        "the scores, or resampling",
+        "the scores, a sandwich of the two, or resampling",
     )
     modelling.add_fitting(flags)
     modelling.add_results(parser, "write the model, the report, the tables and each row's class")
@@ -49,20 +44,26 @@ def add_parser(commands: options.Commands) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
+    from pylod.analysis.fitting import fitted_cases
+    from pylod.files.record import description_of
+    from pylod.labels.base import recipe_of
+    from pylod.report.findings import find
+
     if arguments.replicates and arguments.errors != "bootstrap":
         raise ValueError("--replicates needs --errors bootstrap")
     model = modelling.new_model(arguments.model, arguments.states, arguments)
-    model._check_settings()
+    recipe_of(model)  # refuses bad settings before the file is read
     with modelling.results_folder(arguments) as folder:
         reader, survey = modelling.count_survey(arguments)
         model.set_params(verbose=options.shows_progress())
         model.fit(survey.X, sample_weight=survey.sample_weight)
-        result = pylod.summary(model, survey.X, survey.sample_weight)
+        given = None
         if arguments.errors:
             settings = modelling.bootstrap_options(arguments) | {"method": arguments.errors}
             errors = pylod.standard_errors(model, survey.X, survey.sample_weight, **settings)
-            result = _with_errors(result, errors, arguments.errors)
-        record = {"data": asdict(survey._description), **result.to_dict()}
+            given = arguments.errors, errors
+        result = find(pylod.Summary, *fitted_cases(model, survey.X, survey.sample_weight), given)
+        record = {"data": asdict(description_of(survey)), **result.to_dict()}
         if folder:
             modelling.write_results(folder, reader, model, result, record)
     print(json_text(record) if arguments.json else result)
@@ -73,16 +74,3 @@ def _one_shape(text: str) -> tuple[int, ...]:
     if len(shapes) > 1:
         raise argparse.ArgumentTypeError(f"expected one size; 'pylod compare' takes {text!r}")
     return shapes[0]
-
-
-def _with_errors(result: "Summary", errors: "StandardErrors", method: str) -> "Summary":
-    notes = [note for note in result.notes if not note.startswith("Standard errors")]
-    # Only the information holds the estimates on the boundary fixed.
-    cautions = [w for w in result.warnings if method != "bootstrap" or "standard error" not in w]
-    return replace(
-        result,
-        warnings=cautions,
-        classes=result.classes.assign(stderr=errors.shares),
-        profile_errors=errors.profiles,
-        notes=[*notes, f"Standard errors are by the method {method!r}."],
-    )

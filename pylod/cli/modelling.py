@@ -137,7 +137,7 @@ def write_results(
     comparison: "pd.DataFrame | None" = None,
 ) -> None:
     from pylod.cli.scoring import scored_rows
-    from pylod.report.summary import long_profiles
+    from pylod.report.findings import long_profiles
 
     pylod.save(copy(model).set_params(n_threads=None, verbose=False), folder / "model.npz")
     page = result.to_html(comparison=comparison, title=f"Latent classes in {reader.path.name}")

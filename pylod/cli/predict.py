@@ -51,11 +51,13 @@ def add_parser(commands: options.Commands) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     from pylod.cli.scoring import scored_rows
+    from pylod.data.estimator import fitted_columns
+    from pylod.files.record import description_of
 
     out, inputs = arguments.out, [arguments.model, arguments.file]
     with atomic_file(out, inputs=inputs) if out else nullcontext() as draft:
         model = _usable_model(arguments)
-        names = model._levels.names
+        names = fitted_columns(model)
         columns = arguments.columns or (names and [str(name) for name in names])
         reader = open_reader(
             arguments,
@@ -63,7 +65,7 @@ def run(arguments: argparse.Namespace) -> None:
             categories=model.categories_,
             handle_unknown=arguments.unknown,
         )
-        description = reader.read(collapse=True)._description
+        description = description_of(reader.read(collapse=True))
         tables = scored_rows(model, reader.rows(), arguments.impute, arguments.seed)
         record: dict[str, Any] = {"data": asdict(description)}
         if not arguments.json:
@@ -79,7 +81,7 @@ def run(arguments: argparse.Namespace) -> None:
 
 
 def _usable_model(arguments: argparse.Namespace) -> Any:
-    from pylod.labels.base import LabelModel
+    from pylod.labels.base import LabelModel, fit_of
 
     model = pylod.load(arguments.model)
     kind = type(model).__name__
@@ -87,6 +89,8 @@ def _usable_model(arguments: argparse.Namespace) -> Any:
         raise ValueError(f"{arguments.model} holds a {kind}, which has no latents to predict")
     if arguments.impute and not isinstance(model, LabelModel):
         raise ValueError(f"--impute needs an SL, IL, CI or ICI model, and this is a {kind}")
+    if isinstance(model, LabelModel):
+        fit_of(model).structure.require_discrete("reading a file")
     if not isinstance(model, pylod.Stack):
         return model.set_params(n_threads=arguments.threads)
     for layer in model.layers_:

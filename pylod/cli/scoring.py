@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from pylod._support.blocks import blocks
 from pylod.analysis.imputation import impute
+from pylod.data.estimator import fitted_columns
 from pylod.labels.base import LabelModel
 from pylod.labels.stack import Stack
 
-_VALUES_PER_PART = 2**20
 _MANY_UNITS = 1024
 
 
@@ -23,15 +24,15 @@ def scored_rows(
     """The chunks hold the model's columns in its order. `fill` is a method of `impute`."""
     has_units = not isinstance(model, LabelModel | Stack)
     n_columns = _MANY_UNITS if has_units else len(model.prior_)
-    step, rng = max(_VALUES_PER_PART // n_columns, 1), np.random.default_rng(seed)
+    rng = np.random.default_rng(seed)
     for ids, answers in chunks:
-        for first in range(0, len(ids), step):
-            X = answers.iloc[first : first + step].reset_index(drop=True)
-            X.columns = pd.Index(list(model._levels.names or X.columns), tupleize_cols=False)
+        for block in blocks(len(ids), n_columns):
+            X = answers.iloc[block].reset_index(drop=True)
+            X.columns = pd.Index(list(fitted_columns(model) or X.columns), tupleize_cols=False)
             parts = [_units(model, X) if has_units else _classes(model, X)]
             if fill:
                 parts.append(pd.DataFrame(impute(model, X, method=fill, random_state=rng)))
-            yield _side_by_side(ids.iloc[first : first + step].reset_index(drop=True), parts)
+            yield _side_by_side(ids.iloc[block].reset_index(drop=True), parts)
 
 
 def _units(model: Any, X: pd.DataFrame) -> pd.DataFrame:

@@ -1,6 +1,7 @@
-"""Identical rows, collapsed into weighted patterns."""
+"""Identical rows, collapsed into weighted cases."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
 from pylod._kernels import rows
+from pylod._support.blocks import blocks
 from pylod._support.checks import check_weights
 from pylod._support.types import MISSING, Codes, Floats
 from pylod.data.columns import Table, as_table
@@ -15,10 +17,20 @@ from pylod.data.columns import Table, as_table
 
 @dataclass(frozen=True, eq=False)
 class Cases:
-    """Distinct rows of codes, each with a positive total weight."""
+    """Distinct rows, each with a positive total weight: their codes, and any real `values`."""
 
     codes: Codes
     weights: Floats
+    values: Floats = field(default_factory=lambda: np.empty((0, 0)))  # NaN is a gap
+    case_of_row: NDArray[np.int32] | None = None  # kept by `distinct_cases`
+
+    def __post_init__(self) -> None:
+        if not self.values.shape[1]:
+            object.__setattr__(self, "values", np.empty((len(self.codes), 0)))
+
+    @classmethod
+    def each_once(cls, codes: Codes) -> "Cases":
+        return cls(codes, np.ones(len(codes)))
 
     def __len__(self) -> int:
         return len(self.codes)
@@ -34,10 +46,18 @@ class Cases:
 
     @property
     def is_complete(self) -> NDArray[np.bool_]:
-        return np.asarray(self.codes.min(axis=1) > MISSING)
+        return (self.codes.min(axis=1, initial=0) > MISSING) & ~np.isnan(self.values).any(axis=1)
 
-    def subset(self, keep: NDArray[np.bool_]) -> "Cases":
-        return Cases(self.codes[keep], self.weights[keep])
+    def subset(self, keep: NDArray[Any] | slice) -> "Cases":
+        return Cases(self.codes[keep], self.weights[keep], self.values[keep])
+
+    def reweighted(self, weights: Floats) -> "Cases":
+        """The same cases with other weights, less those that get none."""
+        return Cases(self.codes, weights, self.values).subset(weights > 0)
+
+    def in_blocks(self, width: int) -> Iterator["Cases"]:
+        """Few enough at a time to hold `width` values for each."""
+        return map(self.subset, blocks(len(self), width))
 
     def mean(self, values: Floats) -> float:
         # Not a BLAS dot product, whose rounding may follow its thread count.
@@ -54,13 +74,25 @@ def weighted_rows(X: Any, sample_weight: ArrayLike | None) -> tuple[Table, Float
     return table.loc[keep] if isinstance(table, pd.DataFrame) else table[keep], weights[keep]
 
 
-def collapse(codes: Codes, weights: Floats | None = None) -> Cases:
-    """The patterns come in order of their hashes, so shuffling the rows does not change a fit."""
-    first_row, hashes, totals, _ = rows.collapse(codes, weights, False)
+def collapse(codes: Codes, weights: Floats | None = None, values: Floats | None = None) -> Cases:
+    """The cases come in order of their hashes, so shuffling the rows does not change a fit."""
+    values = np.empty((len(codes), 0)) if values is None else values
+    first_row, hashes, totals, _ = rows.collapse(_as_words(codes, values), weights, False)
     order = hashes.argsort()
     first_row, totals = first_row[order].astype(np.intp), totals[order]
     del hashes, order  # the copy below is a fit's peak of memory
-    return Cases(codes.take(first_row, axis=0), totals)
+    return Cases(codes.take(first_row, axis=0), totals, values.take(first_row, axis=0))
+
+
+def distinct_cases(codes: Codes, values: Floats) -> Cases:
+    """The cases in order of first appearance, and which of them each row is."""
+    first, _, counts, case_of_row = rows.collapse(_as_words(codes, values), None, True)
+    return Cases(codes.take(first, axis=0), counts, values.take(first, axis=0), case_of_row)
+
+
+def _as_words(codes: Codes, values: Floats) -> Codes:
+    """Rows of 16-bit words that are equal where both the codes and the values' bits are."""
+    return np.hstack([codes, values.view(np.int16)]) if values.shape[1] else codes
 
 
 def distinct_rows(codes: Codes) -> tuple[Codes, NDArray[np.int32]]:
@@ -77,3 +109,11 @@ def enumerate_states(counts: ArrayLike, start: int = 0, stop: int | None = None)
     for i in reversed(range(len(sizes))):
         number, codes[:, i] = np.divmod(number, sizes[i])
     return codes
+
+
+def one_hot(codes: Codes, counts: NDArray[np.int64]) -> Floats:
+    """A column per level, variable by variable. A gap leaves its variable's columns at zero."""
+    answers = np.zeros((len(codes), counts.sum()))
+    at, variables = np.nonzero(codes != MISSING)
+    answers[at, (counts.cumsum() - counts)[variables] + codes[at, variables]] = 1
+    return answers

@@ -9,6 +9,7 @@ import pandas as pd
 import scipy.sparse
 
 from pylod._kernels import rows
+from pylod._support.blocks import blocks
 from pylod._support.types import MISSING, Codes, Labels
 
 MAX_LEVELS = 32_767
@@ -34,6 +35,15 @@ def column_title(names: Sequence[Hashable] | None, position: int) -> str:
 
 def column_names(table: Table) -> tuple[Hashable, ...] | None:
     return tuple(table.columns.tolist()) if isinstance(table, pd.DataFrame) else None
+
+
+def as_rows(columns: Sequence[Labels], names: tuple[Hashable, ...] | None) -> Table:
+    """A frame if there are names, and otherwise an array in which every cell keeps its kind."""
+    if names is not None:
+        return pd.DataFrame(dict(zip(names, columns, strict=True)))
+    if len({column.dtype.kind for column in columns}) > 1:
+        columns = [column.astype(object) for column in columns]
+    return np.column_stack(columns)
 
 
 def is_partitioned(X: Any) -> bool:
@@ -101,8 +111,7 @@ def read_columns(table: Table) -> Columns:
 def _read_small_integers(array: np.ndarray) -> Columns | None:
     """The common case, without hashing: a code is the value less the lowest value."""
     codes = np.empty(array.shape, np.int16)
-    step = max(_CELLS_PER_CHUNK // array.shape[1], 1)
-    chunks = [slice(start, start + step) for start in range(0, len(array), step)]
+    chunks = list(blocks(len(array), array.shape[1], _CELLS_PER_CHUNK))
     gap = np.iinfo(np.int16).min
     lowest, highest, has_gaps = np.inf, -np.inf, False
     for chunk in chunks:

@@ -1,5 +1,6 @@
 """What every model shares as a scikit-learn estimator on discrete columns."""
 
+from collections.abc import Hashable, Sequence
 from typing import Any, ClassVar
 
 import numpy as np
@@ -46,11 +47,17 @@ class DiscreteEstimator(Savable, BaseEstimator):
         return levels, collapse(codes, weights)
 
     def _set_levels(self, levels: Levels) -> None:
-        self.categories_: list[Labels] = list(levels.categories)
-        self.n_features_in_ = len(levels)
-        if levels.names is not None and all(isinstance(name, str) for name in levels.names):
-            self.feature_names_in_ = np.array(levels.names, dtype=object)
+        self._set_columns(levels.categories, levels.names)
         self._levels = levels
+
+    def _set_columns(self, categories: Sequence[Any], names: tuple[Hashable, ...] | None) -> None:
+        self.categories_: list[Labels] = list(categories)
+        self.n_features_in_ = len(categories)
+        if names is not None and all(isinstance(name, str) for name in names):
+            self.feature_names_in_ = np.array(names, dtype=object)
+
+    def _column_names(self) -> tuple[Hashable, ...] | None:
+        return self._levels.names
 
     def _encode(self, X: Any) -> Codes:
         check_is_fitted(self)
@@ -74,3 +81,9 @@ class DiscreteEstimator(Savable, BaseEstimator):
                 f"input_features should have length equal to number of features "
                 f"({self.n_features_in_}), got {len(given)}"
             )
+
+
+def fitted_columns(model: DiscreteEstimator) -> tuple[Hashable, ...] | None:
+    """The names of a model's columns, which unlike `feature_names_in_` need not be text."""
+    check_is_fitted(model)
+    return model._column_names()

@@ -14,11 +14,13 @@ from numpy.typing import NDArray
 
 from pylod._kernels import rows
 from pylod._support.checks import check_choice, warn
+from pylod._support.messages import Advice, Argument, Message
 from pylod._support.types import MISSING, Codes, Labels
 from pylod.data.columns import (
     MAX_LEVELS,
     Columns,
     Table,
+    as_rows,
     column_names,
     column_title,
     read_columns,
@@ -29,6 +31,9 @@ Declared: TypeAlias = str | Sequence[Any] | Mapping[Any, Any]
 UNKNOWN_POLICIES = ("error", "missing")
 _MANY_LEVELS = 20
 _NUMBERS = numbers.Real | Decimal  # databases hand over decimals
+_MARK_GAP = Advice(
+    "mark_gap", "If it marks a gap, replace it by NaN; if not, declare the levels in categories"
+)
 _REMEDY = "bin it, leave it out, or declare its levels in categories"
 
 
@@ -57,27 +62,17 @@ class Levels:
         return len(self.categories)
 
     def select(self, table: Table, owner: str = "the model") -> Table:
-        """Our columns of `table` in our order: by name if both sides have names."""
-        if self.names is not None and isinstance(table, pd.DataFrame):
-            return select_by_name(table, self.names, owner)
-        if table.shape[1] != len(self):
-            raise ValueError(
-                f"X has {table.shape[1]} features, but {owner} is expecting {len(self)} "
-                "features as input"
-            )
-        return table
+        return select_columns(table, self.names, len(self), owner)
 
     def encode(self, table: Table, handle_unknown: str = "error") -> Codes:
         return self._recode(read_columns(self.select(table)), handle_unknown)
 
     def decode(self, codes: NDArray[np.integer]) -> Table:
         """Complete rows in the user's labels: a frame if the columns have names."""
-        columns = [labels[codes[:, i]] for i, labels in enumerate(self.categories)]
-        if self.names is not None:
-            return pd.DataFrame(dict(zip(self.names, columns, strict=True)))
-        if len({column.dtype.kind for column in columns}) > 1:
-            columns = [column.astype(object) for column in columns]
-        return np.column_stack(columns)
+        return as_rows(self.labels_of(codes), self.names)
+
+    def labels_of(self, codes: NDArray[np.integer]) -> list[Labels]:
+        return [labels[codes[:, i]] for i, labels in enumerate(self.categories)]
 
     def _recode(self, columns: Columns, handle_unknown: str) -> Codes:
         check_choice("handle_unknown", handle_unknown, UNKNOWN_POLICIES)
@@ -97,9 +92,12 @@ class Levels:
             unknown = columns.values[i][seen & np.equal(new_codes[i], MISSING)]
             if len(unknown):
                 raise ValueError(
-                    f"{column_title(self.names, i)} holds {listed(_hashable(unknown))}, which is "
-                    f"not among its levels ({listed(_hashable(self.categories[i]))}). Declare "
-                    "it in categories, or treat it as a gap with handle_unknown='missing'"
+                    Message(
+                        f"{column_title(self.names, i)} holds {listed(_hashable(unknown))}, which "
+                        f"is not among its levels ({listed(_hashable(self.categories[i]))}). "
+                        "Declare it in categories, or treat it as a gap with ",
+                        Argument("handle_unknown", "'missing'"),
+                    )
                 )
 
     def _note_wrong_type(self, columns: Columns, new_codes: list[list[int]]) -> None:
@@ -114,6 +112,20 @@ class Levels:
                     f"({listed(values)}) are of another type than its levels ({listed(labels)})"
                 )
                 return
+
+
+def select_columns(
+    table: Table, names: tuple[Hashable, ...] | None, n_columns: int, owner: str
+) -> Table:
+    """A model's columns of `table` in its order: by name if both sides have names."""
+    if names is not None and isinstance(table, pd.DataFrame):
+        return select_by_name(table, names, owner)
+    if table.shape[1] != n_columns:
+        raise ValueError(
+            f"X has {table.shape[1]} features, but {owner} is expecting {n_columns} "
+            "features as input"
+        )
+    return table
 
 
 def select_by_name(
@@ -164,7 +176,7 @@ def choose_levels(
 ) -> Levels:
     """The declared levels where there are any; else the candidates, if they look discrete."""
     chosen = []
-    for i, declared in enumerate(_declared_per_column(categories, names, len(candidates))):
+    for i, declared in enumerate(declared_per_column(categories, names, len(candidates))):
         title, labels = column_title(names, i), candidates[i]
         if declared is not None:
             labels = _check_declared(declared, title)
@@ -187,21 +199,28 @@ def _seen(columns: Columns) -> list[NDArray[np.bool_]]:
     return rows.seen_codes(columns.codes, [len(values) for values in columns.values])
 
 
-def _declared_per_column(
+def declared_per_column(
     categories: Declared, names: tuple[Hashable, ...] | None, n_columns: int
 ) -> list[Any]:
     if isinstance(categories, str) or not isinstance(categories, Iterable):
         check_choice("categories, unless it is a list or a dict,", categories, ["auto"])
         return [None] * n_columns
     if isinstance(categories, Mapping):
-        keys = range(n_columns) if names is None else names
-        strangers = [key for key in categories if key not in keys]
-        if strangers:
-            raise ValueError(f"categories names columns that X lacks: {listed(strangers)}")
-        return [categories.get(key) for key in keys]
+        return by_column("categories", categories, names, n_columns)
     if len(categories) != n_columns:
         raise ValueError(f"categories has {len(categories)} entries for {n_columns} columns")
     return list(categories)
+
+
+def by_column(
+    argument: str, settings: Mapping[Any, Any], names: tuple[Hashable, ...] | None, n_columns: int
+) -> list[Any]:
+    """Each column's entry in a dict by name or, without names, by position. None if it has none."""
+    keys = range(n_columns) if names is None else dict.fromkeys(names)
+    strangers = [key for key in settings if key not in keys]
+    if strangers:
+        raise ValueError(f"{argument} names columns that X lacks: {listed(strangers)}")
+    return [settings.get(key) for key in keys]
 
 
 def _check_declared(declared: Any, title: str) -> Labels:
@@ -227,20 +246,21 @@ def check_discrete(labels: Labels, title: str, n_cases: float, remedy: str = _RE
     values = _hashable(labels)
     many, mostly_distinct = len(values) > _MANY_LEVELS, len(values) > max(n_cases / 2, 2)
     if (many or mostly_distinct) and any(isinstance(x, _NUMBERS) and float(x) % 1 for x in values):
-        raise ValueError(f"{title} looks continuous ({listed(values)}): {remedy}")
+        raise ValueError(Message(f"{title} looks continuous ({listed(values)}): ", remedy))
     if many and mostly_distinct:
         raise ValueError(
-            f"{title} looks like an ID ({len(values):,} values in {n_cases:,.0f} rows): {remedy}"
+            Message(
+                f"{title} looks like an ID ({len(values):,} values in {n_cases:,.0f} rows): ",
+                remedy,
+            )
         )
     is_numeric = all(isinstance(x, _NUMBERS) for x in values)
     if many and is_numeric:
-        warn(f"{title} looks continuous, and its {len(values):,} values become levels: {remedy}")
+        text = f"{title} looks continuous, and its {len(values):,} values become levels: "
+        warn(Message(text, remedy))
     # -1 beside 1 alone is a common way to write no and yes.
     if is_numeric and len(values) > 1 and values[0] == -1 and values[1] >= 0 and values != [-1, 1]:
-        warn(
-            f"-1 in {title} is taken as a level. If it marks a gap, replace it by NaN; "
-            "if not, declare the levels in categories"
-        )
+        warn(Message(f"-1 in {title} is taken as a level. ", _MARK_GAP))
 
 
 def _hashable(labels: Labels) -> list[Any]:

@@ -3,17 +3,17 @@
 Dask is imported on use: whoever passes its collections has it.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
-from numpy.typing import DTypeLike
+from numpy.typing import DTypeLike, NDArray
 
 from pylod._support.types import Floats, Labels
-from pylod.data.cases import Cases, collapse, weighted_rows
+from pylod.data.cases import Cases, weighted_rows
 from pylod.data.columns import (
     Table,
     check_level_count,
@@ -22,29 +22,47 @@ from pylod.data.columns import (
     is_partitioned,
     read_columns,
 )
-from pylod.data.levels import Declared, Levels, candidate_levels, choose_levels
+from pylod.data.levels import Declared, candidate_levels, choose_levels
+from pylod.data.reals import Spread
+from pylod.data.schema import Schema, declared_levels, split_columns
 
 Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
 class _Census:
-    """What one partition knows about the levels."""
+    """What one partition knows about the columns."""
 
+    coded_names: tuple[Hashable, ...] | None
     candidates: list[Labels]
     is_categorical: list[bool]
+    spread: Spread
     n_rows: int
     total: float
 
 
 @dataclass(frozen=True)
 class RemoteCases:
-    """Each partition's patterns, held by a worker. Dask rebuilds those of a worker that is lost."""
+    """Each partition's cases, as work for Dask that has not been done yet."""
+
+    parts: Sequence[Any]
+    total: float
+
+    def keep(self, make: Callable[[Cases], Any]) -> "Kept":
+        import dask
+
+        task = dask.delayed(partial(_unless_none, make), pure=False)
+        return Kept(dask.persist(*map(task, self.parts)))
+
+
+@dataclass(frozen=True)
+class Kept:
+    """An object for each partition, held by a worker. Dask rebuilds those of a lost worker."""
 
     parts: Sequence[Any]
 
-    def map(self, function: Callable[[Cases, Any], Result], argument: Any) -> list[Result]:
-        """`function(patterns, argument)` for each partition, in their order."""
+    def map(self, function: Callable[[Any, Any], Result], argument: Any) -> list[Result]:
+        """`function(object, argument)` for each partition, in their order."""
         import dask
 
         shared = dask.delayed(argument, pure=False)
@@ -60,6 +78,7 @@ class Partitions:
             raise ValueError(f"X must be a table with one row per observation, got {X.ndim} axes")
         is_frame = hasattr(X, "columns")
         self.names = column_names(X._meta) if is_frame else None
+        self.n_columns = len(X.columns) if is_frame else X.shape[1]
         # Dask's optimiser merges the files of a frame by how many of their columns are read,
         # so it would cut the answers and their weights in different places.
         whole_rows = X if is_frame else X.rechunk({1: -1})
@@ -83,26 +102,24 @@ class Partitions:
             raise ValueError("sample_weight needs one weight per row, in the same partitions as X")
         return list(np.ravel(weights.to_delayed(optimize_graph=False)))
 
-    def learn_levels(self, categories: Declared) -> tuple[Levels, float]:
-        """The levels that one fit in memory would find, and the total weight."""
-        censuses: list[_Census] = _gather(self._on_rows(_take_census))
+    def learn(
+        self, is_real: NDArray[np.bool_], categories: Declared, handle_unknown: str
+    ) -> tuple[Schema, RemoteCases]:
+        """The schema that one fit in memory would find, and the rows in its codes."""
+        declared = declared_levels(categories, self.names, is_real)
+        censuses: list[_Census] = _gather(self._on_rows(partial(_take_census, is_real)))
+        names, is_categorical = censuses[0].coded_names, censuses[0].is_categorical
         candidates = [
-            _union(values, column_title(self.names, i))
+            _union(values, column_title(names, i))
             for i, values in enumerate(zip(*(c.candidates for c in censuses), strict=True))
         ]
         total = sum(census.total for census in censuses)
         n_rows = sum(census.n_rows for census in censuses)
-        is_categorical = censuses[0].is_categorical
-        levels = choose_levels(self.names, candidates, is_categorical, categories, n_rows, total)
-        return levels, total
-
-    def persist_cases(self, levels: Levels, handle_unknown: str) -> RemoteCases:
-        import dask
-
-        def encode(table: Table, weights: Floats | None) -> Cases:
-            return collapse(levels.encode(table, handle_unknown), weights)
-
-        return RemoteCases(dask.persist(*self._on_rows(encode)))
+        levels = choose_levels(names, candidates, is_categorical, declared, n_rows, total)
+        spread = Spread.pooled([census.spread for census in censuses])
+        schema = Schema.learnt(self.names, is_real, levels, spread)
+        encode = partial(schema.cases, handle_unknown=handle_unknown)
+        return schema, RemoteCases(self._on_rows(encode), total)
 
     def mean(
         self, mean_and_weight: Callable[[Table, Floats | None], tuple[float, float]]
@@ -153,14 +170,19 @@ def _if_any_row_counts(
     return function(*weighted_rows(table, weights))
 
 
-def _unless_none(function: Callable[..., Result], part: Any, argument: Any) -> Result | None:
-    return None if part is None else function(part, argument)
+def _unless_none(function: Callable[..., Result], part: Any, *arguments: Any) -> Result | None:
+    return None if part is None else function(part, *arguments)
 
 
-def _take_census(table: Table, weights: Floats | None) -> _Census:
-    columns = read_columns(table)
-    total = len(table) if weights is None else float(weights.sum())
-    return _Census(candidate_levels(columns), columns.is_categorical, len(table), total)
+def _take_census(is_real: NDArray[np.bool_], table: Table, weights: Floats | None) -> _Census:
+    coded, values = split_columns(table, column_names(table), is_real)
+    candidates, is_categorical = [], []
+    if coded.shape[1]:
+        columns = read_columns(coded)
+        candidates, is_categorical = candidate_levels(columns), columns.is_categorical
+    weights = np.ones(len(table)) if weights is None else weights
+    spread, total = Spread.of(values, weights[:, None]), float(weights.sum())
+    return _Census(column_names(coded), candidates, is_categorical, spread, len(table), total)
 
 
 def _union(parts: Sequence[Labels], title: str) -> Labels:

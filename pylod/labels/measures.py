@@ -1,5 +1,6 @@
 """Measures that are particular to the label models."""
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,9 +11,13 @@ from scipy.special import entr
 from pylod._support.checks import check_choice, check_non_negative
 from pylod._support.types import Floats
 from pylod.data.cases import Cases
-from pylod.labels.base import LabelModel
+from pylod.labels.base import LabelModel, fit_of
 from pylod.metrics.exact import SUPPORTS, complete_cases, lod_of_cases
-from pylod.mixture.distribution import Mixture, marginals
+from pylod.mixture.distribution import Mixture
+from pylod.mixture.fit import Fit
+from pylod.mixture.latents import marginals
+
+SAME_FIT = 1e-4  # nats per case, within which two starts fit equally well
 
 
 class ConstraintGaps(NamedTuple):
@@ -30,17 +35,13 @@ def constraint_gaps(
     model: LabelModel, X: Any, sample_weight: ArrayLike | None = None
 ) -> ConstraintGaps:
     """How far a fitted label model is from each constraint that defines SL, IL, CI and ICI."""
-    mixture = check_label_model(model)._generative()
-    return gaps_of_cases(mixture, mixture.cases(X, sample_weight))
+    fit = fit_of(model)
+    return gaps_of_cases(fit.mixture, fit.cases(X, sample_weight))
 
 
 def gaps_of_cases(mixture: Mixture, cases: Cases) -> ConstraintGaps:
-    per_row = [
-        _total_correlation(posterior, mixture.latent_shape)
-        for _, posterior in mixture.infer_in_blocks(cases.codes)
-    ]
-    prior = float(_total_correlation(mixture.prior(), mixture.latent_shape))
-    return ConstraintGaps(0.0, cases.mean(np.concatenate(per_row)), prior)
+    gap = partial(_total_correlation, latent_shape=mixture.structure.latent_shape)
+    return ConstraintGaps(0.0, cases.mean(mixture.per_case(cases, gap)), float(gap(mixture.prior)))
 
 
 def lod_by_start(
@@ -48,7 +49,7 @@ def lod_by_start(
     X: Any,
     sample_weight: ArrayLike | None = None,
     *,
-    within: float = 1e-4,
+    within: float = SAME_FIT,
     support: str = "full",
 ) -> pd.DataFrame:
     """The rows of `model.starts_` that fit as well as the best, with a column of their LODs.
@@ -59,17 +60,19 @@ def lod_by_start(
     """
     check_choice("support", support, SUPPORTS)
     check_non_negative("within", within)
-    cases = complete_cases(check_label_model(model)._generative(), X, sample_weight)
-    starts = model.starts_
-    starts = starts[starts.objective.max() - starts.objective <= within]
-    encoders = (model.with_start(start)._generative() for start in starts.index)
-    return starts.assign(lod=[lod_of_cases(encoder, cases, support) for encoder in encoders])
+    fit = fit_of(model)
+    fit.structure.require_discrete("lod_by_start")
+    lods = lods_of_starts(fit, complete_cases(fit.encoder(), X, sample_weight), support, within)
+    return model.starts_.iloc[list(lods)].assign(lod=list(lods.values()))
 
 
-def check_label_model(model: object) -> LabelModel:
-    if not isinstance(model, LabelModel):
-        raise TypeError(f"expected an SL, IL, CI or ICI model, got {type(model).__name__}")
-    return model
+def lods_of_starts(
+    fit: Fit, complete: Cases, support: str, within: float = SAME_FIT
+) -> dict[int, float]:
+    return {
+        start: lod_of_cases(fit.with_start(start).encoder(), complete, support)
+        for start in fit.best_starts(within)
+    }
 
 
 def _total_correlation(tables: Floats, latent_shape: tuple[int, ...]) -> Floats:

@@ -1,21 +1,18 @@
 """The four label models of Terazono's paper."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pylod._support.checks import check_choice, check_count
+from pylod._support.checks import check_count
 from pylod._support.types import Floats, Seed
-from pylod.data.cases import Cases, distinct_rows
-from pylod.data.levels import Declared, Levels
-from pylod.labels.base import LabelModel, check_result_size
-from pylod.metrics.encoder import Encoder
-from pylod.mixture.distribution import product
-from pylod.mixture.recognition import Recognition
-from pylod.mixture.starts import Starts
-from pylod.mixture.training import Plan, RemoteCounts, train, train_by_sampling
+from pylod.data.levels import Declared
+from pylod.labels.base import LabelModel, fit_of
+from pylod.mixture.prediction import check_result_size
+from pylod.mixture.recipe import Recipe
 
 _MAX_LATENTS = 16
 
@@ -30,6 +27,8 @@ class SLModel(LabelModel):
     ----------
     n_states : int
         The number of latent states (classes).
+    items : "categorical", or dict
+        The kind of every item, or of some by column name or position; the rest are categorical.
     n_init : int
         Random starts. The one with the highest objective is kept.
     max_iter : int
@@ -91,6 +90,7 @@ class MultiLabelModel(LabelModel):
         n_latents: int = 2,
         n_states: int | Sequence[int] = 2,
         *,
+        items: str | Mapping[Any, str] = "categorical",
         n_init: int = 20,
         max_iter: int = 5000,
         tol: float = 1e-8,
@@ -106,6 +106,7 @@ class MultiLabelModel(LabelModel):
     ) -> None:
         super().__init__(
             n_states,
+            items=items,
             n_init=n_init,
             max_iter=max_iter,
             tol=tol,
@@ -162,6 +163,7 @@ class WakeSleepModel(MultiLabelModel):
         n_states: int | Sequence[int] = 2,
         *,
         method: str = "exact",
+        items: str | Mapping[Any, str] = "categorical",
         n_init: int = 20,
         max_iter: int = 5000,
         tol: float = 1e-5,
@@ -178,6 +180,7 @@ class WakeSleepModel(MultiLabelModel):
         super().__init__(
             n_latents,
             n_states,
+            items=items,
             n_init=n_init,
             max_iter=max_iter,
             tol=tol,
@@ -195,36 +198,13 @@ class WakeSleepModel(MultiLabelModel):
 
     def recognition_proba(self, X: Any) -> Floats:
         """The recognition posterior Π_j r(y_j|x), over the joint latent states."""
-        codes, case_of_row = distinct_rows(self._encode(X))
-        check_result_size(len(case_of_row), len(self.prior_))
-        return product(self._recognition().factors(codes))[case_of_row]
+        fit = fit_of(self)
+        cases = fit.rows(X)
+        check_result_size(int(cases.total), fit.structure.n_classes)
+        return fit.recognition(cases)[cases.case_of_row]
 
-    def _recognition(self) -> Recognition:
-        return Recognition(self._generative(), self._logits)
-
-    def _encoder(self, posterior: str = "generative") -> Encoder:
-        return self._recognition() if posterior == "recognition" else self._generative()
-
-    def _check_settings(self) -> None:
-        super()._check_settings()
-        check_choice("method", self.method, ["exact", "sampled"])
-
-    def _has_stopping_rule(self) -> bool:
-        return (self.method == "exact" or self.lod_weight > 0) and super()._has_stopping_rule()
-
-    def _train(
-        self,
-        plan: Plan,
-        levels: Levels,
-        data: Cases | RemoteCounts,
-        parameters: Floats,
-        rng: np.random.Generator,
-    ) -> Starts:
-        if self.method == "exact":
-            return train(plan, data, parameters)
-        if not isinstance(data, Cases):
-            raise ValueError("method='sampled' needs the data in memory: use method='exact'")
-        return train_by_sampling(plan, levels, data, parameters, rng)
+    def _recipe(self, latent_shape: tuple[int, ...]) -> Recipe:
+        return replace(super()._recipe(latent_shape), method=self.method)
 
 
 class CIModel(WakeSleepModel):

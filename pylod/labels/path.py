@@ -1,6 +1,7 @@
 """The trade between likelihood and LOD, over a range of weights."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,10 +12,11 @@ from sklearn.exceptions import ConvergenceWarning
 
 from pylod._support.checks import check_non_negative, warn
 from pylod._support.jobs import map_tasks, task_seeds, threads_per_task
-from pylod.labels.base import LabelModel
-from pylod.labels.measures import check_label_model, gaps_of_cases
+from pylod._support.messages import Argument, Message
+from pylod.labels.base import RAISE_STEPS, LabelModel, check_label_model, fit_of, holding, recipe_of
+from pylod.labels.measures import gaps_of_cases
 from pylod.metrics.exact import drop_incomplete, lod_of_cases
-from pylod.mixture.distribution import checked_shape
+from pylod.mixture.fit import Fit
 from pylod.mixture.lod_training import check_trainable
 
 
@@ -51,36 +53,34 @@ def lod_path(
         fit `converged`, and the fitted `model`.
     """
     template = clone(check_label_model(model))
-    template._check_settings()
+    recipe = recipe_of(template)
     if np.ndim(lod_weights) != 1 or not len(lod_weights):
         raise ValueError(f"lod_weights must be a list of one number or more, got {lod_weights!r}")
     weights = sorted({check_non_negative("each of lod_weights", value) for value in lod_weights})
     if template.random_state is None:
         template.random_state = task_seeds(None, 1)[0]
-    template.n_threads = threads_per_task(model.n_threads, n_jobs)
-    levels, cases = template._learn_cases(X, sample_weight)
-    check_trainable(levels, checked_shape(levels.counts, template._latent_shape()), weights[-1])
+    n_threads = threads_per_task(model.n_threads, n_jobs)
+    schema, cases = recipe.read(X, sample_weight)
+    check_trainable(recipe.structure(schema), weights[-1])
     complete = drop_incomplete(cases)
 
-    def fit(weight: float) -> dict[str, Any]:
-        fitted = clone(template).set_params(lod_weight=weight)
-        mixture = fitted._fit_encoded(levels, cases, cases.total, quiet=True)._generative()
+    def row_of(weight: float) -> dict[str, Any]:
+        copy = clone(template).set_params(lod_weight=weight)
+        fit = Fit.to(replace(recipe_of(copy), n_threads=n_threads), schema, cases)
+        encoder = fit.encoder()
         return {
-            "log_likelihood": fitted.log_likelihood_,
-            "lod": lod_of_cases(mixture, complete),
-            "mutual_information": max(cases.mean(mixture.information(cases.codes)), 0.0),
-            "posterior_gap": gaps_of_cases(mixture, cases).posterior,
-            "converged": fitted.converged_,
-            "model": fitted.set_params(n_threads=model.n_threads),
+            "log_likelihood": fit.log_likelihood,
+            "lod": lod_of_cases(encoder, complete),
+            "mutual_information": max(cases.mean(encoder.information(cases.codes)), 0.0),
+            "posterior_gap": gaps_of_cases(fit.mixture, cases).posterior,
+            "converged": fit.converged,
+            "model": holding(copy, fit),
         }
 
-    rows = map_tasks(fit, weights, n_jobs=n_jobs, verbose=verbose)
+    rows = map_tasks(row_of, weights, n_jobs=n_jobs, verbose=verbose)
     path = pd.DataFrame(rows, index=pd.Index(weights, name="lod_weight"))
-    unfinished = [m.lod_weight for m in path.model if m._has_stopping_rule() and not m.converged_]
-    if unfinished:
-        warn(
-            f"the fits with lod_weight in {unfinished} did not converge in "
-            f"max_iter={model.max_iter} steps: raise max_iter or tol",
-            ConvergenceWarning,
-        )
+    if unfinished := [m.lod_weight for m in path.model if fit_of(m).is_unfinished]:
+        steps = Argument("max_iter", str(model.max_iter))
+        opening = f"the fits with lod_weight in {unfinished} did not converge in "
+        warn(Message(opening, steps, " steps: ", RAISE_STEPS), ConvergenceWarning)
     return path

@@ -13,13 +13,18 @@ from sklearn.utils.validation import check_is_fitted
 from pylod._support.checks import as_generator, check_choice
 from pylod._support.jobs import task_seeds
 from pylod._support.types import Codes, Floats, Seed
-from pylod.data.cases import distinct_rows, enumerate_states
+from pylod.data.cases import enumerate_states
 from pylod.data.estimator import DiscreteEstimator
 from pylod.data.levels import Levels
-from pylod.labels.base import LabelModel, check_result_size
-from pylod.labels.bijection import BIJECTIONS, choose_bijection
-from pylod.labels.stacking import StackEncoder, as_cases
-from pylod.mixture.distribution import checked_shape, marginals
+from pylod.data.schema import Schema
+from pylod.labels.base import LabelModel, fit_of, fit_to_cases, recipe_of
+from pylod.labels.bijection import BIJECTIONS
+from pylod.labels.junction import Junction, output_shape
+from pylod.labels.stack_encoder import StackEncoder
+from pylod.mixture.latents import side_by_side
+from pylod.mixture.prediction import check_result_size
+from pylod.mixture.recipe import Recipe
+from pylod.mixture.structure import item_kinds, reads_reals
 
 MAX_TABLE_VALUES = 2**24  # of p(higher state | lower state)
 
@@ -56,8 +61,8 @@ class Stack(TransformerMixin, DiscreteEstimator):
         Each column's levels.
     """
 
-    _fitted = ("_chain", "_shares")
-    _chain: StackEncoder
+    _fitted = ("_top", "_shares")
+    _top: StackEncoder
     _shares: Floats  # p̃(y) of the bottom layer
 
     def __init__(
@@ -78,19 +83,15 @@ class Stack(TransformerMixin, DiscreteEstimator):
             if layer.random_state is None:
                 layer.random_state = int(stream.integers(2**63))
 
-        levels, cases = layers[0]._learn_cases(X, sample_weight)
-        bottom = layers[0]._fit_encoded(levels, cases, cases.total)._generative()
+        schema, cases = recipe_of(layers[0]).read(X, sample_weight)
+        recipe_of(layers[0]).structure(schema).require_discrete("a Stack")
+        bottom = fit_of(fit_to_cases(layers[0], schema, cases)).encoder()
         shares = bottom.aggregate_posterior(cases)
-        chain, bijections = StackEncoder(bottom, shares), []
+        top, bijections = StackEncoder(bottom, shares), []
         for (lower, higher), stream in zip(pairwise(layers), streams, strict=False):
-            bits = None
-            if len(lower.latent_shape_) == 1:
-                bits = choose_bijection(chain.prior(), self.bijection, stream, lower.n_threads)
-            codes = _codes(lower, bits)
-            data = as_cases(codes, chain.prior(), cases.total)
-            higher._fit_encoded(Levels.numbered(_output_shape(lower)), data, cases.total)
-            chain = chain.topped(higher._generative(), codes)
-            bijections.append(bits)
+            junction = Junction.above(top, self.bijection, stream, lower.n_threads)
+            top = junction.topped(fit_of(fit_to_cases(higher, *junction.data(cases.total))))
+            bijections.append(junction.bits)
         return self._adopt(layers, bijections, shares)
 
     def __getitem__(self, depth: slice) -> Self:
@@ -121,7 +122,7 @@ class Stack(TransformerMixin, DiscreteEstimator):
     def transform(self, X: Any) -> Floats:
         """The top layer's marginal posteriors p(z_j|x): one column per state of each latent."""
         sizes = self._encoder().latent_shape
-        return self._from_posterior(X, lambda table: np.hstack(marginals(table, sizes)), sum(sizes))
+        return self._from_posterior(X, lambda table: side_by_side(table, sizes), sum(sizes))
 
     def get_feature_names_out(self, input_features: ArrayLike | None = None) -> NDArray[np.object_]:
         """The names of the columns of `transform`, such as "latent0_state1"."""
@@ -131,34 +132,35 @@ class Stack(TransformerMixin, DiscreteEstimator):
     def _adopt(
         self, layers: list[LabelModel], bijections: list[Codes | None], shares: Floats
     ) -> Self:
-        chain = StackEncoder(layers[0]._generative(), shares)
-        for (lower, higher), bits in zip(pairwise(layers), bijections, strict=True):
-            chain = chain.topped(higher._generative(), _codes(lower, bits))
-        self.layers_, self.bijections_, self.latent_shape_ = layers, bijections, chain.latent_shape
-        self._chain, self._shares = chain, shares
-        self._set_levels(chain.levels)
+        top = StackEncoder(fit_of(layers[0]).encoder(), shares)
+        for higher, bits in zip(layers[1:], bijections, strict=True):
+            top = Junction(top, bits).topped(fit_of(higher))
+        self.layers_, self.bijections_, self.latent_shape_ = layers, bijections, top.latent_shape
+        self._top, self._shares = top, shares
+        self._set_levels(top.levels)
         return self
 
     def _encoder(self, posterior: str = "generative") -> StackEncoder:
         check_is_fitted(self)
         if posterior != "generative":
             raise ValueError("a Stack has no recognition posterior: it encodes by the exact one")
-        return self._chain
+        return self._top
 
     def _from_posterior(self, X: Any, reduce: Callable[[Floats], Any], n_columns: int) -> Any:
-        chain = self._encoder()
-        codes, case_of_row = distinct_rows(self.layers_[0]._encode(X))
-        check_result_size(len(case_of_row), n_columns)
-        return chain._per_row(codes, reduce).take(case_of_row, axis=0)
+        top, cases = self._encoder(), fit_of(self.layers_[0]).rows(X)
+        check_result_size(int(cases.total), n_columns)
+        return top.per_row(cases.codes, reduce)[cases.case_of_row]
 
     def _state(self) -> dict[str, Any]:
         check_is_fitted(self)
         return {"layers": self.layers_, "bijections": self.bijections_, "shares": self._shares}
 
     def _restore(self, state: dict[str, Any]) -> None:
-        layers, bijections = _check_layers(state["layers"]), list(state["bijections"])
+        layers = _check_layers(state["layers"], lambda layer: fit_of(layer).recipe)
+        bijections = list(state["bijections"])
         if len(bijections) != len(layers) - 1:
             raise ValueError("the bijections do not match the fitted layers")
+        fit_of(layers[0]).structure.require_discrete("a Stack")
         for (lower, higher), bits in zip(pairwise(layers), bijections, strict=True):
             _check_joint(lower, bits, higher)
         shares = state["shares"]
@@ -168,21 +170,13 @@ class Stack(TransformerMixin, DiscreteEstimator):
         self._adopt(layers, bijections, shares)
 
 
-def _codes(lower: LabelModel, bits: Codes | None) -> Codes:
-    """Each joint state of `lower`, as a row of the next layer's data."""
-    return enumerate_states(lower.latent_shape_) if bits is None else bits
-
-
-def _output_shape(lower: LabelModel) -> tuple[int, ...]:
-    """The levels of the variables that the next layer sees."""
-    sizes = lower._latent_shape()
-    return sizes if len(sizes) > 1 else (2,) * (sizes[0].bit_length() - 1)
-
-
-def _check_layers(layers: Any) -> list[LabelModel]:
+def _check_layers(
+    layers: Any, recipe: Callable[[LabelModel], Recipe] = recipe_of
+) -> list[LabelModel]:
     """All that can be known before the data are read."""
     if not isinstance(layers, list | tuple) or not layers:
         raise ValueError(f"layers must be a list of one label model or more, got {layers!r}")
+    recipes = []
     for i, layer in enumerate(layers):
         if not isinstance(layer, LabelModel):
             raise TypeError(
@@ -190,16 +184,16 @@ def _check_layers(layers: Any) -> list[LabelModel]:
                 "models. RBMs are stacked by DeepBeliefNet"
             )
         try:
-            layer._check_settings()
+            recipes.append(recipe(layer))
             if i > 0:
-                _check_higher(layers[0], layers[i - 1], layer)
+                _check_higher(recipes[0], *recipes[-2:])
         except ValueError as error:
             raise ValueError(f"layers[{i}] cannot be stacked: {error}") from None
     return list(layers)
 
 
-def _check_higher(bottom: LabelModel, lower: LabelModel, higher: LabelModel) -> None:
-    n_below, sizes = math.prod(lower._latent_shape()), _output_shape(lower)
+def _check_higher(bottom: Recipe, lower: Recipe, higher: Recipe) -> None:
+    n_below, sizes = math.prod(lower.latent_shape), output_shape(lower.latent_shape)
     if len(sizes) < 2 or math.prod(sizes) != n_below:
         raise ValueError(
             f"it needs two variables or more to model, and the layer below has one latent with "
@@ -207,8 +201,10 @@ def _check_higher(bottom: LabelModel, lower: LabelModel, higher: LabelModel) -> 
         )
     if not isinstance(higher.categories, str):
         raise ValueError("it declares categories, but only the first layer sees the data")
-    n_states = checked_shape(sizes, higher._latent_shape()).table[1]
-    n_widest = max(n_below, math.prod(bottom._latent_shape()))
+    if reads_reals(item_kinds(higher.items, None, len(sizes))).any():
+        raise ValueError("it takes real values, but the latents below it are discrete")
+    n_states = higher.structure(Schema.coded(Levels.numbered(sizes))).n_classes
+    n_widest = max(n_below, math.prod(bottom.latent_shape))
     if n_widest * n_states > MAX_TABLE_VALUES:
         raise ValueError(
             f"its {n_states:,} states over the {n_widest:,} of a lower layer need a table of "
@@ -218,8 +214,8 @@ def _check_higher(bottom: LabelModel, lower: LabelModel, higher: LabelModel) -> 
 
 def _check_joint(lower: LabelModel, bits: Any, higher: LabelModel) -> None:
     """Two fitted layers from outside, such as a file."""
-    sizes = _output_shape(lower)
-    if higher._generative().levels.counts.tolist() != list(sizes):
+    sizes = output_shape(lower.latent_shape_)
+    if fit_of(higher).schema.levels.counts.tolist() != list(sizes):
         raise ValueError("a layer was not fitted to the latents of the layer below")
     if len(lower.latent_shape_) > 1:
         is_sound = bits is None

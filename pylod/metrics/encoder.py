@@ -1,4 +1,4 @@
-"""The one view of a model that measures, stacks and reports have.
+"""The one view of a model that measures and stacks have.
 
 Notation: X is observed, Y is latent, p̃ is the data distribution, and everything is in nats.
 
@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import logsumexp, rel_entr
 
+from pylod._support.blocks import blocks
 from pylod._support.types import Codes, Floats
 from pylod.data.cases import Cases, collapse, enumerate_states, weighted_rows
 from pylod.data.columns import as_table
@@ -21,7 +22,6 @@ from pylod.data.levels import Levels
 from pylod.metrics.estimate import Estimate
 
 POSTERIORS = ("generative", "recognition")
-_CELLS_PER_BLOCK = 1 << 20
 
 
 class Encoder(ABC):
@@ -60,12 +60,12 @@ class Encoder(ABC):
 
     def posterior_mean(self, codes: Codes, values: Floats) -> Floats:
         """Σ_y p(y|x) values[y] for each row."""
-        return self._per_row(codes, lambda posterior: posterior @ values)
+        return self.per_row(codes, lambda posterior: posterior @ values)
 
     def aggregate_posterior(self, cases: Cases) -> Floats:
         """p̃(y) = Σ_x p̃(x) p(y|x)."""
         shares, total = cases.shares, np.zeros(len(self.prior()))
-        for block in self._blocks(len(cases)):
+        for block in blocks(len(cases), len(total)):
             total += np.einsum("x,xy->y", shares[block], self.posterior(cases.codes[block]))
         return total
 
@@ -91,13 +91,13 @@ class Encoder(ABC):
         raise NotImplementedError
 
     def components(self) -> Floats | None:
-        """The model as a mixture of products to draw x from, laid out as `Mixture.parameters`."""
+        """The model as a mixture of products to draw x from, laid out as in common/mixture.h."""
         return None
 
     def information(self, codes: Codes) -> Floats:
         """KL(p(Y|x) ‖ p(Y)) for each row."""
         prior = self.prior()
-        return self._per_row(codes, lambda posterior: rel_entr(posterior, prior).sum(axis=1))
+        return self.per_row(codes, lambda posterior: rel_entr(posterior, prior).sum(axis=1))
 
     def log_normaliser(self) -> float:
         """log Σ_x exp(-surprise(x)) over the whole observed space."""
@@ -122,10 +122,8 @@ class Encoder(ABC):
 
     def observed_states(self) -> Iterator[Codes]:
         """Every state of X, a block at a time."""
-        n_states = self.check_enumerable()
-        step = max(_CELLS_PER_BLOCK // len(self.levels), 1)
-        for start in range(0, n_states, step):
-            yield enumerate_states(self.levels.counts, start, min(start + step, n_states))
+        for block in blocks(self.check_enumerable(), len(self.levels)):
+            yield enumerate_states(self.levels.counts, block.start, block.stop)
 
     def count_observed_states(self) -> int:
         """The size of the observed space. Raises if the encoder does not know that space."""
@@ -141,13 +139,10 @@ class Encoder(ABC):
             )
         return n_states
 
-    def _blocks(self, n_rows: int) -> Iterator[slice]:
-        step = max(_CELLS_PER_BLOCK // len(self.prior()), 1)
-        return (slice(start, start + step) for start in range(0, n_rows, step))
-
-    def _per_row(self, codes: Codes, reduce: Callable[[Floats], Floats]) -> Floats:
-        blocks = self._blocks(len(codes))
-        return np.concatenate([reduce(self.posterior(codes[block])) for block in blocks])
+    def per_row(self, codes: Codes, reduce: Callable[[Floats], Floats]) -> Floats:
+        """`reduce` of the posteriors, which are never all held at once."""
+        parts = blocks(len(codes), len(self.prior()))
+        return np.concatenate([reduce(self.posterior(codes[block])) for block in parts])
 
 
 def self_information(prior: Floats) -> Floats:

@@ -31,8 +31,10 @@ def foreign_encoder(model: Any) -> "ForeignEncoder":
     categories = getattr(model, "categories_", None)
     names = getattr(model, "feature_names_in_", None)
     if categories is None:
-        return RowEncoder(model, names)
-    return DiscreteEncoder(model, declare_levels(list(categories), names))
+        return RowEncoder(model.predict_proba, model.prior_, names)
+    return DiscreteEncoder(
+        model.predict_proba, model.prior_, declare_levels(list(categories), names)
+    )
 
 
 def declare_levels(categories: Any, names: Any = None) -> Levels:
@@ -94,10 +96,12 @@ def take_rows(table: Table, positions: NDArray[np.intp]) -> Table:
 class ForeignEncoder(Encoder):
     """Serves one call of a measure. It remembers that call's X, to name a row that is at fault."""
 
-    def __init__(self, model: Any, levels: Levels) -> None:
+    def __init__(
+        self, predict_proba: Callable[[Table], Any], prior: ArrayLike, levels: Levels
+    ) -> None:
         super().__init__(levels)
-        self.predict_proba = model.predict_proba
-        self._prior = check_prior(model.prior_)
+        self.predict_proba = predict_proba
+        self._prior = check_prior(prior)
         self._codes = np.empty((0, len(levels)), np.int16)
         self._positions: NDArray[np.intp] | None = None  # in X, if rows of weight zero were dropped
 
@@ -164,8 +168,8 @@ class RowEncoder(ForeignEncoder):
 
     _table: Table
 
-    def __init__(self, model: Any, names: Any) -> None:
-        super().__init__(model, Levels.numbered([1, _BASE, _BASE, _BASE]))
+    def __init__(self, predict_proba: Callable[[Table], Any], prior: ArrayLike, names: Any) -> None:
+        super().__init__(predict_proba, prior, Levels.numbered([1, _BASE, _BASE, _BASE]))
         self._names = None if names is None else tuple(names)
 
     def encode(self, X: Any) -> Codes:

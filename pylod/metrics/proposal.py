@@ -7,6 +7,8 @@ import numpy as np
 
 from pylod._kernels import infer
 from pylod._kernels.shapes import Shape
+from pylod._support.blocks import blocks
+from pylod._support.draws import search_line
 from pylod._support.types import Codes, Floats
 from pylod.data.cases import Cases
 from pylod.metrics.encoder import Encoder
@@ -50,9 +52,8 @@ class Proposal:
 
     def draws(self, n: int, rng: np.random.Generator) -> Iterator[tuple[Codes, Floats]]:
         """Blocks of rows, with the logs of their weights uniform(x) / proposal(x)."""
-        step = max(_CELLS_PER_BLOCK // len(self.counts), 1)
-        for start in range(0, n, step):
-            sizes = rng.multinomial(min(step, n - start), self.parameters[0])
+        for block in blocks(n, len(self.counts), _CELLS_PER_BLOCK):
+            sizes = rng.multinomial(block.stop - block.start, self.parameters[0])
             codes = np.vstack([self.draw_from(c, size, rng) for c, size in enumerate(sizes)])
             log_density, _ = infer.posterior(
                 self.shape, self.parameters, codes, keep=False, n_threads=self.n_threads
@@ -61,11 +62,11 @@ class Proposal:
 
     def draw_from(self, component: int, n: int, rng: np.random.Generator) -> Codes:
         """Component 0 is the uniform distribution."""
-        table, points = self.parameters[1:, component], rng.random((n, len(self.counts)))
-        if (self.counts == 2).all():
-            return (points < table[1::2]).astype(np.int16)
-        # The variables' levels lie end to end on a line, with variable i from i to i + 1.
-        rows = table.cumsum().searchsorted(points + np.arange(len(self.counts)), "right")
+        table, n_variables = self.parameters[1:, component], len(self.counts)
+        if (self.counts == 2).all():  # images: one comparison is ten times quicker than a search
+            return (rng.random((n, n_variables)) < table[1::2]).astype(np.int16)
+        variables = np.broadcast_to(np.arange(n_variables), (n, n_variables))
+        rows = search_line(table.cumsum(), variables, rng)
         return (rows - self.firsts).clip(0, self.counts - 1).astype(np.int16)
 
     def _blurred_rows(self, cases: Cases, n: int, rng: np.random.Generator) -> Floats:

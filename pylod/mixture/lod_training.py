@@ -3,24 +3,24 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import OptimizeResult, minimize
 from scipy.special import entr
 
 from pylod._kernels.fit import LONGEST_TRACE
 from pylod._kernels.lod import Objective
 from pylod._kernels.runtime import thread_count
-from pylod._kernels.shapes import Shape
 from pylod._support.blas import single_blas_thread
+from pylod._support.lbfgs import climb
 from pylod._support.progress import progress
 from pylod._support.types import Floats
 from pylod.data.cases import Cases
-from pylod.data.levels import Levels
+from pylod.data.partitions import RemoteCases
 from pylod.metrics.exact import drop_incomplete
-from pylod.mixture.distribution import marginals, product
+from pylod.mixture.latents import marginals, product
+from pylod.mixture.recipe import Recipe
 from pylod.mixture.starts import Starts
-from pylod.mixture.training import Plan, RemoteCounts
+from pylod.mixture.structure import Structure
 
-MAX_JOINT_STATES = 2**28  # of X and Y together: a few tenths of a second for every step
+MAX_TRAINED_STATES = 2**28  # of X and Y together: a few tenths of a second for every step
 MAX_LOD_WEIGHT = 1e6
 _WINDOW = 20  # steps over which the gain is averaged: L-BFGS often pauses, then moves on
 _NUDGE = 1e-6  # towards the uniform distribution: a root of exactly zero would never move
@@ -35,11 +35,12 @@ class Roots:
     A product prior has one distribution per latent, so it stays a product exactly.
     """
 
-    def __init__(self, shape: Shape, product_prior: bool) -> None:
-        self.n_states = shape.table[1]
-        self.factors = tuple(shape.latent_sizes.tolist()) if product_prior else (self.n_states,)
+    def __init__(self, structure: Structure) -> None:
+        self.n_states, self.factors = structure.n_classes, structure.prior.factors
         self.n_prior = sum(self.factors)
-        self.sizes = np.concatenate([self.factors, np.tile(shape.n_levels, self.n_states)])
+        self.sizes = np.concatenate(
+            [self.factors, np.tile(structure.shape.n_levels, self.n_states)]
+        )
         self.firsts = self.sizes.cumsum() - self.sizes
         self.prior_parts = [slice(*self.firsts[j : j + 2]) for j in range(len(self.factors))]
 
@@ -78,35 +79,28 @@ class Scores(NamedTuple):
 class LodTrainer:
     """Made before the ordinary fit, so that a job that cannot be done is refused at once."""
 
-    def __init__(
-        self,
-        plan: Plan,
-        levels: Levels,
-        data: Cases | RemoteCounts,
-        lod_weight: float,
-        quiet: bool = False,
-    ) -> None:
-        if not isinstance(data, Cases):
+    def __init__(self, recipe: Recipe, structure: Structure, cases: Cases | RemoteCases) -> None:
+        if not isinstance(cases, Cases):
             raise ValueError("lod_weight needs the data in memory: set it to 0, or load the rows")
-        check_trainable(levels, plan.shape, lod_weight)
-        complete = drop_incomplete(data, quiet=quiet)
-        self.plan, self.lod_weight = plan, float(lod_weight)
-        self.roots = Roots(plan.shape, plan.product_prior)
+        check_trainable(structure, recipe.lod_weight)
+        complete = drop_incomplete(cases, quiet=True)
+        self.recipe, self.lod_weight = recipe, float(recipe.lod_weight)
+        self.pseudo_count = recipe.pseudo_count(cases.total)
+        self.roots = Roots(structure)
         self.entropy = float(entr(complete.shares).sum())
         # Wake-sleep gives the gap about the weight of the likelihood; it must keep up with λ too.
-        self.gap_weight = max(1.0, self.lod_weight) if plan.product_posterior else 0.0
+        self.gap_weight = max(1.0, self.lod_weight) if recipe.product_posterior else 0.0
         # Wake-sleep's tol is on the parameters. The two defaults meet at this ratio.
-        self.tol = plan.tol / 1000 if plan.product_posterior else plan.tol
+        self.tol = float(recipe.tol) / (1000 if recipe.product_posterior else 1)
+        n_threads = thread_count(recipe.n_threads)  # before BLAS is limited, which may limit OpenMP
         self.kernel = Objective(
-            plan.shape,
-            data.codes,
-            data.shares,
-            data.weights * data.is_complete / complete.total,
+            structure.shape,
+            cases.codes,
+            cases.shares,
+            cases.weights * cases.is_complete / complete.total,
             lod_weight=self.lod_weight,
             gap_weight=self.gap_weight,
-            n_threads=thread_count(
-                plan.n_threads
-            ),  # before BLAS is limited, which may limit OpenMP
+            n_threads=n_threads,
         )
 
     def evaluate(self, roots: Floats) -> tuple[Scores, Floats]:
@@ -115,16 +109,17 @@ class LodTrainer:
         (log_likelihood, surprise, log_c, gap), gradient = self.kernel.evaluate(logs)
         lod = surprise + log_c - self.entropy
         objective = log_likelihood - self.lod_weight * lod - self.gap_weight * gap
-        if self.plan.pseudo_count:
-            objective += self.plan.pseudo_count * float(logs.sum())
-            gradient += self.plan.pseudo_count
+        if self.pseudo_count:
+            objective += self.pseudo_count * float(logs.sum())
+            gradient += self.pseudo_count
         scores = Scores(objective, log_likelihood, max(lod, 0.0), max(gap, 0.0))
         return scores, self.roots.pull_back(roots, gradient)
 
     def train(self, parameters: Floats) -> Starts:
         """Climb from each table of `parameters`, which are overwritten."""
         scores, n_iter, converged, traces = [], [], [], []
-        with single_blas_thread(), progress(self.plan.verbose, len(parameters), "start") as report:
+        is_shown = bool(self.recipe.verbose)
+        with single_blas_thread(), progress(is_shown, len(parameters), "start") as report:
             for start, table in enumerate(parameters):
                 roots, trace, has_converged = self._climb(self.roots.of(table))
                 table[:] = self.roots.table(roots)
@@ -147,36 +142,29 @@ class LodTrainer:
         )
 
     def _climb(self, roots: Floats) -> tuple[Floats, list[float], bool]:
-        trace, max_iter = [self.evaluate(roots)[0].objective], min(self.plan.max_iter, 2**30)
-
-        def loss(point: Floats) -> tuple[float, Floats]:
+        def objective(point: Floats) -> tuple[float, Floats]:
             scores, gradient = self.evaluate(point)
-            return -scores.objective, -gradient
+            return scores.objective, gradient
 
-        def is_flat() -> bool:
+        def is_flat(trace: list[float]) -> bool:
             return len(trace) > _WINDOW and trace[-1] - trace[-1 - _WINDOW] < _WINDOW * self.tol
 
-        def note_step(intermediate_result: OptimizeResult) -> None:
-            trace.append(-float(intermediate_result.fun))
-            if is_flat():
-                raise StopIteration
-
-        if max_iter:
-            options = {"maxiter": max_iter, "maxfun": 2**31 - 1, "ftol": 0.0, "gtol": 0.0}
-            roots = minimize(  # type: ignore[call-overload]
-                loss, roots, jac=True, method="L-BFGS-B", callback=note_step, options=options
-            ).x
+        max_iter = int(self.recipe.max_iter)
+        end = climb(objective, roots, max_iter, is_done=is_flat)
         # Short of the cap, L-BFGS stops by itself only when no step along the gradient gains.
-        return roots, trace, self.tol > 0 and (is_flat() or len(trace) <= max_iter)
+        return end.point, end.trace, self.tol > 0 and (is_flat(end.trace) or end.n_iter < max_iter)
 
 
-def check_trainable(levels: Levels, shape: Shape, lod_weight: float) -> None:
+def check_trainable(structure: Structure, lod_weight: float) -> None:
+    structure.require_discrete("lod_weight")
+    levels = structure.schema.levels
     if lod_weight > MAX_LOD_WEIGHT:
         raise ValueError(f"lod_weight is {lod_weight:g}, and the limit is {MAX_LOD_WEIGHT:g}")
-    limit = MAX_JOINT_STATES // max(shape.table[1], 8)
+    limit = MAX_TRAINED_STATES // max(structure.n_classes, 8)
     if levels.n_states > limit:
         raise ValueError(
             f"lod_weight sums over every state of X at every step. There are about "
-            f"10^{np.log10(levels.counts).sum():.1f}, and the limit for {shape.table[1]:,} latent "
-            f"states is {limit:,}: use fewer columns, or set lod_weight to 0"
+            f"10^{np.log10(levels.counts).sum():.1f}, and the limit for "
+            f"{structure.n_classes:,} latent states is {limit:,}: use fewer columns, or set "
+            "lod_weight to 0"
         )

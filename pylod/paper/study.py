@@ -12,16 +12,19 @@ from sklearn.exceptions import ConvergenceWarning
 
 from pylod._support.checks import check_choice, check_count, warn
 from pylod._support.jobs import map_tasks, task_seeds, threads_per_task
+from pylod._support.messages import Message, message_of
 from pylod._support.types import Seed
 from pylod.data.levels import Declared, Levels
 from pylod.datasets import Dataset, load_mnist_patches
+from pylod.labels.base import recipe_of
 from pylod.labels.bijection import BIJECTIONS
 from pylod.labels.models import SLModel
-from pylod.metrics.exact import SUPPORTS, complete_cases
-from pylod.mixture.distribution import Mixture, checked_shape
+from pylod.metrics.exact import SUPPORTS, drop_incomplete
+from pylod.mixture.encoders import max_observed_states
+from pylod.mixture.recipe import Recipe
 from pylod.paper.claims import judge_claims
 from pylod.paper.statistics import correlations, curves
-from pylod.paper.trial import MODELS, PAPER_MODELS, Rows, Settings, Trial
+from pylod.paper.trial import MODELS, PAPER_MODELS, Conditions, Split, Trial
 
 MAX_LATENTS = 10
 MAX_REPEATS = 1000
@@ -53,8 +56,8 @@ class Study:
 
 class _Encoded(NamedTuple):
     levels: Levels
-    train: Rows
-    test: Rows | None
+    train: Split
+    test: Split | None
 
 
 def run_study(
@@ -118,8 +121,8 @@ def run_study(
         lod_weight=lod_weight,
         categories=categories,
     )
-    largest._check_settings()
-    settings = Settings(
+    recipe = recipe_of(largest)
+    conditions = Conditions(
         n_init,
         accelerate,
         lod_weight,
@@ -128,7 +131,7 @@ def run_study(
         threads_per_task(n_threads, n_jobs),
     )
     datasets = load_mnist_patches() if datasets is None else datasets
-    encoded = _encode_all(datasets, test_sets, largest, support, needs_complete=rbm)
+    encoded = _encode_all(datasets, test_sets, recipe, support, needs_complete=rbm)
 
     keys, trials = [], []
     models = MODELS if rbm else PAPER_MODELS
@@ -136,7 +139,7 @@ def run_study(
         # Each trial's stream follows from its own place, whatever else the study holds.
         stream = size, MODELS.index(model), i, seed
         keys.append({"seed": seed, "dataset": name, "model": model, "n_latents": size})
-        trials.append(Trial(model, size, *encoded[name], settings, stream))
+        trials.append(Trial(model, size, *encoded[name], conditions, stream))
     results = map_tasks(Trial.run, trials, n_jobs=n_jobs, verbose=verbose, unit="model")
 
     two_layer = pd.DataFrame(key | row for key, (row, _) in zip(keys, results, strict=True))
@@ -161,7 +164,7 @@ def _seeds(random_state: Seed, n_repeats: int) -> range:
 
 
 def _encode_all(
-    datasets: Any, test_sets: Any, largest: SLModel, support: str, needs_complete: bool
+    datasets: Any, test_sets: Any, largest: Recipe, support: str, needs_complete: bool
 ) -> dict[str, _Encoded]:
     """Every data set is checked before the first fit."""
     if not isinstance(datasets, Mapping) or not datasets:
@@ -176,26 +179,24 @@ def _encode_all(
             test = None if test_sets is None else test_sets[name]
             encoded[name] = _encode(data, test, largest, support, needs_complete)
         except ValueError as error:
-            raise ValueError(f"data set {name!r}: {error}") from None
+            raise ValueError(Message(f"data set {name!r}: ", message_of(error))) from None
     return encoded
 
 
-def _encode(data: Any, test: Any, largest: SLModel, support: str, needs_complete: bool) -> _Encoded:
-    levels, _ = largest._learn_cases(*_with_weights(data))
-    shape = checked_shape(levels.counts, largest._latent_shape())
-    blank = Mixture(levels, shape, np.empty(shape.table))  # only encodes rows, and knows the limits
-    if support == "full" and levels.n_states > blank.max_observed_states:
+def _encode(data: Any, test: Any, largest: Recipe, support: str, needs_complete: bool) -> _Encoded:
+    schema, _ = largest.read(*_with_weights(data))
+    levels, limit = schema.levels, max_observed_states(largest.structure(schema))
+    if support == "full" and levels.n_states > limit:
         raise ValueError(
             f"an exact LOD sums over all states of X, and there are more than the limit of "
-            f"{blank.max_observed_states:,}: use fewer columns, or support='observed'"
+            f"{limit:,}: use fewer columns, or support='observed'"
         )
 
-    def rows_of(table: Any) -> Rows:
-        X, weights = _with_weights(table)
-        every = blank.cases(X, weights)
+    def rows_of(table: Any) -> Split:
+        every = schema.cases(*_with_weights(table), "error")
         if needs_complete and not every.is_complete.all():
             raise ValueError("it has missing answers, and an RBM needs complete rows")
-        return Rows(every, complete_cases(blank, X, weights))
+        return Split(every, drop_incomplete(every))
 
     return _Encoded(
         Levels.numbered(levels.counts), rows_of(data), None if test is None else rows_of(test)

@@ -7,15 +7,18 @@ import numpy as np
 
 from pylod._support.blas import single_blas_thread
 from pylod.belief.rbm import RBM
-from pylod.data.cases import Cases, enumerate_states
+from pylod.data.cases import Cases
 from pylod.data.levels import Levels
-from pylod.labels.base import LabelModel
-from pylod.labels.bijection import choose_bijection
-from pylod.labels.measures import lod_by_start
+from pylod.data.schema import Schema
+from pylod.labels.base import LabelModel, recipe_of
+from pylod.labels.junction import Junction
+from pylod.labels.measures import lods_of_starts
 from pylod.labels.models import CIModel, ICIModel, ILModel, SLModel
-from pylod.labels.stacking import StackEncoder, as_cases
+from pylod.labels.stack_encoder import StackEncoder
+from pylod.metrics.dispatch import as_encoder
 from pylod.metrics.encoder import Encoder
 from pylod.metrics.exact import lod_of_cases
+from pylod.mixture.fit import Fit
 
 PAPER_MODELS = ("SL", "IL", "CI", "ICI")
 MODELS = (*PAPER_MODELS, "RBM")
@@ -24,15 +27,15 @@ FEWEST_STACKED_LATENTS = 3
 Row = dict[str, Any]
 
 
-class Rows(NamedTuple):
-    """Encoded rows, and those of them that LOD can use."""
+class Split(NamedTuple):
+    """The training or the test cases, and those of them that LOD can use."""
 
     every: Cases
     complete: Cases
 
 
 @dataclass(frozen=True)
-class Settings:
+class Conditions:
     """What all trials share. It has been checked."""
 
     n_init: int
@@ -50,9 +53,9 @@ class Trial:
     model: str
     n_latents: int
     levels: Levels
-    train: Rows
-    test: Rows | None
-    settings: Settings
+    train: Split
+    test: Split | None
+    conditions: Conditions
     stream: tuple[int, ...]
 
     def run(self) -> tuple[Row, list[Row]]:
@@ -67,46 +70,41 @@ class Trial:
     def _fit_label_model(self, seed: int) -> tuple[Encoder, Row]:
         kind = {"SL": SLModel, "IL": ILModel, "CI": CIModel, "ICI": ICIModel}[self.model]
         model = kind(2**self.n_latents if kind is SLModel else self.n_latents)
-        model.lod_weight = self.settings.lod_weight
-        self._fit(model, self.levels, self.train.every, seed)
-        X, weights = self.levels.decode(self.train.complete.codes), self.train.complete.weights
-        lods = lod_by_start(model, X, weights, support=self.settings.support).lod
-        spread = {"lod_low": lods.min(), "lod_high": lods.max(), "n_equal_starts": len(lods)}
-        return model._generative(), spread | {"converged": model.converged_}
+        model.lod_weight = self.conditions.lod_weight
+        fit = self._fit(model, Schema.coded(self.levels), self.train.every, seed)
+        lods = lods_of_starts(fit, self.train.complete, self.conditions.support).values()
+        spread = {"lod_low": min(lods), "lod_high": max(lods), "n_equal_starts": len(lods)}
+        return fit.encoder(), spread | {"converged": fit.converged}
 
     def _fit_rbm(self, seed: int) -> tuple[Encoder, Row]:
         rbm = RBM(
             self.n_latents,
             method="exact",
-            n_init=self.settings.n_init,
+            n_init=self.conditions.n_init,
             categories=[range(count) for count in self.levels.counts],
             random_state=seed,
-            n_threads=self.settings.n_threads,
+            n_threads=self.conditions.n_threads,
         ).fit(self.train.every.codes, sample_weight=self.train.every.weights)
-        return rbm._encoder(), {"converged": rbm.converged_}
+        return as_encoder(rbm), {"converged": rbm.converged_}
 
     def _stack(self, lower: Encoder, rng: np.random.Generator) -> list[Row]:
         """What `Stack` would fit for K_z = 2 … 2^(N_y - 2), with one lower layer for them all."""
-        chain = StackEncoder(lower, lower.aggregate_posterior(self.train.every))
-        below = {f"lower_{name}": value for name, value in self._scores(chain).items()}
-        sizes = [2] * self.n_latents
-        if self.model == "SL":
-            method, n_threads = self.settings.bijection, self.settings.n_threads
-            codes = choose_bijection(chain.prior(), method, rng, n_threads)
-        else:
-            codes = enumerate_states(sizes)
-        levels, data, rows = Levels.numbered(sizes), as_cases(codes, chain.prior()), []
+        alone = StackEncoder(lower, lower.aggregate_posterior(self.train.every))
+        below = {f"lower_{name}": value for name, value in self._scores(alone).items()}
+        junction = Junction.above(alone, self.conditions.bijection, rng, self.conditions.n_threads)
+        data, rows = junction.data(), []
         for n_states in range(2, 2 ** (self.n_latents - 2) + 1):
-            higher = self._fit(SLModel(n_states), levels, data, int(rng.integers(2**63)))
-            scores = self._scores(chain.topped(higher._generative(), codes))
-            fit = {"higher_log_likelihood": higher.log_likelihood_, "converged": higher.converged_}
-            rows.append({"n_higher_states": n_states} | below | scores | fit)
+            higher = self._fit(SLModel(n_states), *data, int(rng.integers(2**63)))
+            fit = {"higher_log_likelihood": higher.log_likelihood, "converged": higher.converged}
+            rows.append(
+                {"n_higher_states": n_states} | below | self._scores(junction.topped(higher)) | fit
+            )
         return rows
 
-    def _fit(self, model: LabelModel, levels: Levels, data: Cases, seed: int) -> LabelModel:
-        model.n_init, model.accelerate = self.settings.n_init, self.settings.accelerate
-        model.random_state, model.n_threads = seed, self.settings.n_threads
-        return model._fit_encoded(levels, data, data.total, quiet=True)
+    def _fit(self, model: LabelModel, schema: Schema, cases: Cases, seed: int) -> Fit:
+        model.n_init, model.accelerate = self.conditions.n_init, self.conditions.accelerate
+        model.random_state, model.n_threads = seed, self.conditions.n_threads
+        return Fit.to(recipe_of(model), schema, cases)
 
     def _scores(self, encoder: Encoder, with_likelihood: bool = False) -> Row:
         scores = {}
@@ -117,5 +115,5 @@ class Trial:
                 log_p = encoder.log_likelihood(rows.every.codes)
                 scores[f"log_likelihood{suffix}"] = rows.every.mean(log_p)
             scores[f"mi{suffix}"] = rows.every.mean(encoder.information(rows.every.codes))
-            scores[f"lod{suffix}"] = lod_of_cases(encoder, rows.complete, self.settings.support)
+            scores[f"lod{suffix}"] = lod_of_cases(encoder, rows.complete, self.conditions.support)
         return scores

@@ -3,12 +3,12 @@
 from collections import Counter
 from collections.abc import Hashable
 from importlib.util import find_spec
-from typing import TYPE_CHECKING
 
 import pandas as pd
 
 from pylod.report.comparison_text import comparison_tables
 from pylod.report.figures import new_figure, to_png
+from pylod.report.findings import Findings, is_probability
 from pylod.report.page import Page
 from pylod.report.summary_text import (
     RESIDUAL_FORMATS,
@@ -29,15 +29,12 @@ from pylod.report.survey_plots import (
     split_by_item,
 )
 
-if TYPE_CHECKING:
-    from pylod.report.summary import Summary
-
 _ITEMS_PER_FIGURE = 30
 _MAX_FIGURES = 12
 _N_RESIDUALS = 10
 
 
-def summary_page(result: "Summary", comparison: pd.DataFrame | None, title: str | None) -> str:
+def summary_page(result: Findings, comparison: pd.DataFrame | None, title: str | None) -> str:
     page = Page(title or "Latent class analysis")
     can_draw = find_spec("matplotlib") is not None
     if not can_draw:
@@ -65,7 +62,7 @@ def _add_comparison(page: Page, comparison: pd.DataFrame, can_draw: bool) -> Non
         page.table(table, caption=caption, numbers=numbers)
 
 
-def _add_fit(page: Page, result: "Summary") -> None:
+def _add_fit(page: Page, result: Findings) -> None:
     page.heading(model_title(result.statistics))
     for warning in result.warnings:
         page.paragraph(warning, "warning")
@@ -75,7 +72,7 @@ def _add_fit(page: Page, result: "Summary") -> None:
         page.paragraph(note, "note")
 
 
-def _add_profiles(page: Page, result: "Summary", can_draw: bool) -> None:
+def _add_profiles(page: Page, result: Findings, can_draw: bool) -> None:
     page.heading("Classes and their profiles")
     names = {"stderr": "standard error", "mean_posterior": "mean posterior"}
     page.table(
@@ -84,7 +81,9 @@ def _add_profiles(page: Page, result: "Summary", can_draw: bool) -> None:
         "class, and their mean probability of belonging to it.",
     )
     shares = result.classes.share.to_numpy()
-    groups = _figure_groups(split_by_item(result.profiles)) if can_draw else []
+    groups = (
+        _figure_groups(split_by_item(result.profiles[is_probability(result)])) if can_draw else []
+    )
     for group in groups[:_MAX_FIGURES]:
         figure, (ax,) = new_figure(*profile_size(group, len(shares)))
         draw_profiles(ax, group, shares)
@@ -110,7 +109,7 @@ def _figure_groups(profiles: Profiles) -> list[Profiles]:
     return groups
 
 
-def _add_classification(page: Page, result: "Summary") -> None:
+def _add_classification(page: Page, result: Findings) -> None:
     page.heading("Classification")
     page.table(
         result.classification.add_prefix("assigned to ").reset_index(),
@@ -119,7 +118,7 @@ def _add_classification(page: Page, result: "Summary") -> None:
     )
 
 
-def _add_residuals(page: Page, result: "Summary", can_draw: bool) -> None:
+def _add_residuals(page: Page, result: Findings, can_draw: bool) -> None:
     residuals = result.residuals
     page.heading("Local independence")
     page.paragraph(
@@ -129,7 +128,7 @@ def _add_residuals(page: Page, result: "Summary", can_draw: bool) -> None:
         f"{len(residuals):,}."
     )
     if can_draw:
-        items = result.profiles.index.unique("item").tolist()
+        items = result.profiles[is_probability(result)].index.unique("item").tolist()
         figure, (ax,) = new_figure(*residual_size(len(items)))
         draw_residuals(ax, residuals, items)
         page.figure(to_png(figure), "The bivariate residual of each pair of items.")

@@ -2,13 +2,12 @@
 
 import math
 import textwrap
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-if TYPE_CHECKING:
-    from pylod.report.summary import Summary
+from pylod.report.findings import Findings, is_probability
 
 RESIDUAL_FORMATS = {"n": ",.10g", "chi2": ",.2f", "residual": ",.2f"}
 _N_RESIDUALS = 5
@@ -38,7 +37,7 @@ STATISTICS = {
 }
 
 
-def summary_text(result: "Summary") -> str:
+def summary_text(result: Findings) -> str:
     statistics = statistics_rows(result.statistics)
     width = max(len(name) + len(value) for name, value in statistics) + 2
     parts = [
@@ -90,11 +89,12 @@ def number(value: float, spec: str) -> str:
     return "" if math.isnan(value) else format(value, spec if abs(value) < 1e10 else ".3e")
 
 
-def profile_caption(result: "Summary") -> str:
-    return "Probability of each answer in each class" + " (standard error)" * _has_errors(result)
+def profile_caption(result: Findings) -> str:
+    what = "Probability of each answer in" if is_probability(result).all() else "Profile of"
+    return f"{what} each class" + " (standard error)" * _has_errors(result)
 
 
-def profile_cells(result: "Summary") -> pd.DataFrame:
+def profile_cells(result: Findings) -> pd.DataFrame:
     """The profile table as text. An item is named on its first row only."""
     index = result.profiles.index
     is_first = ~index.get_level_values("item").duplicated()
@@ -103,15 +103,23 @@ def profile_cells(result: "Summary") -> pd.DataFrame:
         "level": [str(level) for _, level in index],
     }
     no_error = " (fixed)" * _has_errors(result)
+    specs = np.where(is_probability(result), ".3f", _precise_formats(result))
     for name in result.profiles:
-        pairs = zip(result.profiles[name], result.profile_errors[name], strict=True)
+        entries = zip(result.profiles[name], result.profile_errors[name], specs, strict=True)
         cells[f"class {name}"] = [
-            f"{p:.3f}" + (no_error if math.isnan(se) else f" ({se:.3f})") for p, se in pairs
+            f"{value:{spec}}" + (no_error if math.isnan(se) else f" ({se:{spec}})")
+            for value, se, spec in entries
         ]
     return pd.DataFrame(cells)
 
 
-def _has_errors(result: "Summary") -> bool:
+def _precise_formats(result: Findings) -> list[str]:
+    """For each row: decimals for two digits of its errors or, without any, three of itself."""
+    sizes = result.profile_errors.min(axis=1).fillna(result.profiles.abs().min(axis=1) / 10)
+    return [f".{max(1 - math.floor(math.log10(size)), 0) if size > 0 else 3}f" for size in sizes]
+
+
+def _has_errors(result: Findings) -> bool:
     return bool(result.profile_errors.notna().any(axis=None))
 
 

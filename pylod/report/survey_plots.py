@@ -11,8 +11,8 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from pylod._support.types import Floats
-from pylod.analysis.tables import bivariate_residuals, item_names, profile_table
-from pylod.labels.base import LabelModel
+from pylod.analysis.tables import bivariate_residuals, profile_table
+from pylod.labels.base import LabelModel, fit_of
 from pylod.report.figures import COLOURS, MARKERS, plain_text, pyplot_axes
 from pylod.report.summary_text import one_line
 
@@ -40,12 +40,15 @@ def plot_profiles(
     ----------
     model : fitted SL, IL, CI or ICI model
     items : list, optional
-        The items to show, in this order. By default, all.
+        The items to show, in this order. By default, all that are categorical.
     ax : matplotlib axes, optional
         By default, those of a new pyplot figure.
     """
     profiles = split_by_item(profile_table(model))
-    chosen = list(profiles if items is None else items)
+    fit = fit_of(model)
+    chosen = list(fit.schema.coded_titles if items is None else items)
+    if not chosen or any(item in fit.schema.real_titles for item in chosen):
+        fit.structure.require_discrete("a plot of answers")
     if not chosen or any(item not in profiles for item in chosen):
         raise ValueError(f"items must be a list of the model's columns, got {items!r}")
     profiles = {item: profiles[item] for item in chosen}
@@ -90,7 +93,7 @@ def plot_residuals(
     residuals = bivariate_residuals(model, X, sample_weight)
     if residuals.empty:
         raise ValueError("bivariate residuals need at least two items")
-    items = item_names(model._levels)
+    items = fit_of(model).schema.coded_titles
     return draw_residuals(ax or pyplot_axes(*residual_size(len(items))), residuals, items)
 
 

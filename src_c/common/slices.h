@@ -15,10 +15,25 @@ INLINE int64_t count_slices(const mixture_shape *shape) { return ceil_div(shape-
 /* The row at a byte offset, which saves a shift in the innermost loops. */
 INLINE vec *row_at(const vec *slice, uint32_t offset) { return (vec *)((char *)slice + offset); }
 
-static inline void to_slices(const mixture_shape *shape, const double *table, vec *slices)
+/* State y's entry in a row of a table that has `n_rows`. The next row's is LANES further. */
+INLINE double *cell_of(vec *slices, int64_t n_rows, int64_t row, int64_t y)
+{
+    return (double *)(slices + y / LANES * n_rows + row) + y % LANES;
+}
+
+/* `value` in the lanes of real states, `spare` in the rest. */
+INLINE vec in_real_lanes(const mixture_shape *shape, int64_t slice, vec value, double spare)
+{
+    static const double lane_numbers[8] = {0, 1, 2, 3, 4, 5, 6, 7};
+    double n_real = (double)(shape->n_states - slice * LANES);
+    return vec_where(vec_load(lane_numbers) < n_real, value, vec_all(spare));
+}
+
+static inline void rows_to_slices(const mixture_shape *shape, int64_t n_rows, const double *table,
+                                  vec *slices)
 {
     for (int64_t first = 0; first < shape->n_states; first += LANES)
-        for (int64_t row = 0; row < shape->n_rows; row++) {
+        for (int64_t row = 0; row < n_rows; row++) {
             const double *from = table + row * shape->n_states + first;
             vec lanes = {0};
             for (int64_t lane = 0; lane < smaller(LANES, shape->n_states - first); lane++)
@@ -27,22 +42,40 @@ static inline void to_slices(const mixture_shape *shape, const double *table, ve
         }
 }
 
-static inline void from_slices(const mixture_shape *shape, const vec *slices, double *table)
+static inline void rows_from_slices(const mixture_shape *shape, int64_t n_rows, const vec *slices,
+                                    double *table)
 {
     for (int64_t first = 0; first < shape->n_states; first += LANES)
-        for (int64_t row = 0; row < shape->n_rows; row++, slices++)
+        for (int64_t row = 0; row < n_rows; row++, slices++)
             for (int64_t lane = 0; lane < smaller(LANES, shape->n_states - first); lane++)
                 table[row * shape->n_states + first + lane] = (*slices)[lane];
+}
+
+/* The same, for tables that are shaped like the parameters. */
+static inline void to_slices(const mixture_shape *shape, const double *table, vec *slices)
+{
+    rows_to_slices(shape, shape->n_rows, table, slices);
+}
+
+static inline void from_slices(const mixture_shape *shape, const vec *slices, double *table)
+{
+    rows_from_slices(shape, shape->n_rows, slices, table);
+}
+
+/* The largest entry of one pattern's slices, which lie `stride` apart. */
+INLINE double largest_of(const vec *joint, int64_t n_slices, int64_t stride)
+{
+    vec peaks = joint[0];
+    for (int64_t s = 1; s < n_slices; s++)
+        peaks = vec_max(peaks, joint[s * stride]);
+    return vec_largest(peaks);
 }
 
 /* Turns one pattern's log p(x, y), `stride` apart, into p(x, y) over its largest entry, and
  * returns the log of that entry. If every state is ruled out, returns -inf and changes nothing. */
 INLINE double leave_log_space(vec *joint, int64_t n_slices, int64_t stride)
 {
-    vec peaks = joint[0];
-    for (int64_t s = 1; s < n_slices; s++)
-        peaks = vec_max(peaks, joint[s * stride]);
-    double peak = vec_largest(peaks);
+    double peak = largest_of(joint, n_slices, stride);
     for (int64_t s = 0; peak > -INFINITY && s < n_slices; s++)
         joint[s * stride] = vec_exp(joint[s * stride] - peak);
     return peak;

@@ -12,15 +12,26 @@ typedef struct {
     int64_t stride;
     double *weight;           /* per pattern: its share over the sum of its joint */
     vec *factorising;
+    vec *prepared;            /* dense terms: see prepare_terms */
+    vec *log_densities;       /* dense terms: like `joint`, less each pattern's largest */
 } workspace;
 
 typedef struct {
     int64_t first, size; /* in patterns; both are whole tiles */
 } block;
 
+INLINE real_block reals_of(const layout *data, block part)
+{
+    real_block reals = data->reals;
+    reals.reals += part.first / TILE * reals.tile_stride;
+    reals.size = part.size;
+    return reals;
+}
+
 #define gather_narrow PER_ISA(gather_narrow)
 #define gather_underflowed PER_ISA(gather_underflowed)
 #define scatter_narrow PER_ISA(scatter_narrow)
+#define apply_densities PER_ISA(apply_densities)
 #define gather_wide PER_ISA(gather_wide)
 #define scatter_wide PER_ISA(scatter_wide)
 
@@ -32,8 +43,10 @@ void scatter_narrow(const layout *data, block part, workspace *work);
 double gather_underflowed(const layout *data, block part, int64_t p, const vec *parameters,
                           workspace *work);
 
-/* Returns sum_x share(x) log(the factor taken out of x's joint). */
+/* Both return sum_x share(x) log(the factor taken out of x's joint). */
+double apply_densities(const layout *data, block part, workspace *work);
 double gather_wide(const layout *data, block part, workspace *work);
+
 void scatter_wide(const layout *data, block part, workspace *work);
 
 #endif

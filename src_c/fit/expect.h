@@ -1,4 +1,4 @@
-/* The E-step: expected counts under the posterior, or under the product of its marginals. */
+/* The E-step: statistics under the posterior, or under the product of its marginals. */
 #ifndef PYLOD_EXPECT_H
 #define PYLOD_EXPECT_H
 
@@ -10,7 +10,7 @@ typedef struct {
     bool product_posterior;
     int n_threads;
     workspace *workspaces;
-    vec *shard_counts; /* where counts wait to be added in shard order */
+    vec *waiting; /* where statistics wait to be added in shard order */
     job *run;
 } team;
 
@@ -19,8 +19,8 @@ typedef struct {
 
 team form_team(const layout *data, bool product_posterior, int n_threads, arena *memory, job *run);
 
-/* Fills `counts` and returns the mean log-likelihood; neither means anything once cancelled. */
-double expect(const team *crew, const vec *parameters, vec *counts);
+/* Fills `statistics` and returns the mean log-likelihood; neither means anything once cancelled. */
+double expect(const team *crew, const vec *parameters, vec *statistics);
 
 INLINE double work_per_step(const layout *data)
 {

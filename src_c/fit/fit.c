@@ -3,6 +3,30 @@
 #include "common/wait.h"
 #include "fit/iterate.h"
 
+struct source {
+    layout data;
+    arena memory;
+};
+
+static void close_source(source *self)
+{
+    arena memory = self->memory; /* which holds `self` too */
+    arena_free(&memory);
+}
+
+static status open_source(const mixture_shape *shape, const pattern_table *patterns,
+                          double log_constant, source **opened, job *run)
+{
+    arena memory = {0};
+    source *self = ARENA_ARRAY(&memory, source, 1);
+    if (!self || lay_out(&self->data, shape, patterns, &memory, run) != STATUS_OK)
+        return arena_finish(&memory, run);
+    self->data.log_constant = log_constant;
+    self->memory = memory;
+    *opened = self;
+    return STATUS_OK;
+}
+
 static void fit_starts(const solver *solvers, int n_solvers, start_table *starts, job *run)
 {
     if (n_solvers == 1) { /* outside any parallel region, so that the solver's team may open one */
@@ -24,54 +48,49 @@ static void fit_starts(const solver *solvers, int n_solvers, start_table *starts
     }
 }
 
-static status fit(const mixture_shape *shape, const pattern_table *patterns, const fit_plan *plan,
+static status fit(const mixture_shape *shape, const source *from, const fit_plan *plan,
                   start_table *starts, job *run)
 {
-    arena memory = {0};
-    layout data;
+    const layout *data = from ? &from->data : &(layout){.shape = shape};
     int n_solvers = 1, team_size = 0;
-    status outcome = STATUS_OK;
-    if (plan->remote_counts) {
-        data = (layout){.shape = shape};
-    } else if ((outcome = lay_out(&data, shape, patterns, &memory, run)) == STATUS_OK) {
-        double work = work_per_step(&data), n_steps = (double)smaller(plan->max_iter + 1, 100);
+    if (from) {
+        double work = work_per_step(data), n_steps = (double)smaller(plan->max_iter + 1, 100);
         n_solvers = job_threads(run, work * n_steps * (double)starts->n_starts, starts->n_starts);
-        team_size = job_threads(run, work, data.n_shards);
+        team_size = job_threads(run, work, data->n_shards);
         if (team_size < n_solvers || starts->n_starts >= 4 * n_solvers)
             team_size = 1;
         else
             n_solvers = 1;
     }
+    arena memory = {0};
     solver *solvers = ARENA_ARRAY(&memory, solver, n_solvers);
-    for (int i = 0; i < n_solvers && outcome == STATUS_OK && !memory.failed; i++) {
-        team crew = form_team(&data, plan->product_posterior, team_size, &memory, run);
+    for (int i = 0; i < n_solvers && !memory.failed; i++) {
+        team crew = form_team(data, plan->product_posterior, team_size, &memory, run);
         solvers[i] = make_solver(shape, plan, crew, &memory);
     }
-    if (outcome == STATUS_OK && !memory.failed)
+    if (!memory.failed)
         fit_starts(solvers, n_solvers, starts, run);
     return arena_finish(&memory, run);
 }
 
-static status expected_counts(const mixture_shape *shape, const pattern_table *patterns,
-                              bool product_posterior, const double *parameters, double *counts,
-                              double *log_likelihood, job *run)
+static status expect_once(const source *from, bool product_posterior, const double *parameters,
+                          double *statistics, double *log_likelihood, job *run)
 {
+    const layout *data = &from->data;
+    const mixture_shape *shape = data->shape;
     arena memory = {0};
-    layout data;
-    if (lay_out(&data, shape, patterns, &memory, run) != STATUS_OK)
-        return arena_finish(&memory, run);
-    int n_threads = job_threads(run, work_per_step(&data), data.n_shards);
-    team crew = form_team(&data, product_posterior, n_threads, &memory, run);
-    vec *sliced = ARENA_ARRAY(&memory, vec, data.n_slices * shape->n_rows);
-    vec *sliced_counts = ARENA_ARRAY(&memory, vec, data.n_slices * shape->n_rows);
+    int n_threads = job_threads(run, work_per_step(data), data->n_shards);
+    team crew = form_team(data, product_posterior, n_threads, &memory, run);
+    vec *sliced = ARENA_ARRAY(&memory, vec, data->n_slices * shape->n_rows);
+    vec *sliced_statistics = ARENA_ARRAY(&memory, vec, data->n_slices * shape->n_statistics);
     if (!memory.failed) {
         float_mode before = flush_denormals();
         to_slices(shape, parameters, sliced);
-        *log_likelihood = expect(&crew, sliced, sliced_counts);
-        from_slices(shape, sliced_counts, counts);
+        *log_likelihood = expect(&crew, sliced, sliced_statistics);
+        rows_from_slices(shape, shape->n_statistics, sliced_statistics, statistics);
         set_float_mode(before);
     }
     return arena_finish(&memory, run);
 }
 
-const fit_kernels PER_ISA(fit_kernels) = {fit, expected_counts};
+const fit_kernels PER_ISA(fit_kernels) = {open_source, close_source, fit, expect_once};

@@ -1,4 +1,4 @@
-/* Fitting the label models: EM and exact wake-sleep, which are one algorithm with two switches. */
+/* Fitting the label models: EM and exact wake-sleep, which are one algorithm with a switch. */
 #ifndef PYLOD_FIT_H
 #define PYLOD_FIT_H
 
@@ -7,14 +7,14 @@
 #include "common/mixture.h"
 
 typedef struct {
-    bool product_prior;     /* IL and ICI */
     bool product_posterior; /* CI and ICI: wake-sleep in place of EM */
     bool accelerate;
     double pseudo_count; /* as a part of the total weight */
     double tol;
     int64_t max_iter;
+    const uint8_t *is_frozen; /* per term: whether it keeps the parameters that it starts with */
     /* If set, it supplies the E-step for data held elsewhere. Non-zero cancels the job. */
-    int (*remote_counts)(void *context, const double *parameters, double *counts,
+    int (*remote_expect)(void *context, const double *parameters, double *statistics,
                          double *log_likelihood);
     void *remote_context;
 } fit_plan;
@@ -28,13 +28,20 @@ typedef struct {
     uint8_t *converged;
 } start_table;
 
+/* Patterns, laid out for one shape. It keeps a pointer to that shape, and none to the patterns. */
+typedef struct source source;
+
 typedef struct {
-    status (*fit)(const mixture_shape *shape, const pattern_table *data, const fit_plan *plan,
+    /* `log_constant` is the part of sum_x share(x) log p(x) that no parameter changes. */
+    status (*open_source)(const mixture_shape *shape, const pattern_table *data,
+                          double log_constant, source **opened, job *run);
+    void (*close_source)(source *data);
+    /* `data` is NULL if the plan has a remote E-step. */
+    status (*fit)(const mixture_shape *shape, const source *data, const fit_plan *plan,
                   start_table *starts, job *run);
     /* One E-step: the sufficient statistics, and sum_x share(x) log p(x). */
-    status (*expected_counts)(const mixture_shape *shape, const pattern_table *data,
-                              bool product_posterior, const double *parameters, double *counts,
-                              double *log_likelihood, job *run);
+    status (*expect_once)(const source *data, bool product_posterior, const double *parameters,
+                          double *statistics, double *log_likelihood, job *run);
 } fit_kernels;
 
 ISA_DECLARE(fit_kernels, fit_kernels);

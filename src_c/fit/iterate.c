@@ -2,13 +2,11 @@
 #include "fit/iterate.h"
 
 #include "common/denormals.h"
-#include "fit/factorise.h"
-#include "fit/maximise.h"
+#include "common/factorise.h"
 
 #define SHORTEST_LEAP 2.0 /* in steps; the bound on a leap's length starts here */
 #define LEAP_GROWTH 4.0   /* the bound follows a good leap up, and a bad one down, by this factor */
-#define LEAP_FLOOR 0.1    /* a leap keeps at least this part of every probability */
-#define MAX_SPEED_UP 5.0 /* of wake-sleep's steps, across a leap */
+#define MAX_SPEED_UP 5.0  /* of wake-sleep's steps, across a leap */
 
 /* Parameters that have been through a step: their scores, and where the step leads. */
 typedef struct {
@@ -21,32 +19,35 @@ solver make_solver(const mixture_shape *shape, const fit_plan *plan, team crew, 
     solver self = {shape, plan, crew, .size = count_slices(shape) * shape->n_rows};
     for (int i = 0; i < N_BUFFERS; i++)
         self.buffers[i] = ARENA_ARRAY(memory, vec, self.size);
+    self.statistics = ARENA_ARRAY(memory, vec, count_slices(shape) * shape->n_statistics);
     self.factorising = ARENA_ARRAY(memory, vec, factorise_scratch_size(shape));
-    if (plan->remote_counts) {
+    if (plan->remote_expect) {
         self.sent = ARENA_ARRAY(memory, double, shape->n_rows * shape->n_states);
-        self.received = ARENA_ARRAY(memory, double, shape->n_rows * shape->n_states);
+        self.received = ARENA_ARRAY(memory, double, shape->n_statistics * shape->n_states);
     }
     return self;
 }
 
-static double expect_remotely(const solver *self, const vec *parameters, vec *counts)
+static double expect_remotely(const solver *self, const vec *parameters)
 {
     const fit_plan *plan = self->plan;
     double log_likelihood = 0;
     from_slices(self->shape, parameters, self->sent);
     if (job_cancelled(self->crew.run, WORK_PER_POLL) ||
-        plan->remote_counts(plan->remote_context, self->sent, self->received, &log_likelihood))
+        plan->remote_expect(plan->remote_context, self->sent, self->received, &log_likelihood))
         atomic_store(&self->crew.run->cancelled, true);
-    to_slices(self->shape, self->received, counts);
+    rows_to_slices(self->shape, self->shape->n_statistics, self->received, self->statistics);
     return log_likelihood;
 }
 
 static point step(const solver *self, vec *parameters, vec *next)
 {
-    double log_likelihood = self->plan->remote_counts ? expect_remotely(self, parameters, next)
-                                                      : expect(&self->crew, parameters, next);
-    maximise(self->shape, self->plan, parameters, next, self->factorising);
-    double penalty = smoothing_penalty(self->shape, self->plan->pseudo_count, parameters);
+    const fit_plan *plan = self->plan;
+    double log_likelihood = plan->remote_expect ? expect_remotely(self, parameters)
+                                                : expect(&self->crew, parameters, self->statistics);
+    m_step update = {parameters, self->statistics, next, plan->pseudo_count, self->factorising};
+    maximise_terms(self->shape, plan->is_frozen, &update);
+    double penalty = smoothing_penalty(self->shape, plan->pseudo_count, parameters);
     return (point){parameters, next, log_likelihood, log_likelihood + penalty};
 }
 
@@ -78,15 +79,15 @@ static double steps_to_limit(const solver *self, const vec *a, const vec *b, con
     return sqrt(vec_sum(first_step) / fmax(vec_sum(bend), 0x1p-1000));
 }
 
-/* a + 2 t r + t^2 v, held off zero, from where no probability could return. The result need not
- * sum to one exactly: it is only ever the input of a step. */
+/* a + 2 t r + t^2 v, as far as the terms allow. */
 static void extrapolate(const solver *self, const vec *a, const vec *b, const vec *c, double t,
                         vec *leap)
 {
     for (int64_t i = 0; i < self->size; i++) {
         vec r = b[i] - a[i], v = c[i] - b[i] - r;
-        leap[i] = vec_min(vec_max(a[i] + 2 * t * r + t * t * v, LEAP_FLOOR * c[i]), vec_all(1));
+        leap[i] = a[i] + 2 * t * r + t * t * v;
     }
+    confine_leap(self->shape, c, leap);
 }
 
 /* EM must not descend. Wake-sleep may, so it must not move much faster than before. */

@@ -12,8 +12,8 @@ typedef struct {
     const fit_plan *plan;
     team crew;
     int64_t size; /* of a set of parameters, in vecs */
-    vec *buffers[N_BUFFERS], *factorising;
-    double *sent, *received; /* for plan->remote_counts */
+    vec *buffers[N_BUFFERS], *statistics, *factorising;
+    double *sent, *received; /* for plan->remote_expect */
 } solver;
 
 #define make_solver PER_ISA(make_solver)

@@ -13,19 +13,21 @@ enum {
     MAX_BLOCK_BYTES = 16 << 20,
 };
 
-/* Groups variables greedily, up to `most_rows` combinations each. */
+/* Groups variables greedily, up to `most_rows` combinations each. Without any variables, one
+ * empty group still carries the prior. */
 static void form_groups(layout *self, int64_t most_rows)
 {
+    int64_t i = 0, n_variables = self->shape->n_variables;
     self->n_groups = self->n_table_rows = 0;
-    for (int64_t i = 0; i < self->shape->n_variables;) {
+    do {
         group next = {.first_variable = i, .first_row = self->n_table_rows, .n_rows = 1};
-        do
+        while (i < n_variables &&
+               (i == next.first_variable || next.n_rows * self->n_answers[i] <= most_rows))
             next.n_rows *= self->n_answers[i++];
-        while (i < self->shape->n_variables && next.n_rows * self->n_answers[i] <= most_rows);
         next.end_variable = i;
         self->groups[self->n_groups++] = next;
         self->n_table_rows += next.n_rows;
-    }
+    } while (i < n_variables);
 }
 
 /* A slice's cost per step, in look-ups. Larger groups save those, but every shard has to sum
@@ -154,7 +156,7 @@ static void index_wide(layout *self, const pattern_table *data, arena *memory, j
 static void cut_shards(layout *self)
 {
     int64_t overhead = self->n_table_rows / self->work_per_pattern; /* in patterns */
-    int64_t count_bytes = self->n_slices * self->shape->n_rows * (int64_t)sizeof(vec);
+    int64_t count_bytes = self->n_slices * self->shape->n_statistics * (int64_t)sizeof(vec);
     int64_t most = smaller(MAX_SHARDS, MAX_SHARD_COUNT_BYTES / count_bytes), n_shards = 1;
     for (int64_t n = 2; n <= most && self->n_patterns / n >= larger(1024, 4 * n * overhead); n *= 2)
         n_shards = n;
@@ -172,11 +174,14 @@ status lay_out(layout *self, const mixture_shape *shape, const pattern_table *da
     *self = (layout){.shape = shape, .n_slices = count_slices(shape)};
     self->n_patterns = ceil_div(data->n_patterns, TILE) * TILE;
     self->n_answers = ARENA_ARRAY(memory, int64_t, shape->n_variables);
-    self->groups = ARENA_ARRAY(memory, group, shape->n_variables);
+    self->groups = ARENA_ARRAY(memory, group, shape->n_variables + 1);
     self->shares = ARENA_ARRAY(memory, double, self->n_patterns);
+    double *tiles = ARENA_ARRAY(memory, double, self->n_patterns * shape->n_reals);
     if (memory->failed)
         return STATUS_NO_MEMORY;
     memcpy(self->shares, data->shares, (size_t)data->n_patterns * sizeof(double));
+    if (shape->n_reals)
+        self->reals = tile_reals(shape, data, 0, data->n_patterns, tiles);
 
     double nats = 0;
     for (int64_t i = 0; i < shape->n_variables; i++) {
@@ -194,6 +199,7 @@ status lay_out(layout *self, const mixture_shape *shape, const pattern_table *da
     }
     if (memory->failed)
         return STATUS_NO_MEMORY;
+    self->work_per_pattern += 2 * shape->n_reals;
     cut_shards(self);
     return job_status(run);
 }

@@ -1,4 +1,4 @@
-/* The patterns, rewritten once per fit as positions in look-up tables.
+/* The patterns, rewritten once as positions in look-up tables.
  *
  * Neighbouring variables form a group, whose table has a row for every combination of their
  * answers (a gap is one more answer). A pattern then costs one look-up per group. */
@@ -6,8 +6,8 @@
 #define PYLOD_LAYOUT_H
 
 #include "common/arena.h"
-#include "common/slices.h"
 #include "fit/fit.h"
+#include "terms/sum.h"
 
 enum { MAX_SHARDS = 64 };
 
@@ -30,6 +30,8 @@ typedef struct {
 
     int64_t n_patterns; /* rounded up to whole tiles by patterns of no weight */
     double *shares;
+    real_block reals;    /* of all patterns, for the dense terms */
+    double log_constant; /* see open_source */
 
     /* Narrow data multiply probabilities, and list their rows by tile, then group.
      * Wide data, where products would underflow, add logarithms. Pattern p then owns offsets

@@ -80,9 +80,11 @@ double gather_underflowed(const layout *data, block part, int64_t p, const vec *
 {
     const tile_rows *rows = rows_from(data, part.first + p);
     vec *joint = work->joint + p;
-    for (int64_t s = 0; s < data->n_slices; s++)
+    for (int64_t s = 0; s < data->n_slices; s++) {
+        vec logs = log_joint(data, rows, p % TILE, parameters + s * data->shape->n_rows);
         joint[s * work->stride] =
-            log_joint(data, rows, p % TILE, parameters + s * data->shape->n_rows);
+            data->shape->n_reals ? logs + work->log_densities[s * work->stride + p] : logs;
+    }
     double peak = leave_log_space(joint, data->n_slices, work->stride);
     for (int64_t s = 0; peak == -INFINITY && s < data->n_slices; s++)
         joint[s * work->stride] = parameters[s * data->shape->n_rows];

@@ -28,6 +28,9 @@ double gather_wide(const layout *data, block part, workspace *work)
         gather_slices(data, part, work, s, BUNDLE);
     for (; s < data->n_slices; s++)
         gather_slices(data, part, work, s, 1);
+    if (data->shape->n_reals)
+        add_log_densities(data->shape, work->prepared, reals_of(data, part), work->joint,
+                          work->stride);
 
     double taken_out = 0;
     for (int64_t p = 0; p < part.size; p++)

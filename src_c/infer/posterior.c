@@ -2,6 +2,7 @@
 #include "common/denormals.h"
 #include "common/log_joint.h"
 #include "infer/infer.h"
+#include "terms/sum.h"
 
 /* Rows that pass over one slice while it is in the cache. */
 enum { BLOCK = 8 * TILE };
@@ -13,6 +14,7 @@ typedef struct {
     int64_t n_slices;
     log_table logs;
     double *log_likelihood, *posterior;
+    vec *prepared; /* for the dense terms */
 } query;
 
 /* joint[p * n_slices + s] is the log p(x, y) of row first + p in slice s. */
@@ -30,6 +32,19 @@ static void find_log_joint(const query *self, int64_t first, int64_t size, uint3
             for (int p = 0; p < TILE; p++)
                 joint[(tile + p) * self->n_slices + s] = sums[p];
         }
+}
+
+/* `scratch` holds BLOCK vecs for each slice, and then the block's real values. */
+static void add_dense_terms(const query *self, int64_t first, int64_t size, vec *scratch,
+                            vec *joint)
+{
+    double *tiles = (double *)(scratch + self->n_slices * BLOCK);
+    real_block part = tile_reals(self->shape, self->rows, first, size, tiles);
+    memset(scratch, 0, (size_t)(self->n_slices * BLOCK) * sizeof(vec));
+    add_log_densities(self->shape, self->prepared, part, scratch, BLOCK);
+    for (int64_t p = 0; p < size; p++)
+        for (int64_t s = 0; s < self->n_slices; s++)
+            joint[p * self->n_slices + s] += scratch[s * BLOCK + p];
 }
 
 static void report_row(const query *self, int64_t row, vec *joint)
@@ -54,16 +69,23 @@ static status posterior(const mixture_shape *shape, const double *parameters,
                         job *run)
 {
     int64_t n_slices = count_slices(shape), n_blocks = ceil_div(rows->n_patterns, BLOCK);
-    int64_t block_work = BLOCK * n_slices * (shape->n_variables + 16);
+    int64_t block_work = BLOCK * n_slices * (shape->n_variables + shape->n_reals + 16);
     int n_threads = job_threads(run, (double)n_blocks * (double)block_work, n_blocks);
     arena memory = {0};
     query self = {shape, parameters, rows, n_slices, open_log_table(shape, &memory),
-                  log_likelihood, posteriors};
+                  log_likelihood, posteriors, NULL};
+    int64_t n_dense = shape->n_reals ? n_slices * BLOCK + shape->n_reals * BLOCK / LANES : 0;
+    vec *dense = ARENA_ARRAY(&memory, vec, n_threads * n_dense);
+    self.prepared = ARENA_ARRAY(&memory, vec, n_dense ? n_slices * shape->n_statistics : 0);
     vec *joints = ARENA_ARRAY(&memory, vec, n_threads * n_slices * BLOCK);
     uint32_t *offsets = ARENA_ARRAY(&memory, uint32_t, n_threads * shape->n_variables * BLOCK);
     if (memory.failed)
         return arena_finish(&memory, run);
 
+    if (n_dense) {
+        to_slices(shape, parameters, self.logs.slices); /* until the logs take their place */
+        prepare_terms(shape, self.logs.slices, self.prepared);
+    }
     fill_from_parameters(&self.logs, parameters);
 #pragma omp parallel num_threads(n_threads)
     {
@@ -76,6 +98,8 @@ static status posterior(const mixture_shape *shape, const double *parameters,
                 continue;
             int64_t size = smaller(BLOCK, rows->n_patterns - first);
             find_log_joint(&self, first, size, own_offsets, joint);
+            if (n_dense)
+                add_dense_terms(&self, first, size, dense + thread_index() * n_dense, joint);
             for (int64_t p = 0; p < size; p++)
                 report_row(&self, first + p, joint + p * n_slices);
         }

@@ -5,8 +5,10 @@
 
 #include "common/arena.h"
 #include "common/denormals.h"
+#include "common/factorise.h"
 #include "common/random.h"
 #include "common/wait.h"
+#include "terms/sum.h"
 
 enum { BATCH = 256 }; /* samples per phase and step */
 
@@ -15,8 +17,9 @@ typedef struct {
     const pattern_table *data;
     const sampled_plan *plan;
     const double *running_shares;
-    double *parameters, *logits;
-    double *counts; /* a moving average of the wake samples, shaped like the parameters */
+    double *logits;
+    vec *parameters, *spare, *factorising;
+    vec *counts; /* a moving average of the wake samples, shaped like the parameters */
     double *running_prior, *scratch;
     stream random;
 } learner;
@@ -39,12 +42,6 @@ static int64_t draw_from_sums(stream *random, const double *sums, int64_t n)
     for (; n > 1; n -= n / 2)
         low += sums[low + n / 2 - 1] <= target ? n / 2 : 0;
     return low;
-}
-
-static void accumulate(const double *weights, int64_t n, double *sums)
-{
-    for (int64_t i = 0; i < n; i++)
-        sums[i] = weights[i] + (i ? sums[i - 1] : 0);
 }
 
 /* Fills `odds` in proportion to softmax(logits), and returns their sum. */
@@ -73,9 +70,10 @@ static void wake(learner *self, double weight)
         double total = odds_of(logits, size, self->scratch);
         y = y * size + draw(&self->random, self->scratch, size, 1, total);
     }
-    self->counts[y] += weight;
+    double *counts = cell_of(self->counts, shape->n_rows, 0, y);
+    counts[0] += weight;
     for (int64_t i = 0; i < shape->n_variables; i++)
-        self->counts[(shape->first_row[i] + codes[i]) * shape->n_states + y] += weight;
+        counts[(shape->first_row[i] + codes[i]) * LANES] += weight;
 }
 
 /* Draws (y, x) from the generative model, and moves the logits up the gradient of log r(y|x). */
@@ -84,9 +82,8 @@ static void dream(learner *self, double rate)
     const mixture_shape *shape = self->shape;
     int64_t y = draw_from_sums(&self->random, self->running_prior, shape->n_states), x = 0;
     for (int64_t i = 0; i < shape->n_variables; i++) {
-        const double *emission = self->parameters + shape->first_row[i] * shape->n_states + y;
-        x = x * shape->n_levels[i] +
-            draw(&self->random, emission, shape->n_levels[i], shape->n_states, 1);
+        const double *emission = cell_of(self->parameters, shape->n_rows, shape->first_row[i], y);
+        x = x * shape->n_levels[i] + draw(&self->random, emission, shape->n_levels[i], LANES, 1);
     }
     double *logits = self->logits + (x + 1) * self->plan->n_logits;
     for (int64_t j = shape->n_latents - 1; j >= 0; y /= shape->latent_sizes[j--]) {
@@ -99,56 +96,27 @@ static void dream(learner *self, double rate)
     }
 }
 
-/* Normalises the smoothed counts that lie `stride` apart; all zeros leave `to` as it is. */
-static void normalise(const double *counts, int64_t n, int64_t stride, double pseudo_count,
-                      double *to)
-{
-    double total = 0;
-    for (int64_t k = 0; k < n; k++)
-        total += counts[k * stride] + pseudo_count;
-    for (int64_t k = 0; total > 0x1p-900 && k < n; k++)
-        to[k * stride] = (counts[k * stride] + pseudo_count) / total;
-}
-
-static void factorise_prior(learner *self)
-{
-    const mixture_shape *shape = self->shape;
-    double *prior = self->parameters, *joint = self->running_prior, *marginal = self->scratch;
-    for (int64_t y = 0; y < shape->n_states; y++)
-        joint[y] = prior[y], prior[y] = 1;
-    for (int64_t j = 0, stride = shape->n_states; j < shape->n_latents; j++) {
-        int64_t size = shape->latent_sizes[j];
-        stride /= size;
-        memset(marginal, 0, (size_t)size * sizeof *marginal);
-        for (int64_t y = 0; y < shape->n_states; y++)
-            marginal[y / stride % size] += joint[y];
-        for (int64_t y = 0; y < shape->n_states; y++)
-            prior[y] *= marginal[y / stride % size];
-    }
-}
-
 static void refit_generative_model(learner *self)
 {
     const mixture_shape *shape = self->shape;
+    vec *previous = self->parameters;
     double pseudo_count = self->plan->pseudo_count;
-    normalise(self->counts, shape->n_states, 1, pseudo_count, self->parameters);
-    if (self->plan->product_prior)
-        factorise_prior(self);
-    accumulate(self->parameters, shape->n_states, self->running_prior);
-    for (int64_t i = 0; i < shape->n_variables; i++)
-        for (int64_t y = 0; y < shape->n_states; y++) {
-            int64_t at = shape->first_row[i] * shape->n_states + y;
-            normalise(self->counts + at, shape->n_levels[i], shape->n_states, pseudo_count,
-                      self->parameters + at);
-        }
+    m_step step = {previous, self->counts, self->spare, pseudo_count, self->factorising};
+    maximise_terms(shape, NULL, &step);
+    self->parameters = self->spare, self->spare = previous;
+    double sum = 0;
+    for (int64_t y = 0; y < shape->n_states; y++)
+        self->running_prior[y] = sum += *cell_of(self->parameters, shape->n_rows, 0, y);
 }
 
 static void learn(learner *self, job *run)
 {
-    int64_t n_states = self->shape->n_states, size = self->shape->n_rows * n_states;
+    int64_t n_rows = self->shape->n_rows, size = count_slices(self->shape) * n_rows;
     int64_t work = size + 32 * BATCH * (self->plan->n_logits + self->shape->n_variables);
-    for (int64_t i = 0; i < size; i++)
-        self->counts[i] = self->parameters[i] * (i < n_states ? 1 : self->parameters[i % n_states]);
+    for (int64_t i = 0; i < size; i++) {
+        vec prior = self->parameters[i - i % n_rows];
+        self->counts[i] = i % n_rows ? self->parameters[i] * prior : prior;
+    }
     for (int64_t t = 0; t < self->plan->n_steps && !job_cancelled(run, work); t++) {
         /* The steps sum to infinity and their squares do not, as Robbins and Monro ask. */
         double decay = pow(1 + (double)t / 200, -0.7), wake_rate = 0.2 * decay;
@@ -166,18 +134,22 @@ static status wake_sleep(const mixture_shape *shape, const pattern_table *data,
                          const sampled_plan *plan, job *run)
 {
     int n_threads = job_threads(run, INFINITY, plan->n_starts);
-    int64_t size = shape->n_rows * shape->n_states;
+    int64_t size = count_slices(shape) * shape->n_rows, n_scratch = factorise_scratch_size(shape);
     arena memory = {0};
     double *running_shares = ARENA_ARRAY(&memory, double, data->n_patterns);
     learner *learners = ARENA_ARRAY(&memory, learner, n_threads);
     for (int t = 0; t < n_threads && !memory.failed; t++)
         learners[t] = (learner){shape, data, plan, running_shares,
-                                .counts = ARENA_ARRAY(&memory, double, size),
+                                .parameters = ARENA_ARRAY(&memory, vec, size),
+                                .spare = ARENA_ARRAY(&memory, vec, size),
+                                .factorising = ARENA_ARRAY(&memory, vec, n_scratch),
+                                .counts = ARENA_ARRAY(&memory, vec, size),
                                 .running_prior = ARENA_ARRAY(&memory, double, shape->n_states),
                                 .scratch = ARENA_ARRAY(&memory, double, shape->n_states)};
     if (memory.failed)
         return arena_finish(&memory, run);
-    accumulate(data->shares, data->n_patterns, running_shares);
+    for (int64_t p = 0; p < data->n_patterns; p++)
+        running_shares[p] = data->shares[p] + (p ? running_shares[p - 1] : 0);
 
 #pragma omp parallel num_threads(n_threads)
     {
@@ -185,10 +157,12 @@ static status wake_sleep(const mixture_shape *shape, const pattern_table *data,
         learner self = learners[thread_index()];
 #pragma omp for schedule(dynamic) nowait
         for (int64_t start = 0; start < plan->n_starts; start++) {
-            self.parameters = plan->parameters + start * size;
+            double *table = plan->parameters + start * shape->n_rows * shape->n_states;
+            to_slices(shape, table, self.parameters);
             self.logits = plan->logits + start * plan->n_observed_states * plan->n_logits;
             self.random = stream_open(plan->seed, (uint64_t)start);
             learn(&self, run);
+            from_slices(shape, self.parameters, table);
             job_finish_unit(run);
         }
         set_float_mode(before);

@@ -7,7 +7,6 @@
 #include "common/mixture.h"
 
 typedef struct {
-    bool product_prior;
     double pseudo_count; /* as a part of the total weight */
     int64_t n_steps, n_starts;
     uint64_t seed;

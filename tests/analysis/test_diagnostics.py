@@ -3,15 +3,14 @@ import pytest
 
 from pylod import ILModel, SLModel, summary
 from pylod.analysis.diagnostics import duplicate_classes, why_unidentified
-from pylod.analysis.fitting import fitted_cases
+from pylod.labels.base import fit_of
 from tests.analysis.oracles import joint, separated
 
 
 def uniform(kind, latent_shape, levels):
     n = np.prod(latent_shape)
-    return kind.from_parameters(
-        np.full(latent_shape, 1 / n), [np.full((n, k), 1 / k) for k in levels]
-    )
+    emissions = [np.full((n, k), 1 / k) for k in levels]
+    return fit_of(kind.from_parameters(np.full(latent_shape, 1 / n), emissions)).structure
 
 
 @pytest.mark.parametrize(
@@ -56,7 +55,7 @@ def test_classes_are_duplicates_just_when_merging_improves_aic():
     ).sum()
     for factor, expected in (0.999, [(0, 1)]), (1.001, []):
         weights = np.full(200, factor * 9 / loss)  # a class has 9 parameters
-        assert duplicate_classes(*fitted_cases(model, X, weights)) == expected
+        assert duplicate_classes(fit_of(model).mixture, fit_of(model).cases(X, weights)) == expected
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")

@@ -4,7 +4,6 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from pylod import CIModel, IdentifiabilityWarning, ILModel, SLModel, profile_table, standard_errors
-from pylod.analysis import tables
 from pylod.datasets import load_stouffer_toby
 from tests.analysis.oracles import mixed_survey, numerical_errors, separated
 
@@ -15,7 +14,7 @@ def as_table(errors):
 
 @pytest.mark.parametrize(("method", "smoothing"), [("observed", 0), ("opg", 0), ("observed", 2.0)])
 def test_information_matches_finite_differences_with_gaps(method, smoothing, monkeypatch):
-    monkeypatch.setattr(tables, "_CELLS_PER_BLOCK", 200)
+    monkeypatch.setattr("pylod._support.blocks.CELLS_PER_BLOCK", 200)
     X = mixed_survey(1000, gaps=0.1)
     model = SLModel(2, tol=1e-14, smoothing=smoothing, random_state=0).fit(X)
     errors = standard_errors(model, X, method=method)

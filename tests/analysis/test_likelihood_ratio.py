@@ -37,14 +37,14 @@ def test_replicates_follow_chi_squared_where_that_theory_holds():
 
 
 def test_simulated_data_keep_the_gaps(monkeypatch):
-    X, seen, fit_copy = mixed_survey(gaps=0.2), [], likelihood_ratio.fit_copy
+    X, seen, fitted = mixed_survey(gaps=0.2), [], likelihood_ratio.fitted
 
     def spy(model, levels, cases, **settings):
         is_gap = (cases.codes < 0).repeat(cases.weights.astype(int), axis=0)
         seen.append((Counter(map(tuple, is_gap)), cases.weights.tobytes()))
-        return fit_copy(model, levels, cases, **settings)
+        return fitted(model, levels, cases, **settings)
 
-    monkeypatch.setattr(likelihood_ratio, "fit_copy", spy)
+    monkeypatch.setattr(likelihood_ratio, "fitted", spy)
     bootstrap_lrt(1, 2, X, n_replicates=3, random_state=0)
     assert [gaps for gaps, _ in seen] == [Counter(map(tuple, X.isna().to_numpy()))] * 8
     assert len({rows for _, rows in seen}) == 4

@@ -6,7 +6,6 @@ import pytest
 from numpy.testing import assert_allclose
 
 from pylod import CIModel, SLModel, bivariate_residuals, classification_table, profile_table
-from pylod.analysis import tables
 from tests.analysis.oracles import LABELS, cells, codes_of, joint, mixed_survey, separated
 
 X = mixed_survey(gaps=0.15)
@@ -15,7 +14,7 @@ WEIGHTS = np.random.default_rng(0).uniform(0.5, 2, len(X))
 
 @pytest.fixture(params=[SLModel(2), CIModel()], ids=["SL", "CI"])
 def model(request, monkeypatch):
-    monkeypatch.setattr(tables, "_CELLS_PER_BLOCK", 50)
+    monkeypatch.setattr("pylod._support.blocks.CELLS_PER_BLOCK", 50)
     return request.param.set_params(n_init=2, random_state=0).fit(X, sample_weight=WEIGHTS)
 
 

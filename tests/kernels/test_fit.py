@@ -5,6 +5,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from pylod._kernels import fit
 from pylod._kernels.shapes import Shape
 from tests import oracles
+from tests.kernels.shapes import shape_of
 
 # Levels, latent sizes, rows and the share of gaps. Between them they reach partly filled vectors,
 # tiles and groups, several shards and blocks, and both the product and the log-space path.
@@ -24,12 +25,14 @@ def problem(case, independent=False):
     rng = np.random.default_rng(0)
     prior, emissions = oracles.random_model(rng, n_levels, latent_shape, independent, 20.0)
     codes = oracles.random_rows(rng, n_rows, n_levels, gaps)
-    return Shape(n_levels, latent_shape), prior, emissions, codes, rng.dirichlet(np.ones(n_rows))
+    shape = shape_of(n_levels, latent_shape, independent)
+    return shape, prior, emissions, codes, rng.dirichlet(np.ones(n_rows))
 
 
 def run(shape, data, parameters, **changes):
-    settings = {"product_prior": False, "product_posterior": False, "accelerate": False}
+    settings = {"product_posterior": False, "accelerate": False}
     settings |= {"pseudo_count": 0, "tol": 0, "max_iter": 2}
+    data = data if callable(data) else fit.LaidOut(shape, *data)
     return fit.fit(shape, data, parameters, **settings | changes)
 
 
@@ -40,11 +43,9 @@ def test_expected_counts_match_the_oracle(case, product_posterior, isa):
     *counts, log_likelihood = oracles.expected_counts(
         prior, emissions, codes, shares, product_posterior
     )
-    arguments = shape, codes, shares, oracles.as_table(prior, emissions)
+    laid_out, table = fit.LaidOut(shape, codes, shares), oracles.as_table(prior, emissions)
     for n_threads in 1, 2, 7:
-        got = fit.expected_counts(
-            *arguments, product_posterior=product_posterior, n_threads=n_threads
-        )
+        got = laid_out.expect(table, product_posterior=product_posterior, n_threads=n_threads)
         assert_allclose(got[0], oracles.as_table(*counts), rtol=1e-10, atol=1e-15)
         assert got[1] == pytest.approx(log_likelihood, rel=1e-13)
 
@@ -67,7 +68,6 @@ def test_plain_steps_match_the_oracle(case, smoothing, product_prior, product_po
             shape,
             (codes, shares),
             parameters,
-            product_prior=product_prior,
             product_posterior=product_posterior,
             pseudo_count=smoothing,
             max_iter=3,
@@ -101,10 +101,7 @@ def test_products_that_underflow_are_redone_in_log_space(exponent, isa):
     codes, shares = oracles.random_rows(rng, 40, n_levels, 0.05), np.full(40, 1 / 40)
     assert oracles.infer(prior, emissions, codes)[0].min() < -800
     *counts, expected = oracles.expected_counts(prior, emissions, codes, shares)
-    got, log_likelihood = fit.expected_counts(
-        Shape(n_levels, [5]),
-        codes,
-        shares,
+    got, log_likelihood = fit.LaidOut(Shape(n_levels, [5]), codes, shares).expect(
         oracles.as_table(prior, emissions),
         product_posterior=False,
     )
@@ -125,7 +122,7 @@ def test_a_remote_e_step_gives_the_same_fit():
     local, remote = (oracles.as_table(prior, emissions)[None] for _ in range(2))
 
     def counts(parameters):
-        return fit.expected_counts(shape, codes, shares, parameters, product_posterior=False)
+        return fit.LaidOut(shape, codes, shares).expect(parameters, product_posterior=False)
 
     run(shape, (codes, shares), local, accelerate=True, max_iter=20)
     run(shape, counts, remote, accelerate=True, max_iter=20)
@@ -151,3 +148,34 @@ def test_wrong_shapes_never_reach_c():
         run(shape, (codes, shares[1:]), parameters)
     with pytest.raises(ValueError, match="no probability"):
         run(shape, (codes, shares), parameters * np.nan)
+
+
+@pytest.mark.parametrize("frozen", [0, 1, 2])
+def test_a_frozen_term_keeps_its_rows_while_the_others_step(frozen, isa):
+    _, prior, emissions, codes, shares = problem("uneven")
+    terms = [("free_prior", (), ()), ("free_tables", [0, 2], ()), ("free_tables", [1], ())]
+    shape, start = Shape([2, 3, 6], (2, 3), terms), oracles.as_table(prior, emissions)
+    expected = oracles.as_table(*oracles.step(prior, emissions, codes, shares, False, False, 0))
+    rows = [[0], [1, 2, 6, 7, 8, 9, 10, 11], [3, 4, 5]][frozen]
+    expected[rows] = start[rows]
+    parameters = start[None].copy()
+    run(shape, (codes, shares), parameters, max_iter=1, frozen=[frozen])
+    assert_allclose(parameters[0], expected, rtol=1e-12)
+    run(shape, (codes, shares), parameters, max_iter=30, accelerate=True, frozen=[frozen])
+    assert_array_equal(parameters[0, rows], start[rows])
+
+
+@pytest.mark.parametrize(
+    "terms",
+    [
+        [("free_tables", [0, 1], ())],
+        [("free_prior", (), ()), ("free_tables", [0], ())],
+        [("free_prior", (), ()), ("free_tables", [0, 2], ())],
+        [("free_prior", (), ()), ("free_tables", [-1, 0], ())],
+        [("free_prior", (), ()), ("free_tables", [0, 1], ()), ("free_tables", [1], ())],
+        [("free_prior", (), [1.0]), ("free_tables", [0, 1], ())],
+    ],
+)
+def test_terms_that_do_not_share_out_the_table_never_reach_c(terms):
+    with pytest.raises(ValueError, match="term"):
+        Shape([2, 3], [2], terms)

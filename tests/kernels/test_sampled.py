@@ -4,8 +4,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import softmax
 
 from pylod._kernels import sampled
-from pylod._kernels.shapes import Shape
 from tests import oracles
+from tests.kernels.shapes import shape_of
 
 N_LEVELS, LATENTS = [2, 3], (2, 3)
 
@@ -17,12 +17,11 @@ def one_step(n_starts, product_prior, n_threads):
     parameters = np.stack([oracles.as_table(prior, emissions)] * n_starts)
     learnt = np.stack([logits] * n_starts)
     sampled.wake_sleep(
-        Shape(N_LEVELS, LATENTS),
+        shape_of(N_LEVELS, LATENTS, product_prior),
         oracles.all_states(N_LEVELS).astype(np.int16),
         shares,
         parameters,
         learnt,
-        product_prior=product_prior,
         pseudo_count=0,
         n_steps=1,
         seed=0,

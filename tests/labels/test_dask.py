@@ -12,7 +12,7 @@ from sklearn.base import clone
 
 import pylod
 from pylod import CIModel, ICIModel, ILModel, SLModel
-from pylod.data.partitions import RemoteCases
+from pylod.data.partitions import Kept
 from tests import oracles
 
 da = pytest.importorskip("dask.array")
@@ -83,7 +83,7 @@ def test_bad_input_is_named(cluster):
 def test_a_worker_lost_midway_changes_nothing(cluster, monkeypatch):
     steps, lost = [], []
 
-    def map_and_lose_a_worker(cases, *arguments, original=RemoteCases.map):
+    def map_and_lose_a_worker(cases, *arguments, original=Kept.map):
         steps.append(1)
         if len(steps) == 5:
             victim = next(iter(cluster.who_has(cluster.futures_of(cases.parts[0])).values()))[0]
@@ -92,7 +92,7 @@ def test_a_worker_lost_midway_changes_nothing(cluster, monkeypatch):
             lost.append(victim)
         return original(cases, *arguments)
 
-    monkeypatch.setattr(RemoteCases, "map", map_and_lose_a_worker)
+    monkeypatch.setattr(Kept, "map", map_and_lose_a_worker)
     model = SLModel(3, n_init=1, max_iter=15, tol=0, random_state=0)
     assert_same_fit(clone(model).fit(dd.from_pandas(FRAME, npartitions=4)), model.fit(FRAME))
     assert len(lost) == 1

@@ -9,6 +9,7 @@ from scipy.stats import chisquare
 
 import pylod
 from pylod import CIModel, ICIModel, ILModel, SLModel
+from pylod.labels.base import fit_of
 from tests import oracles
 
 N_LEVELS, LATENTS = [2, 3, 6], (2, 3)
@@ -93,7 +94,7 @@ def test_given_parameters_have_no_starts():
 def test_learnt_recognition_beside_many_constant_columns():
     X = np.hstack([STATES, np.zeros((len(STATES), 70), int)])
     model = CIModel(method="sampled", n_init=1, max_iter=5, random_state=0).fit(X)
-    odds = np.exp(model._logits)
+    odds = np.exp(fit_of(model).logits)
     expected = (odds[:, :2, None] * odds[:, None, 2:]).reshape(-1, 4)
     assert_allclose(model.recognition_proba(X), expected / expected.sum(axis=1, keepdims=True))
 

@@ -11,8 +11,9 @@ from pylod._kernels.lod import Objective
 from pylod._kernels.shapes import Shape
 from pylod.data.cases import collapse
 from pylod.data.levels import Levels
+from pylod.data.schema import Schema
 from pylod.mixture.lod_training import LodTrainer
-from pylod.mixture.training import Plan
+from pylod.mixture.recipe import Recipe
 from tests import oracles
 from tests.interrupts import assert_ctrl_c_stops
 
@@ -33,11 +34,11 @@ def fit(patch, cls, size, **options):
 @pytest.mark.parametrize("product_prior", [False, True])
 @pytest.mark.parametrize("product_posterior", [False, True])
 def test_the_gradient_in_the_roots_matches_finite_differences(product_prior, product_posterior):
-    rng, shape = np.random.default_rng(0), Shape([2, 3, 6], [2, 3])
+    rng = np.random.default_rng(0)
     codes = np.column_stack([rng.integers(-1, n, size=60) for n in (2, 3, 6)]).astype(np.int16)
-    plan = Plan(shape, product_prior, product_posterior, True, 0.01, 1e-8, 10, 1, False)
-    with pytest.warns(UserWarning, match="complete rows"):
-        trainer = LodTrainer(plan, Levels.numbered([2, 3, 6]), collapse(codes), 0.3)
+    recipe = Recipe((2, 3), product_prior, product_posterior, smoothing=0.6, lod_weight=0.3)
+    structure = recipe.structure(Schema.coded(Levels.numbered([2, 3, 6])))
+    trainer = LodTrainer(recipe, structure, collapse(codes))
     roots = rng.uniform(0.3, 1, trainer.roots.sizes.sum()) * rng.choice([-1, 1])
     rises = [
         trainer.evaluate(roots + step)[0].objective - trainer.evaluate(roots - step)[0].objective
@@ -147,7 +148,7 @@ def test_jobs_that_cannot_be_done_are_refused():
     with pytest.raises(ValueError, match="lod_weight is 1e"):
         pylod.SLModel(lod_weight=1e300).fit(np.eye(3))
     with pytest.raises(ValueError, match="data in memory"):
-        pylod.SLModel(lod_weight=0.1)._fit_encoded(Levels.numbered([2, 2]), lambda _: None, 10.0)
+        pylod.SLModel(lod_weight=0.1).fit(pytest.importorskip("dask.array").eye(3))
 
 
 def test_ctrl_c_stops_the_kernel(n_threads):

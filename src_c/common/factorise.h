@@ -49,13 +49,4 @@ INLINE void factorise_patterns(const mixture_shape *shape, vec *joint, int64_t s
         vec_transpose(scratch + s * LANES, joint + s * stride);
 }
 
-INLINE void factorise_prior(const mixture_shape *shape, vec *parameters, vec *scratch)
-{
-    for (int64_t y = 0; y < shape->n_states; y++)
-        scratch[y] = vec_all(parameters[y / LANES * shape->n_rows][y % LANES]);
-    factorise_lanes(shape, scratch, scratch + shape->n_states);
-    for (int64_t y = 0; y < shape->n_states; y++)
-        parameters[y / LANES * shape->n_rows][y % LANES] = scratch[y][0];
-}
-
 #endif

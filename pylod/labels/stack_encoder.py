@@ -30,7 +30,7 @@ class StackEncoder(Encoder):
         self._prior = shares
 
     def topped(self, layer: Encoder, codes: Codes) -> Self:
-        """The chain with one more layer, which reads top state z as the row `codes[z]`."""
+        """The encoder with one more layer, which reads top state z as the row `codes[z]`."""
         step = layer.posterior(codes)
         taller = copy.copy(self)
         taller._table = step if self._table is None else self._table @ step
@@ -46,10 +46,9 @@ class StackEncoder(Encoder):
         return self._prior
 
     def posterior(self, codes: Codes) -> Floats:
-        if self._table is None:
+        if (table := self._table) is None:
             return self.bottom.posterior(codes)
-        blocks = (self.bottom.posterior(codes[block]) for block in self.bottom._blocks(len(codes)))
-        return np.concatenate([block @ self._table for block in blocks])
+        return self.bottom.per_row(codes, lambda posterior: posterior @ table)
 
     def posterior_mean(self, codes: Codes, values: Floats) -> Floats:
         return self.bottom.posterior_mean(codes, self._at_bottom(values))
@@ -59,7 +58,7 @@ class StackEncoder(Encoder):
 
     def information(self, codes: Codes) -> Floats:
         used = self._prior > 0
-        finite = self._per_row(codes, lambda p: rel_entr(p[:, used], self._prior[used]).sum(axis=1))
+        finite = self.per_row(codes, lambda p: rel_entr(p[:, used], self._prior[used]).sum(axis=1))
         return np.where(self._strays(codes), np.inf, finite)
 
     def components(self) -> Floats | None:
@@ -87,7 +86,7 @@ class StackEncoder(Encoder):
         )
 
 
-def as_cases(codes: Codes, shares: Floats, total: float = 1.0) -> Cases:
+def states_as_cases(codes: Codes, shares: Floats, total: float = 1.0) -> Cases:
     """A layer's states as the next layer's data, worth `total` rows."""
     weights = shares * total
     return Cases(codes, weights).subset((weights > 0) & (shares >= NEGLIGIBLE_SHARE))

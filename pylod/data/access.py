@@ -1,0 +1,41 @@
+"""One way to reach a user's rows, whether they are in memory or on Dask's workers."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike, NDArray
+
+from pylod._support.types import Floats
+from pylod.data.cases import Cases, weighted_rows
+from pylod.data.columns import Table, column_names, is_partitioned
+from pylod.data.levels import Declared
+from pylod.data.partitions import Partitions
+from pylod.data.schema import Schema, learn_schema
+
+
+class InMemory:
+    """An array or a frame, and its weights. `Partitions` has the same members."""
+
+    def __init__(self, X: Any, sample_weight: ArrayLike | None = None) -> None:
+        self.table, self.weights = weighted_rows(X, sample_weight)
+        self.names, self.n_columns = column_names(self.table), self.table.shape[1]
+
+    def learn(
+        self, is_real: NDArray[np.bool_], categories: Declared, handle_unknown: str
+    ) -> tuple[Schema, Cases]:
+        return learn_schema(self.table, self.weights, is_real, categories, handle_unknown)
+
+    def mean(
+        self, mean_and_weight: Callable[[Table, Floats | None], tuple[float, float]]
+    ) -> tuple[float, float]:
+        return mean_and_weight(self.table, self.weights)
+
+    def map_rows(
+        self, function: Callable[[Table], Any], row_shape: tuple[int, ...], dtype: DTypeLike
+    ) -> Any:
+        return function(self.table)
+
+
+def open_rows(X: Any, sample_weight: ArrayLike | None = None) -> InMemory | Partitions:
+    return (Partitions if is_partitioned(X) else InMemory)(X, sample_weight)

@@ -1,0 +1,154 @@
+"""A fitted label model as a value."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from pylod._support.types import Floats
+from pylod.data.cases import Cases
+from pylod.data.partitions import RemoteCases
+from pylod.data.schema import Schema
+from pylod.metrics.encoder import Encoder
+from pylod.mixture.distribution import Mixture
+from pylod.mixture.encoders import MixtureEncoder, RealEncoder
+from pylod.mixture.recipe import Recipe
+from pylod.mixture.recognition import RecognitionEncoder, recognise
+from pylod.mixture.starts import Starts, largest_first
+from pylod.mixture.structure import Structure
+from pylod.mixture.terms.base import Term
+from pylod.mixture.training import train
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    """`parameters` and `logits` are those of row `start` of `starts`, if there are any starts."""
+
+    recipe: Recipe
+    structure: Structure
+    parameters: Floats
+    logits: Floats | None = None
+    starts: Starts | None = None
+    start: int = 0
+
+    def __post_init__(self) -> None:
+        self.parameters.flags.writeable = False
+
+    @classmethod
+    def to(cls, recipe: Recipe, schema: Schema, cases: Cases | RemoteCases) -> Self:
+        """The best of the recipe's starts. It gives no warnings, so threads may call it."""
+        structure = recipe.structure(schema)
+        return cls.of_start(recipe, structure, train(recipe, structure, cases))
+
+    @classmethod
+    def of_start(
+        cls, recipe: Recipe, structure: Structure, starts: Starts, start: int | None = None
+    ) -> Self:
+        """That start, or the best, with its states largest first."""
+        start = int(_standing(structure, starts).argmax()) if start is None else start
+        logits = None if starts.logits is None else starts.logits[start]
+        ordered = largest_first(starts.parameters[start], logits, structure.latent_shape)
+        return cls(recipe, structure, *ordered, starts, start)
+
+    def with_start(self, start: int) -> Self:
+        assert self.starts is not None
+        return self.of_start(self.recipe, self.structure, self.starts, start)
+
+    def refit(
+        self, cases: Cases, *, frozen: Collection[Term] = (), nudge: float = 0.0, **changes: Any
+    ) -> Self:
+        """Carry on from these parameters (see `Mixture.as_init`). The classes keep their order."""
+        recipe = self.recipe.but(init=self.mixture.as_init(nudge), **changes)
+        starts = train(recipe, self.structure, cases, frozen)
+        logits = None if starts.logits is None else starts.logits[0]
+        return type(self)(recipe, self.structure, starts.parameters[0], logits, starts)
+
+    @cached_property
+    def mixture(self) -> Mixture:
+        return Mixture(self.structure, self.parameters, self.recipe.n_threads)
+
+    @property
+    def schema(self) -> Schema:
+        return self.structure.schema
+
+    @property
+    def n_starts(self) -> int:
+        return 0 if self.starts is None else len(self.starts)
+
+    @property
+    def log_likelihood(self) -> float:
+        """The mean over the training cases."""
+        assert self.starts is not None
+        return float(self.starts.log_likelihood[self.start])
+
+    @property
+    def converged(self) -> bool:
+        return self.starts is not None and bool(self.starts.converged[self.start])
+
+    @property
+    def is_unfinished(self) -> bool:
+        return self.starts is not None and self.recipe.has_stopping_rule and not self.converged
+
+    @property
+    def collapse(self) -> str | None:
+        """See `Term.collapse`."""
+        return self.structure.collapse(self.parameters)
+
+    def collapsed_starts(self) -> NDArray[np.bool_]:
+        return np.zeros(0, bool) if self.starts is None else _collapsed(self.structure, self.starts)
+
+    def best_starts(self, within: float) -> list[int]:
+        """The starts whose mean objective is at most `within` below the best."""
+        if self.starts is None:
+            return []
+        standing = _standing(self.structure, self.starts)
+        with np.errstate(invalid="ignore"):
+            return np.flatnonzero(standing.max() - standing <= within).tolist()
+
+    def without_starts(self) -> Self:
+        """A light copy, to send to workers."""
+        return replace(self, starts=None)
+
+    def cases(self, X: Any, sample_weight: ArrayLike | None) -> Cases:
+        return self.schema.cases(X, sample_weight, self.recipe.handle_unknown, self._owner)
+
+    def rows(self, X: Any) -> Cases:
+        return self.schema.rows(X, self.recipe.handle_unknown, self._owner)
+
+    def recognition(self, cases: Cases) -> Floats:
+        return recognise(self.mixture, self.logits, cases)
+
+    def encoder(self, posterior: str = "generative") -> Encoder:
+        is_exact = posterior == "generative"
+        if not is_exact and not self.recipe.product_posterior:
+            raise ValueError(f"{self._owner} has no recognition posterior: CI and ICI do")
+        if self.schema.is_discrete:
+            encoder = MixtureEncoder(self.mixture, self.recipe.handle_unknown)
+            return encoder if is_exact else RecognitionEncoder(encoder, self.logits)
+
+        def posterior_of(X: Any) -> Floats:
+            rows = self.rows(X)
+            return (self.mixture.posterior if is_exact else self.recognition)(rows)[
+                rows.case_of_row
+            ]
+
+        return RealEncoder(self.mixture, posterior_of)
+
+    @property
+    def _owner(self) -> str:
+        return f"{self.recipe.name}Model"
+
+
+def _collapsed(structure: Structure, starts: Starts) -> NDArray[np.bool_]:
+    return np.array([structure.collapse(table) is not None for table in starts.parameters])
+
+
+def _standing(structure: Structure, starts: Starts) -> Floats:
+    """The objectives, except that a collapsed start loses to any that is not."""
+    if structure.schema.is_discrete:
+        return starts.objective
+    is_collapsed = _collapsed(structure, starts)
+    return np.where(is_collapsed & ~is_collapsed.all(), -np.inf, starts.objective)

@@ -1,0 +1,75 @@
+"""The information that data hold about a mixture's parameters, in its terms' own coordinates.
+
+With r(y) = p(y|x), a case's score is Σ_y r(y) s(x, y), where s(x, y) is the score that it would
+have if its class were known to be y.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.linalg import block_diag
+
+from pylod._support.types import Floats
+from pylod.data.cases import Cases
+from pylod.mixture.distribution import Mixture
+from pylod.mixture.source import MemorySource
+
+MAX_INFORMATION_SIDE = 5000  # parameters
+
+
+class Information:
+    """`is_held` is shaped like the parameters, and marks the probabilities that stay at zero."""
+
+    def __init__(self, mixture: Mixture, is_held: NDArray[np.bool_] | None = None) -> None:
+        self._mixture, self._structure = mixture, mixture.structure
+        is_held = np.zeros(mixture.parameters.shape, bool) if is_held is None else is_held
+        blocks = zip(
+            self._structure.blocks(mixture.parameters), self._structure.blocks(is_held), strict=True
+        )
+        self._parts = [term.coordinates(block, held) for (term, block), (_, held) in blocks]
+        edges = np.cumsum([0, *(part.size for part in self._parts)]).tolist()
+        self._spans = list(map(slice, edges, edges[1:]))
+        self.size = edges[-1]
+
+    def scores(self, cases: Cases) -> Floats:
+        """The gradient of log p(x), shape (cases, coordinates)."""
+        total = np.zeros((self.size, len(cases)))
+        for posterior, used, scores in self._by_class(cases):
+            total[used] += scores.T * posterior
+        return total.T
+
+    def outer_product(self, cases: Cases) -> Floats:
+        """Σ_x w(x) score(x) score(x)ᵀ."""
+        total = np.zeros((self.size, self.size))
+        for block in cases.in_blocks(self._mixture.parameters.size):
+            scores = self.scores(block) * np.sqrt(block.weights)[:, None]
+            total += scores.T @ scores
+        return total
+
+    def complete(self, cases: Cases, pseudo_count: float = 0.0) -> Floats:
+        """The information if the classes were known."""
+        source = MemorySource(self._structure, cases, n_threads=self._mixture.n_threads)
+        statistics = source.expect(self._mixture.parameters)[0] * cases.total
+        parts = zip(self._parts, self._structure.shape.statistic_rows, strict=True)
+        return block_diag(*(part.curvature(statistics[rows], pseudo_count) for part, rows in parts))
+
+    def second_moment(self, cases: Cases) -> Floats:
+        """Σ_x w(x) Σ_y r(y) s(x, y) s(x, y)ᵀ."""
+        total = np.zeros((self.size, self.size))
+        for block in cases.in_blocks(len(self._mixture.parameters)):
+            for posterior, used, scores in self._by_class(block):
+                total[np.ix_(used, used)] += (scores.T * (posterior * block.weights)) @ scores
+        return total
+
+    def standard_errors(self, covariance: Floats) -> Floats:
+        """A table shaped like the parameters, in the user's units."""
+        parts = zip(self._parts, self._spans, strict=True)
+        return self._structure.joined([part.errors(covariance[span, span]) for part, span in parts])
+
+    def _by_class(self, cases: Cases) -> Iterator[tuple[Floats, NDArray[np.int64], Floats]]:
+        """For each class y: r(y), the coordinates that it uses, and s(x, y) in those."""
+        of_terms = [part.scores(cases) for part in self._parts]
+        for posterior, *parts in zip(self._mixture.posterior(cases).T, *of_terms, strict=True):
+            used = [own + span.start for (own, _), span in zip(parts, self._spans, strict=True)]
+            yield posterior, np.concatenate(used), np.hstack([scores for _, scores in parts])

@@ -1,0 +1,75 @@
+"""A fit's results for a user's rows, wherever those are held."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from pylod._support.checks import warn
+from pylod._support.messages import Advice, Message
+from pylod._support.types import Floats
+from pylod.data.access import open_rows
+from pylod.data.columns import Table
+from pylod.mixture.fit import Fit
+
+MAX_RESULT_VALUES = 2**31
+
+
+def score_rows(fit: Fit, X: Any) -> Any:
+    return open_rows(X).map_rows(partial(_score_rows, fit.without_starts()), (), np.float64)
+
+
+def mean_score(fit: Fit, X: Any, sample_weight: ArrayLike | None) -> tuple[float, float]:
+    """The mean log-likelihood, and the total weight."""
+    return open_rows(X, sample_weight).mean(partial(_mean_score, fit.without_starts()))
+
+
+def reduce_posteriors(fit: Fit, X: Any, reduce: Callable[[Floats], Any]) -> Any:
+    """`reduce` of each row's p(y|x)."""
+    example = reduce(fit.mixture.prior[None])
+    per_table = partial(_reduce_posteriors, fit.without_starts(), reduce, example.size)
+    return open_rows(X).map_rows(per_table, example.shape[1:], example.dtype)
+
+
+def check_result_size(n_rows: int, n_columns: int) -> None:
+    if n_rows * n_columns > MAX_RESULT_VALUES:
+        raise ValueError(
+            f"a result of {n_rows:,} rows by {n_columns:,} columns passes the limit of "
+            f"{MAX_RESULT_VALUES:,} values: pass the rows in parts"
+        )
+
+
+def _score_rows(fit: Fit, table: Table) -> Floats:
+    cases = fit.rows(table)
+    return _note_ruled_out(fit.mixture.log_likelihood(cases))[cases.case_of_row]
+
+
+def _mean_score(fit: Fit, table: Table, weights: Floats | None) -> tuple[float, float]:
+    cases = fit.cases(table, weights)
+    return cases.mean(_note_ruled_out(fit.mixture.log_likelihood(cases))), cases.total
+
+
+def _reduce_posteriors(fit: Fit, reduce: Callable[[Floats], Any], width: int, table: Table) -> Any:
+    check_result_size(len(table), width)
+    cases, scores, results = fit.rows(table), [], []
+    for log_likelihood, posterior in fit.mixture.infer_in_blocks(cases):
+        scores.append(log_likelihood)
+        results.append(reduce(posterior))
+    _note_ruled_out(np.concatenate(scores))
+    assert cases.case_of_row is not None
+    return np.concatenate(results).take(cases.case_of_row, axis=0)
+
+
+def _note_ruled_out(log_likelihood: Floats) -> Floats:
+    if log_likelihood.min() == -np.inf:
+        warn(
+            Message(
+                "the model rules out some rows: their log-likelihood is -inf and their posterior "
+                "is the prior. Fit with ",
+                Advice("smooth", "smoothing > 0"),
+                " to allow answers that a state never gave",
+            )
+        )
+    return log_likelihood

@@ -1,0 +1,92 @@
+"""An estimator's settings as a value, which is all that the engine knows of estimators."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from pylod._kernels.runtime import thread_count
+from pylod._support.checks import check_choice, check_count, check_non_negative
+from pylod._support.types import Seed
+from pylod.data.access import InMemory, open_rows
+from pylod.data.cases import Cases
+from pylod.data.levels import Declared
+from pylod.data.partitions import RemoteCases
+from pylod.data.schema import Schema
+from pylod.mixture.latents import check_latent_size
+from pylod.mixture.structure import Structure, check_items, item_kinds, reads_reals
+from pylod.mixture.terms import TERM_OPTIONS
+
+
+@dataclass(frozen=True, eq=False)
+class Recipe:
+    """The fields are those of `SLModel` and `CIModel`. `options` holds the `TERM_OPTIONS`."""
+
+    latent_shape: tuple[int, ...]
+    product_prior: bool = False
+    product_posterior: bool = False
+    items: str | Mapping[Any, str] = "categorical"
+    options: Mapping[str, str] = field(default_factory=dict)
+    method: str = "exact"
+    n_init: int = 20
+    max_iter: int = 5000
+    tol: float = 1e-8
+    accelerate: bool = True
+    init: Any = "random"
+    smoothing: float = 0.0
+    lod_weight: float = 0.0
+    categories: Declared = "auto"
+    handle_unknown: str = "error"
+    random_state: Seed = None
+    n_threads: int | None = None
+    verbose: bool = False
+
+    @property
+    def name(self) -> str:
+        return ("SL", "IL", "CI", "ICI")[self.product_prior + 2 * self.product_posterior]
+
+    @property
+    def has_stopping_rule(self) -> bool:
+        return self.tol > 0 and (self.method == "exact" or self.lod_weight > 0)
+
+    def pseudo_count(self, total: float) -> float:
+        """`smoothing` as a part of the total weight."""
+        return float(self.smoothing) / total  # a NumPy scalar would compute in its own narrow type
+
+    def checked(self) -> Self:
+        """All that can be refused before the rows are read."""
+        check_latent_size(self.latent_shape)
+        check_items(self.items)
+        for name, choice in self.options.items():
+            check_choice(name, choice, TERM_OPTIONS[name])
+        check_choice("method", self.method, ["exact", "sampled"])
+        check_count("n_init", self.n_init)
+        check_count("max_iter", self.max_iter, 0, 2**61)
+        for name in "tol", "smoothing", "lod_weight":
+            check_non_negative(name, getattr(self, name))
+        if not isinstance(self.accelerate, bool | np.bool_):
+            raise ValueError(f"accelerate must be True or False, got {self.accelerate!r}")
+        thread_count(self.n_threads)
+        return self
+
+    def but(self, **changes: Any) -> Self:
+        """For one of a batch of fits, which has its own progress bar."""
+        return replace(self, verbose=False, **changes)
+
+    def structure(self, schema: Schema) -> Structure:
+        return Structure(schema, self.latent_shape, self.product_prior, self.items, self.options)
+
+    def read(self, X: Any, sample_weight: ArrayLike | None) -> tuple[Schema, Cases]:
+        """Learn the columns from rows in memory."""
+        return self._learn(InMemory(X, sample_weight))
+
+    def read_anywhere(
+        self, X: Any, sample_weight: ArrayLike | None
+    ) -> tuple[Schema, Cases | RemoteCases]:
+        return self._learn(open_rows(X, sample_weight))
+
+    def _learn(self, rows: Any) -> Any:
+        is_real = reads_reals(item_kinds(self.items, rows.names, rows.n_columns))
+        return rows.learn(is_real, self.categories, self.handle_unknown)

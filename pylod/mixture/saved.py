@@ -1,0 +1,97 @@
+"""A fit as plain data, and back again with every shape and value checked."""
+
+from typing import Any
+
+import numpy as np
+
+from pylod._support.checks import check_choice, check_count
+from pylod.data.levels import Levels
+from pylod.data.reals import MAX_MAGNITUDE
+from pylod.data.schema import Schema
+from pylod.mixture.fit import Fit
+from pylod.mixture.recipe import Recipe
+from pylod.mixture.starts import Starts
+from pylod.mixture.structure import Structure, reads_reals
+from pylod.mixture.terms import TERM_OPTIONS
+
+
+def fit_state(fit: Fit) -> dict[str, Any]:
+    """docs/file-format.md describes the keys. They never change, whatever the fields are called."""
+    structure, schema, starts = fit.structure, fit.schema, fit.starts
+    state: dict[str, Any] = {"latent_shape": list(structure.latent_shape)}
+    state["levels"] = schema.levels if len(schema.levels) else None
+    if set(structure.kinds) != {"categorical"}:
+        state["items"] = {
+            "names": None if schema.names is None else list(schema.names),
+            "kinds": structure.kinds.tolist(),
+            "options": structure.options,
+            "centres": schema.centres,
+            "scales": schema.scales,
+        }
+    if starts is None:
+        return state | {"parameters": fit.parameters}
+    state["start"] = fit.start
+    state["starts"] = {
+        "parameters": starts.parameters,
+        "log_likelihood": starts.log_likelihood,
+        "objective": starts.objective,
+        "n_iter": starts.n_iter,
+        "converged": starts.converged,
+        "traces": starts.traces,
+        "logits": starts.logits,
+        "lod": starts.lod,
+        "posterior_gap": starts.posterior_gap,
+    }
+    return state
+
+
+def restored_fit(state: dict[str, Any], recipe: Recipe) -> Fit:
+    sizes = [check_count("a size", size) for size in state["latent_shape"]]
+    if "items" in state:
+        structure = _structure(state["items"], state["levels"], sizes, recipe.product_prior)
+    else:
+        structure = Structure(Schema.coded(state["levels"]), sizes, recipe.product_prior)
+    if "parameters" in state:
+        return Fit(recipe, structure, structure.check_tables(state["parameters"][None])[0])
+    starts = _starts(state["starts"], structure)
+    start = check_count("start", state["start"], 0, len(starts) - 1)
+    return Fit.of_start(recipe, structure, starts, start)
+
+
+def _structure(
+    saved: dict[str, Any], levels: Levels | None, sizes: list[int], product_prior: bool
+) -> Structure:
+    levels, kinds = levels or Levels((), ()), saved["kinds"]
+    names = None if saved["names"] is None else tuple(saved["names"])
+    centres, scales = np.array([saved["centres"], saved["scales"]], np.float64)
+    schema = Schema(names, reads_reals(np.array(kinds, str)), levels, centres, scales)
+    items = dict(zip(schema.titles, kinds, strict=True))
+    coded = tuple(schema.coded_titles)
+    if centres.shape != (schema.is_real.sum(),) or len(coded) != len(levels):
+        raise ValueError("the kinds of item do not match the columns")
+    if levels.names != (names if schema.is_discrete else coded):
+        raise ValueError("the names of the columns do not agree")
+    if not ((abs(centres) <= MAX_MAGNITUDE) & (scales >= 0) & (scales <= MAX_MAGNITUDE)).all():
+        raise ValueError("the centre or the scale of a column is out of range")
+    options = {k: check_choice(k, v, TERM_OPTIONS[k]) for k, v in saved["options"].items()}
+    return Structure(schema, sizes, product_prior, items, options)
+
+
+def _starts(saved: dict[str, Any], structure: Structure) -> Starts:
+    parameters = structure.check_tables(saved["parameters"])
+    n_starts, traces, logits = len(parameters), saved["traces"], saved["logits"]
+    columns = [saved[key] for key in ("log_likelihood", "objective", "n_iter", "converged")]
+    optional = [saved["lod"], saved["posterior_gap"]]
+    present = columns + [column for column in optional if column is not None]
+    expected = [((n_starts,), kind) for kind in "ffibff"[: len(present)]]
+    if [(column.shape, column.dtype.kind) for column in present] != expected:
+        raise ValueError("the table of starts does not match their parameters")
+    if [(trace.ndim, trace.dtype.kind) for trace in traces] != [(1, "f")] * n_starts:
+        raise ValueError("the traces of the starts do not match their parameters")
+    needed = n_starts, structure.n_cells, sum(structure.latent_shape)
+    if logits is not None and (logits.shape != needed or not np.isfinite(logits).all()):
+        raise ValueError("the recognition logits do not match the model")
+    log_likelihood, objective, n_iter, converged = columns
+    return Starts(
+        parameters, log_likelihood, objective, n_iter, converged, traces, logits, *optional
+    )

@@ -1,0 +1,86 @@
+"""Cases that are laid out once for the E-step, in memory or on Dask's workers."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from pylod._kernels.fit import LaidOut
+from pylod._support.types import Floats
+from pylod.data.cases import Cases
+from pylod.data.partitions import RemoteCases
+from pylod.mixture.structure import Structure
+
+
+class Source(ABC):
+    """With `product_posterior`, the statistics are under the product of the marginal posteriors."""
+
+    @abstractmethod
+    def expect(self, parameters: Floats) -> tuple[Floats, float]:
+        """The table of statistics and the log-likelihood, both per unit of the total weight."""
+
+    def for_kernel(self) -> LaidOut | Callable[[Floats], tuple[Floats, float]]:
+        return self.expect
+
+
+class MemorySource(Source):
+    """`total` is the weight of all the data, if `cases` are only a part of them."""
+
+    def __init__(
+        self,
+        structure: Structure,
+        cases: Cases,
+        product_posterior: bool = False,
+        n_threads: int | None = None,
+        total: float | None = None,
+    ) -> None:
+        self._arguments = structure, cases, product_posterior, n_threads, total
+        self._product_posterior, self._n_threads = product_posterior, n_threads
+        shares = cases.weights / (total or cases.total)
+        np.minimum(shares, 1, out=shares)  # the total may have been summed in another order
+        reals, constants = structure.inputs(cases)
+        log_constant = 0.0 if reals is None else float((shares * constants).sum())
+        self._laid_out = LaidOut(
+            structure.shape, cases.codes, shares, reals, log_constant, n_threads=n_threads
+        )
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Dask may move a source to another worker, whose processor may want another layout."""
+        return MemorySource, self._arguments
+
+    def expect(self, parameters: Floats) -> tuple[Floats, float]:
+        return self._laid_out.expect(
+            parameters, product_posterior=self._product_posterior, n_threads=self._n_threads
+        )
+
+    def for_kernel(self) -> LaidOut:
+        return self._laid_out
+
+
+class WorkerSource(Source):
+    """Each worker keeps a `MemorySource` for each of its partitions. Their results are added."""
+
+    def __init__(
+        self,
+        structure: Structure,
+        cases: RemoteCases,
+        product_posterior: bool,
+        n_threads: int | None,
+    ) -> None:
+        settings: Any = {"product_posterior": product_posterior, "n_threads": n_threads}
+        self._parts = cases.keep(partial(MemorySource, structure, total=cases.total, **settings))
+
+    def expect(self, parameters: Floats) -> tuple[Floats, float]:
+        results = self._parts.map(MemorySource.expect, parameters)
+        statistics, log_likelihoods = zip(*results, strict=True)
+        return np.sum(statistics, axis=0), float(sum(log_likelihoods))
+
+
+def lay_out(
+    structure: Structure, cases: Cases | RemoteCases, product_posterior: bool, n_threads: int | None
+) -> Source:
+    if isinstance(cases, RemoteCases):
+        return WorkerSource(structure, cases, product_posterior, n_threads)
+    return MemorySource(structure, cases, product_posterior, n_threads)

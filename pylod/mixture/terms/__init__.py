@@ -1,0 +1,13 @@
+"""The kinds of item. Each is a file here and one in src_c/terms/; see docs/architecture.md."""
+
+from pylod.mixture.terms.base import ItemTerm
+from pylod.mixture.terms.categorical import CategoricalItems
+
+ITEM_KINDS: dict[str, type[ItemTerm]] = {
+    "categorical": CategoricalItems,
+}
+
+# The estimators' arguments that choose among the forms of a term. The first choice is the default.
+TERM_OPTIONS = {
+    name: choices for kind in ITEM_KINDS.values() for name, choices in kind.options.items()
+}

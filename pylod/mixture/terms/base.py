@@ -1,0 +1,114 @@
+"""What a term of log p(x, y) offers.
+
+A term owns some rows of the table of parameters, which has a column per joint latent state, or
+class. Those rows are its `block`, and only the term knows what they mean.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from pylod._support.types import Floats, Labels
+from pylod.data.cases import Cases
+from pylod.data.schema import Schema
+
+
+class Coordinates(ABC):
+    """A term's free parameters around one block. s(x, y) is the gradient of log p(x, y)."""
+
+    size: int
+
+    @abstractmethod
+    def scores(self, cases: Cases) -> Iterator[tuple[NDArray[np.int64], Floats]]:
+        """For each class y: the coordinates that it uses, and s(x, y) in those for every case."""
+
+    @abstractmethod
+    def curvature(self, statistics: Floats, pseudo_count: float) -> Floats:
+        """Minus the Hessian of the expected log p(x, y), from the term's total statistics."""
+
+    @abstractmethod
+    def errors(self, covariance: Floats) -> Floats:
+        """The delta method: a block of standard errors in the user's units, NaN where fixed."""
+
+
+class Term(ABC):
+    """The prior, or all the items of one kind."""
+
+    @abstractmethod
+    def for_kernels(self) -> tuple[str, ArrayLike, ArrayLike]:
+        """Its kind in src_c/terms/, its columns and its settings."""
+
+    @abstractmethod
+    def n_parameters(self, n_classes: int) -> int: ...
+
+    @abstractmethod
+    def start(self, draws: Floats) -> Floats:
+        """A stack of random blocks, made of standard exponential `draws` of that shape."""
+
+    @abstractmethod
+    def check(self, blocks: Floats) -> None:
+        """Raise unless a stack of blocks from outside, such as a file, is valid."""
+
+    @abstractmethod
+    def coordinates(self, block: Floats, is_held: NDArray[np.bool_]) -> Coordinates:
+        """`is_held` marks the probabilities that are to stay at zero."""
+
+    @abstractmethod
+    def merged(self, block: Floats, shares: Floats) -> Floats:
+        """One class's column in place of these classes, which have these shares of the cases."""
+
+    def in_user_units(self, block: Floats) -> Floats:
+        return block
+
+    def collapse(self, block: Floats) -> str | None:
+        """If the block rests on a bound beyond which the likelihood has no limit, a description."""
+        return None
+
+
+class ItemTerm(Term):
+    """Items that are independent given the class. `columns` are their positions in X.
+
+    An item's emission is its rows of the block, transposed and in the user's units.
+    """
+
+    is_dense: ClassVar[bool] = False  # whether it reads real values, and not codes
+    options: ClassVar[Mapping[str, tuple[str, ...]]] = {}
+
+    def __init__(
+        self, schema: Schema, columns: NDArray[np.intp], options: Mapping[str, str]
+    ) -> None:
+        self.columns = columns
+        self.slots = schema.slots[columns]  # in the cases' codes or values
+
+    @abstractmethod
+    def row_labels(self) -> Sequence[Labels]:
+        """For each item, a name for each of its rows."""
+
+    @abstractmethod
+    def block_of(self, emissions: Sequence[ArrayLike]) -> Floats:
+        """From a user's emissions, which it checks."""
+
+    @abstractmethod
+    def draw(
+        self, emission: Floats, classes: NDArray[np.int64], rng: np.random.Generator
+    ) -> NDArray[Any]:
+        """A code or a value of one item, for a case of each of these classes."""
+
+    @abstractmethod
+    def best_guess(self, emission: Floats, posterior: Floats) -> NDArray[Any]:
+        """What to fill one item's gaps with, given each case's posterior."""
+
+    @abstractmethod
+    def overlap(self, block: Floats) -> Floats:
+        """The Bhattacharyya coefficient of each pair of classes, summed over the items."""
+
+    def nudged(self, emission: Floats, nudge: float) -> Floats:
+        """Moved off any boundary that no fit could leave."""
+        return emission
+
+    def inputs(self, values: Floats) -> tuple[Floats, Floats]:
+        """A dense term's columns as C reads them, and each case's log-density that C leaves out."""
+        raise NotImplementedError

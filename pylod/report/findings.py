@@ -1,0 +1,184 @@
+"""The numbers and tables that describe one fit, before they are put into words."""
+
+import math
+from collections.abc import Hashable
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from pylod._support.types import Floats
+from pylod.analysis.diagnostics import find_problems, on_boundary
+from pylod.analysis.errors import (
+    StandardErrors,
+    Undetermined,
+    from_information,
+    labelled_errors,
+    why_no_information,
+)
+from pylod.analysis.statistics import fit_statistics, lod_statistics, model_entropy, why_no_lod
+from pylod.analysis.tables import (
+    MAX_TABLE_SIDE,
+    class_index,
+    classification_counts,
+    labelled_classification,
+    profiles_of,
+    residual_table,
+)
+from pylod.data.cases import Cases
+from pylod.mixture.distribution import Mixture
+from pylod.mixture.fit import Fit
+
+_QUICK_INFORMATION = 2e11  # distinct rows × parameters²: some seconds of matrix products
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Findings:
+    """See `Summary`."""
+
+    statistics: dict[str, Any]
+    classes: pd.DataFrame
+    profiles: pd.DataFrame
+    profile_errors: pd.DataFrame
+    classification: pd.DataFrame
+    residuals: pd.DataFrame
+    warnings: list[str]
+    notes: list[str]
+    _real_items: tuple[Hashable, ...] = field(default=(), kw_only=True)
+
+
+Kind = TypeVar("Kind", bound=Findings)
+
+
+def find(
+    kind: type[Kind], fit: Fit, cases: Cases, given: tuple[str, StandardErrors] | None = None
+) -> Kind:
+    """`given` is a method of `standard_errors` and its result, in place of the usual errors."""
+    mixture, schema = fit.mixture, fit.schema
+    counts = classification_counts(mixture, cases)
+    boundary = on_boundary(fit, cases)
+    method, errors = given or ("observed", None)
+    errors, on_errors = _errors(fit, cases, boundary) if errors is None else (errors, "")
+    residuals, on_residuals = _residuals(mixture, cases)
+    statistics = {
+        "n_cases": cases.total,
+        "n_complete": float(cases.weights[cases.is_complete].sum()),
+        **fit_statistics(fit, cases),
+        **lod_statistics(fit, cases),
+        "model_entropy": model_entropy(mixture),
+        "n_boundary": int(boundary.sum()),
+    }
+    cautions = _cautions(statistics, cases, holds_boundary=method != "bootstrap")
+    omissions = on_errors, on_residuals, why_no_lod(schema, cases)
+    notes = [f"{omission}." for omission in omissions if omission]
+    notes += _test_notes(statistics) if schema.is_discrete else _collapse_notes(fit)
+    notes += [f"Standard errors are by the method {method!r}."] if given else []
+    return kind(
+        statistics,
+        _classes(mixture, errors.shares.to_numpy(), counts),
+        profiles_of(mixture),
+        errors.profiles,
+        labelled_classification(counts),
+        residuals,
+        [str(problem) for problem in find_problems(fit, cases)] + cautions,
+        notes,
+        _real_items=tuple(schema.real_titles),
+    )
+
+
+def is_probability(findings: Findings) -> NDArray[np.bool_]:
+    """Which rows of the profiles hold the probability of an answer."""
+    real = set(findings._real_items)
+    return np.array([item not in real for item, _ in findings.profiles.index])
+
+
+def long_profiles(findings: Findings) -> pd.DataFrame:
+    """One row per `item`, `level` and `class`, with its `probability` and `stderr`.
+
+    If some rows hold no probability, a column `estimate` has the number of every row.
+    """
+    profiles = findings.profiles
+    estimates, is_shown = profiles.to_numpy().ravel(), is_probability(findings)
+    table = profiles.index.repeat(profiles.shape[1]).to_frame(index=False)
+    table["class"] = np.tile(profiles.columns, len(profiles))
+    table["probability"] = np.where(is_shown.repeat(profiles.shape[1]), estimates, np.nan)
+    if not is_shown.all():
+        table["estimate"] = estimates
+    return table.assign(stderr=findings.profile_errors.to_numpy().ravel())
+
+
+def _errors(fit: Fit, cases: Cases, held: NDArray[np.bool_]) -> tuple[StandardErrors, str]:
+    """Standard errors, or NaN and the reason."""
+    if reason := why_no_information(fit):
+        reason += "; use standard_errors with method='bootstrap'"
+    elif len(cases) * fit.structure.n_parameters**2 > _QUICK_INFORMATION:
+        reason = "they would take long; use standard_errors"
+    else:
+        try:
+            return labelled_errors(
+                fit.structure, from_information(fit, cases, held, "observed")
+            ), ""
+        except Undetermined as error:
+            reason = str(error)
+    none = labelled_errors(fit.structure, np.full(held.shape, np.nan))
+    return none, f"Standard errors are left out: {reason}"
+
+
+def _residuals(mixture: Mixture, cases: Cases) -> tuple[pd.DataFrame, str]:
+    """Bivariate residuals, and what they leave out."""
+    schema = mixture.structure.schema
+    empty = pd.DataFrame(columns=["item_1", "item_2", "n", "chi2", "df", "residual"])
+    if schema.levels.counts.sum() > MAX_TABLE_SIDE:
+        return (
+            empty,
+            f"Residuals are left out: the items have over {MAX_TABLE_SIDE:,} levels in all",
+        )
+    note = "" if schema.is_discrete else "Residuals are for pairs of categorical items only"
+    return residual_table(mixture, cases) if len(schema.levels) else empty, note
+
+
+def _classes(mixture: Mixture, errors: Floats, counts: Floats) -> pd.DataFrame:
+    sizes, assigned = mixture.structure.latent_shape, counts.sum(axis=0)
+    states = np.unravel_index(np.arange(len(counts)), sizes) if len(sizes) > 1 else ()
+    columns = {
+        **{f"latent{j}": state for j, state in enumerate(states)},
+        "share": mixture.prior,
+        "stderr": errors,
+        "assigned": assigned / assigned.sum(),
+        "mean_posterior": counts.diagonal() / np.where(assigned > 0, assigned, np.nan),
+    }
+    return pd.DataFrame(columns, class_index(len(counts)))
+
+
+def _cautions(statistics: dict[str, Any], cases: Cases, holds_boundary: bool) -> list[str]:
+    cautions = []
+    if statistics["n_starts"] > 1 and statistics["n_starts_at_best"] == 1:
+        cautions.append("Only one start reached the best fit, so more may find a better one.")
+    if holds_boundary and (n_boundary := statistics["n_boundary"]):
+        cautions.append(
+            f"Answer probabilities estimated at 0, on the boundary: {n_boundary:,}. They have no "
+            "standard error, and the other standard errors treat them as known."
+        )
+    if cases.total < len(cases) / 2:
+        cautions.append(
+            f"The weights sum to {cases.total:,.4g} over {len(cases):,} distinct rows. They "
+            "count as frequencies, so scale them to sum to the size of the sample."
+        )
+    return cautions
+
+
+def _test_notes(statistics: dict[str, Any]) -> list[str]:
+    if 0 < statistics["n_complete"] < statistics["n_cases"]:
+        return ["G², χ² and LOD use the complete rows only, so G² has no p-value."]
+    if statistics["n_complete"] and statistics["df"] > 0 and math.isnan(statistics["g2_p_value"]):
+        return ["G² has no p-value: there are fewer than five cases per possible row."]
+    return []
+
+
+def _collapse_notes(fit: Fit) -> list[str]:
+    n_collapsed = int(fit.collapsed_starts().sum())
+    if not n_collapsed or fit.collapse:
+        return []
+    return [f"Starts that collapsed onto a single value, and were set aside: {n_collapsed:,}."]

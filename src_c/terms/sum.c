@@ -1,0 +1,114 @@
+#include "terms/sum.h"
+
+#define LIST_KIND(name) &PER_ISA(name##_term),
+static const term_kind *const kinds[] = {TERM_KINDS(LIST_KIND) NULL};
+
+const term_sizes *PER_ISA(sizes_of_kind)(int kind)
+{
+    return kinds[kind] ? &kinds[kind]->sizes : NULL;
+}
+
+INLINE bool is_dense(const model_term *self) { return kinds[self->kind]->sizes.n_rows > 0; }
+
+/* The first dense term from `from` on, or NULL. */
+static const model_term *next_dense(const mixture_shape *shape, const model_term *from)
+{
+    for (; from < shape->terms + shape->n_terms; from++)
+        if (is_dense(from))
+            return from;
+    return NULL;
+}
+
+#define FOR_EACH_DENSE(t, shape) \
+    for (const model_term *t = next_dense(shape, shape->terms); t; t = next_dense(shape, t + 1))
+
+static void keep_rows(const mixture_shape *shape, const m_step *step, int64_t first, int64_t count)
+{
+    for (int64_t s = 0; s < count_slices(shape); s++, first += shape->n_rows)
+        memcpy(step->next + first, step->previous + first, (size_t)count * sizeof(vec));
+}
+
+static void keep_term(const mixture_shape *shape, const model_term *self, const m_step *step)
+{
+    if (is_dense(self))
+        keep_rows(shape, step, self->first_row, self->n_columns * kinds[self->kind]->sizes.n_rows);
+    else if (self->n_columns == 0)
+        keep_rows(shape, step, 0, 1);
+    else
+        for (const int64_t *i = self->variables; i < self->variables + self->n_columns; i++)
+            keep_rows(shape, step, shape->first_row[*i], shape->n_levels[*i]);
+}
+
+void maximise_terms(const mixture_shape *shape, const uint8_t *is_frozen, const m_step *step)
+{
+    for (int64_t t = 0; t < shape->n_terms; t++) {
+        const model_term *self = shape->terms + t;
+        (is_frozen && is_frozen[t] ? keep_term : kinds[self->kind]->maximise)(shape, self, step);
+    }
+}
+
+double smoothing_penalty(const mixture_shape *shape, double pseudo_count, const vec *parameters)
+{
+    vec sum = {0};
+    for (int64_t s = 0; pseudo_count > 0 && s < count_slices(shape); s++)
+        for (int64_t row = 0; row < shape->n_probabilities; row++)
+            sum += vec_log(in_real_lanes(shape, s, parameters[s * shape->n_rows + row], 1));
+    return pseudo_count * vec_sum(sum);
+}
+
+void confine_leap(const mixture_shape *shape, const vec *latest, vec *leap)
+{
+    for (int64_t s = 0; s < count_slices(shape); s++) {
+        for (int64_t row = 0; row < shape->n_probabilities; row++)
+            leap[row] = vec_min(vec_max(leap[row], LEAP_FLOOR * latest[row]), vec_all(1));
+        FOR_EACH_DENSE(t, shape)
+            kinds[t->kind]->confine(t, latest + t->first_row, leap + t->first_row);
+        latest += shape->n_rows, leap += shape->n_rows;
+    }
+}
+
+real_block tile_reals(const mixture_shape *shape, const pattern_table *data, int64_t first,
+                      int64_t size, double *tiles)
+{
+    int64_t n_reals = shape->n_reals;
+    real_block part = {ceil_div(size, TILE) * TILE, tiles, TILE * n_reals, data->has_real_gaps};
+    for (int64_t p = 0; p < part.size; p++) {
+        const double *row = data->reals + (first + smaller(p, size - 1)) * n_reals;
+        for (int64_t i = 0; i < n_reals; i++)
+            tiles[(p / TILE * n_reals + i) * TILE + p % TILE] = row[i];
+    }
+    return part;
+}
+
+void prepare_terms(const mixture_shape *shape, const vec *parameters, vec *prepared)
+{
+    FOR_EACH_DENSE(t, shape)
+        for (int64_t s = 0; s < count_slices(shape); s++)
+            kinds[t->kind]->prepare(t, parameters + s * shape->n_rows + t->first_row,
+                                    prepared + s * shape->n_statistics + t->first_statistic);
+}
+
+INLINE real_block columns_of(const model_term *self, real_block part)
+{
+    part.reals += self->first_real * TILE;
+    return part;
+}
+
+void add_log_densities(const mixture_shape *shape, const vec *prepared, real_block part, vec *logs,
+                       int64_t stride)
+{
+    FOR_EACH_DENSE(t, shape)
+        for (int64_t s = 0; s < count_slices(shape); s++) {
+            const vec *own = prepared + s * shape->n_statistics + t->first_statistic;
+            kinds[t->kind]->add_log_density(t, own, columns_of(t, part), logs + s * stride);
+        }
+}
+
+void tally_terms(const mixture_shape *shape, real_block part, const vec *joint, int64_t stride,
+                 const double *weight, vec *statistics)
+{
+    FOR_EACH_DENSE(t, shape)
+        for (int64_t s = 0; s < count_slices(shape); s++)
+            kinds[t->kind]->tally(t, columns_of(t, part), joint + s * stride, weight,
+                                  statistics + s * shape->n_statistics + t->first_statistic);
+}

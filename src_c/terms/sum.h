@@ -1,0 +1,38 @@
+/* All the terms of a model at once, which is how the kernels see them. */
+#ifndef PYLOD_SUM_H
+#define PYLOD_SUM_H
+
+#include "terms/term.h"
+
+#define maximise_terms PER_ISA(maximise_terms)
+#define smoothing_penalty PER_ISA(smoothing_penalty)
+#define confine_leap PER_ISA(confine_leap)
+#define tile_reals PER_ISA(tile_reals)
+#define prepare_terms PER_ISA(prepare_terms)
+#define add_log_densities PER_ISA(add_log_densities)
+#define tally_terms PER_ISA(tally_terms)
+
+/* `is_frozen` is NULL, or flags the terms that keep their previous parameters. */
+void maximise_terms(const mixture_shape *shape, const uint8_t *is_frozen, const m_step *step);
+
+/* pseudo_count * the sum of the logs of all probabilities. */
+double smoothing_penalty(const mixture_shape *shape, double pseudo_count, const vec *parameters);
+
+/* Holds probabilities off zero, from where none could return. They need not sum to one exactly:
+ * a leap is only ever the input of a step. */
+void confine_leap(const mixture_shape *shape, const vec *latest, vec *leap);
+
+/* Lays `size` patterns from `first` on into whole tiles. The last pattern fills what is spare. */
+real_block tile_reals(const mixture_shape *shape, const pattern_table *data, int64_t first,
+                      int64_t size, double *tiles);
+
+/* `prepared` is shaped like the statistics. */
+void prepare_terms(const mixture_shape *shape, const vec *parameters, vec *prepared);
+
+/* In these two, the slices of `logs` and `joint` lie `stride` apart. */
+void add_log_densities(const mixture_shape *shape, const vec *prepared, real_block part, vec *logs,
+                       int64_t stride);
+void tally_terms(const mixture_shape *shape, real_block part, const vec *joint, int64_t stride,
+                 const double *weight, vec *statistics);
+
+#endif
