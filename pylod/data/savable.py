@@ -78,7 +78,7 @@ def _unpack(model: Savable) -> None:
         packed = _packed(version_1_state(attributes, classes[0].__name__))
     for cls in classes:
         for name, default in _defaults(cls).items():  # settings that are newer than the pickle
-            if not hasattr(type(model), name):
+            if getattr(type(model), name, default) is default:  # a subclass may have its own
                 attributes.setdefault(name, default)
     if packed is not None:
         private = model._private_names()
