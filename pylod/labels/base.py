@@ -36,6 +36,7 @@ from pylod.mixture.structure import count_levels
 from pylod.mixture.terms import TERM_OPTIONS
 
 RAISE_STEPS = Advice("raise_steps", "raise max_iter or tol")
+_MANY_COLLAPSED = 0.75  # of the starts
 
 
 class LabelModel(TransformerMixin, DensityMixin, DiscreteEstimator):
@@ -146,7 +147,7 @@ class LabelModel(TransformerMixin, DensityMixin, DiscreteEstimator):
         names += [n for n in ("lod", "posterior_gap") if getattr(fit.starts, n, None) is not None]
         table = pd.DataFrame({name: getattr(fit.starts, name, []) for name in names})
         if not fit.schema.is_discrete:
-            table["collapsed"] = fit.collapsed_starts()
+            table["collapsed"] = table.index.isin(list(fit.collapses()))
         return table.rename_axis("start")
 
     def score_samples(self, X: Any) -> Floats:
@@ -297,11 +298,10 @@ def fit_to_cases(model: Model, schema: Schema, cases: Cases | RemoteCases) -> Mo
             Message("the best start did not converge in ", steps, " steps: ", RAISE_STEPS),
             ConvergenceWarning,
         )
-    if fit.collapse:
-        warn(
-            f"every start collapsed, so the likelihood means little: {fit.collapse}",
-            ConvergenceWarning,
-        )
+    if len(reasons := fit.collapses()) > _MANY_COLLAPSED * fit.n_starts:
+        left = "the fit means little" if fit.collapse else "the best of the rest is doubtful"
+        text = f"{len(reasons):,} of {fit.n_starts:,} starts collapsed, so {left}: "
+        warn(text + next(iter(reasons.values())), ConvergenceWarning)
     n_parameters, n_cells = fit.structure.n_parameters, fit.structure.n_cells
     if n_parameters >= n_cells:
         warn(

@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from pylod._support.types import Floats
 from pylod.data.cases import Cases
@@ -97,8 +97,9 @@ class Fit:
         """See `Term.collapse`."""
         return self.structure.collapse(self.parameters)
 
-    def collapsed_starts(self) -> NDArray[np.bool_]:
-        return np.zeros(0, bool) if self.starts is None else _collapsed(self.structure, self.starts)
+    def collapses(self) -> dict[int, str]:
+        """The starts that have collapsed, and how."""
+        return {} if self.starts is None else _collapses(self.structure, self.starts)
 
     def best_starts(self, within: float) -> list[int]:
         """The starts whose mean objective is at most `within` below the best."""
@@ -142,13 +143,16 @@ class Fit:
         return f"{self.recipe.name}Model"
 
 
-def _collapsed(structure: Structure, starts: Starts) -> NDArray[np.bool_]:
-    return np.array([structure.collapse(table) is not None for table in starts.parameters])
+def _collapses(structure: Structure, starts: Starts) -> dict[int, str]:
+    if structure.schema.is_discrete:  # probabilities are bounded
+        return {}
+    reasons = enumerate(map(structure.collapse, starts.parameters))
+    return {start: reason for start, reason in reasons if reason}
 
 
 def _standing(structure: Structure, starts: Starts) -> Floats:
     """The objectives, except that a collapsed start loses to any that is not."""
-    if structure.schema.is_discrete:
-        return starts.objective
-    is_collapsed = _collapsed(structure, starts)
-    return np.where(is_collapsed & ~is_collapsed.all(), -np.inf, starts.objective)
+    standing, collapsed = starts.objective.copy(), list(_collapses(structure, starts))
+    if len(collapsed) < len(starts):
+        standing[collapsed] = -np.inf
+    return standing

@@ -178,7 +178,7 @@ def _test_notes(statistics: dict[str, Any]) -> list[str]:
 
 
 def _collapse_notes(fit: Fit) -> list[str]:
-    n_collapsed = int(fit.collapsed_starts().sum())
+    n_collapsed = len(fit.collapses())
     if not n_collapsed or fit.collapse:
         return []
     return [f"Starts that collapsed onto a single value, and were set aside: {n_collapsed:,}."]
