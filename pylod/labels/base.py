@@ -53,12 +53,14 @@ class LabelModel(TransformerMixin, DensityMixin, DiscreteEstimator):
 
     # For a subclass whose constructor is older than these settings.
     items: str | Mapping[Any, str] = "categorical"
+    variances: str = "free"
 
     def __init__(
         self,
         n_states: int | Sequence[int] = 2,
         *,
         items: str | Mapping[Any, str] = "categorical",
+        variances: str = "free",
         n_init: int = 20,
         max_iter: int = 5000,
         tol: float = 1e-8,
@@ -74,6 +76,7 @@ class LabelModel(TransformerMixin, DensityMixin, DiscreteEstimator):
     ) -> None:
         self.n_states = n_states
         self.items = items
+        self.variances = variances
         self.n_init = n_init
         self.max_iter = max_iter
         self.tol = tol
@@ -133,7 +136,10 @@ class LabelModel(TransformerMixin, DensityMixin, DiscreteEstimator):
 
     @property
     def emissions_(self) -> list[Floats]:
-        """p(x_i|y): one (joint states, levels) array per variable."""
+        """p(x_i|y): one (joint states, levels) array per variable.
+
+        For a continuous item, the two columns are the mean and the variance.
+        """
         return fit_of(self).mixture.emissions
 
     @property
@@ -141,6 +147,7 @@ class LabelModel(TransformerMixin, DensityMixin, DiscreteEstimator):
         """One row per start: mean `log_likelihood` and `objective`, `n_iter`, `converged`.
 
         With `lod_weight`, also `lod` and the `posterior_gap` that CI and ICI are penalised for.
+        With continuous items, also whether the start `collapsed` onto a single value.
         """
         fit = fit_of(self)
         names = ["log_likelihood", "objective", "n_iter", "converged"]

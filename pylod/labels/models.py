@@ -27,8 +27,11 @@ class SLModel(LabelModel):
     ----------
     n_states : int
         The number of latent states (classes).
-    items : "categorical", or dict
+    items : {"categorical", "continuous"} or dict
         The kind of every item, or of some by column name or position; the rest are categorical.
+        A continuous item is normal within each class.
+    variances : {"free", "equal"}
+        Whether each class has its own variance of a continuous item, or all share one.
     n_init : int
         Random starts. The one with the highest objective is kept.
     max_iter : int
@@ -42,8 +45,8 @@ class SLModel(LabelModel):
         Dirichlet draws (flat up to 16 columns, closer to uniform beyond, so that a few states
         do not take every row at once), or a single start from these parameters.
     smoothing : float
-        A pseudo-count for every cell of the prior and of the emissions. The objective becomes
-        the total log-likelihood plus `smoothing` times the sum of the logs of all those cells.
+        A pseudo-count for every probability in the prior and the emissions. The objective becomes
+        the total log-likelihood plus `smoothing` times the sum of the logs of all of those.
     lod_weight : float
         λ in the objective "mean log-likelihood - λ LOD". Above zero, every start goes on from its
         ordinary fit by up to `max_iter` steps of L-BFGS, which `n_iter_`, `converged_` and
@@ -63,7 +66,7 @@ class SLModel(LabelModel):
     Attributes
     ----------
     categories_ : list of arrays
-        Each column's levels, in the order of the columns of `emissions_`.
+        Each column's levels, in the order of the columns of `emissions_`; None if it is continuous.
     latent_shape_ : tuple of int
         The number of states of each latent.
     n_parameters_ : int
@@ -91,6 +94,7 @@ class MultiLabelModel(LabelModel):
         n_states: int | Sequence[int] = 2,
         *,
         items: str | Mapping[Any, str] = "categorical",
+        variances: str = "free",
         n_init: int = 20,
         max_iter: int = 5000,
         tol: float = 1e-8,
@@ -107,6 +111,7 @@ class MultiLabelModel(LabelModel):
         super().__init__(
             n_states,
             items=items,
+            variances=variances,
             n_init=n_init,
             max_iter=max_iter,
             tol=tol,
@@ -164,6 +169,7 @@ class WakeSleepModel(MultiLabelModel):
         *,
         method: str = "exact",
         items: str | Mapping[Any, str] = "categorical",
+        variances: str = "free",
         n_init: int = 20,
         max_iter: int = 5000,
         tol: float = 1e-5,
@@ -181,6 +187,7 @@ class WakeSleepModel(MultiLabelModel):
             n_latents,
             n_states,
             items=items,
+            variances=variances,
             n_init=n_init,
             max_iter=max_iter,
             tol=tol,

@@ -5,7 +5,7 @@
 #include <stdint.h>
 
 /* Each NAME is a `term_kind PER_ISA(NAME_term)` in this folder. */
-#define TERM_KINDS(KIND) KIND(free_prior) KIND(product_prior) KIND(free_tables)
+#define TERM_KINDS(KIND) KIND(free_prior) KIND(product_prior) KIND(free_tables) KIND(normal)
 
 typedef struct {
     const char *name;

@@ -2,9 +2,11 @@
 
 from pylod.mixture.terms.base import ItemTerm
 from pylod.mixture.terms.categorical import CategoricalItems
+from pylod.mixture.terms.continuous import ContinuousItems
 
 ITEM_KINDS: dict[str, type[ItemTerm]] = {
     "categorical": CategoricalItems,
+    "continuous": ContinuousItems,
 }
 
 # The estimators' arguments that choose among the forms of a term. The first choice is the default.

@@ -1,0 +1,160 @@
+"""Continuous items: normal given the class, with variances that are free or shared by the classes.
+
+Each item has two rows in the block, its mean and its variance. Both are of the standardised item,
+so that no fit depends on the units or the origin of a column.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from scipy.special import ndtri
+
+from pylod._support.types import Floats, Labels
+from pylod.data.cases import Cases
+from pylod.data.reals import MAX_MAGNITUDE
+from pylod.data.schema import Schema
+from pylod.mixture.terms.base import Coordinates, ItemTerm
+
+# Of the item's own variance. Without a floor, a class on one value has an infinite likelihood.
+LEAST_VARIANCE = 1e-9
+_MEAN, _VARIANCE = np.s_[..., 0::2, :], np.s_[..., 1::2, :]
+_ROW_LABELS = np.array(["mean", "variance"], object)
+
+
+class ContinuousItems(ItemTerm):
+    is_dense = True
+    options: ClassVar = {"variances": ("free", "equal")}
+
+    def __init__(
+        self, schema: Schema, columns: NDArray[np.intp], options: Mapping[str, str]
+    ) -> None:
+        super().__init__(schema, columns, options)
+        titles = schema.titles
+        self.titles = [titles[column] for column in columns.tolist()]
+        self.is_shared = options["variances"] == "equal"
+        self.centres, self.scales = schema.centres[self.slots], schema.scales[self.slots]
+        for i in np.flatnonzero(self.scales < 1 / MAX_MAGNITUDE)[:1]:
+            raise ValueError(
+                f"column {self.titles[i]!r} does not vary, as in data of one sample, so it cannot "
+                "be a continuous item: leave it out"
+            )
+
+    def for_kernels(self) -> tuple[str, ArrayLike, ArrayLike]:
+        return "normal", self.slots, [LEAST_VARIANCE, self.is_shared]
+
+    def inputs(self, values: Floats) -> tuple[Floats, Floats]:
+        log_jacobians = -np.einsum("ri,i->r", ~np.isnan(values), np.log(self.scales))
+        return (values - self.centres) / self.scales, log_jacobians
+
+    def n_parameters(self, n_classes: int) -> int:
+        return len(self.columns) * (n_classes + (1 if self.is_shared else n_classes))
+
+    def start(self, draws: Floats) -> Floats:
+        """Normal means, the closer together the more items there are, so that no class starves."""
+        uniform = np.exp(-draws).clip(1e-9, 1 - 1e-9)
+        draws[_MEAN] = ndtri(uniform[_MEAN]) * min(1, 4 / np.sqrt(len(self.columns)))
+        draws[_VARIANCE] = 1
+        return draws
+
+    def check(self, blocks: Floats) -> None:
+        if not ((abs(blocks) <= MAX_MAGNITUDE).all() and blocks[_VARIANCE].min() >= LEAST_VARIANCE):
+            raise ValueError("a mean or a variance is out of range")
+
+    def collapse(self, block: Floats) -> str | None:
+        for i in np.flatnonzero(block[_VARIANCE].min(axis=1) <= LEAST_VARIANCE)[:1]:
+            return (
+                f"in some class, column {self.titles[i]!r} has next to no variance. Look for "
+                "outliers and codes for missing answers in it, or fit fewer classes"
+                + ", or use variances='equal'"
+                * (not self.is_shared)
+            )
+        return None
+
+    def coordinates(self, block: Floats, is_held: NDArray[np.bool_]) -> Coordinates:
+        return _MeansAndLogVariances(self, block)
+
+    def merged(self, block: Floats, shares: Floats) -> Floats:
+        pooled = np.average(block, axis=1, weights=shares, keepdims=True)
+        between = np.square(block[_MEAN] - pooled[_MEAN])
+        pooled[_VARIANCE] += np.average(between, axis=1, weights=shares, keepdims=True)
+        return pooled[:, 0]
+
+    def in_user_units(self, block: Floats) -> Floats:
+        converted = block * self.units
+        converted[_MEAN] += self.centres[:, None]
+        return converted
+
+    @property
+    def units(self) -> Floats:
+        """Of each row of the block, as a column."""
+        return np.column_stack([self.scales, self.scales**2]).reshape(-1, 1)
+
+    def row_labels(self) -> Sequence[Labels]:
+        return [_ROW_LABELS] * len(self.columns)
+
+    def block_of(self, emissions: Sequence[ArrayLike]) -> Floats:
+        block = np.vstack([np.asarray(emission, np.float64).T for emission in emissions])
+        if not (block[_VARIANCE] > 0).all():
+            raise ValueError("a continuous item's emissions are means, then positive variances")
+        block[_MEAN] -= self.centres[:, None]
+        block /= self.units
+        if self.is_shared:
+            block[_VARIANCE] = block[_VARIANCE].mean(axis=1, keepdims=True)
+        block[_VARIANCE] = np.maximum(block[_VARIANCE], LEAST_VARIANCE)
+        self.check(block)
+        return block
+
+    def draw(
+        self, emission: Floats, classes: NDArray[np.int64], rng: np.random.Generator
+    ) -> NDArray[Any]:
+        return rng.normal(emission[classes, 0], np.sqrt(emission[classes, 1]))
+
+    def best_guess(self, emission: Floats, posterior: Floats) -> NDArray[Any]:
+        return posterior @ emission[:, 0]
+
+    def overlap(self, block: Floats) -> Floats:
+        total = np.zeros((block.shape[1], block.shape[1]))
+        for mean, variance in zip(block[_MEAN], block[_VARIANCE], strict=True):
+            both = variance[:, None] + variance
+            height = np.sqrt(2 * np.sqrt(np.outer(variance, variance)) / both)
+            total += height * np.exp(-np.square(mean[:, None] - mean) / (4 * both))
+        return total
+
+
+class _MeansAndLogVariances(Coordinates):
+    """`_of_cell` is shaped like the block, and numbers the coordinate behind each parameter."""
+
+    def __init__(self, term: ContinuousItems, block: Floats) -> None:
+        self._term, self._means, self._variances = term, block[_MEAN], block[_VARIANCE]
+        cells = np.arange(block.size).reshape(block.shape)
+        if term.is_shared:
+            cells[_VARIANCE] = cells[_VARIANCE][:, :1]
+        self._of_cell = np.unique(cells, return_inverse=True)[1].reshape(block.shape)
+        self.size = term.n_parameters(block.shape[1])
+
+    def scores(self, cases: Cases) -> Iterator[tuple[NDArray[np.int64], Floats]]:
+        values, _ = self._term.inputs(cases.values[:, self._term.slots])
+        for used, mean, variance in zip(
+            self._of_cell.T, self._means.T, self._variances.T, strict=True
+        ):
+            pull = (values - mean) / variance
+            both = np.stack([pull, (pull * (values - mean) - 1) / 2], axis=2)
+            yield used, np.nan_to_num(both).reshape(len(cases), -1)
+
+    def curvature(self, statistics: Floats, pseudo_count: float) -> Floats:
+        count, total, squares = statistics[0::3], statistics[1::3], statistics[2::3]
+        shift = total - count * self._means  # Σ (x - mean)
+        spread = squares - self._means * (total + shift)  # Σ (x - mean)²
+        mean, variance = self._of_cell[_MEAN], self._of_cell[_VARIANCE]
+        matrix = np.zeros((self.size, self.size))
+        matrix[mean, mean] = count / self._variances
+        matrix[mean, variance] = matrix[variance, mean] = shift / self._variances
+        np.add.at(matrix, (variance, variance), spread / (2 * self._variances))
+        return matrix
+
+    def errors(self, covariance: Floats) -> Floats:
+        errors = np.sqrt(covariance.diagonal())[self._of_cell]
+        errors[_VARIANCE] *= self._variances
+        return errors * self._term.units
