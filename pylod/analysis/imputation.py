@@ -27,8 +27,9 @@ def impute(model: LabelModel, X: Any, *, method: str = "mode", random_state: See
     model : fitted SL, IL, CI or ICI model
     X : array or data frame
     method : {"mode", "sample"}
-        "mode" takes each gap's most probable answer, given the rest of its row. "sample" draws
-        a row's gaps together from their posterior, which keeps the spread of the answers.
+        "mode" takes each gap's most probable answer, given the rest of its row, or its mean for a
+        continuous item. "sample" draws a row's gaps together from their posterior, which keeps
+        the spread of the answers.
     random_state : int, Generator, RandomState or None
         The seed for "sample".
     """

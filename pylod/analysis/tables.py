@@ -19,7 +19,7 @@ MAX_TABLE_SIDE = 4096  # classes of a classification table, and levels of all tw
 
 
 def profile_table(model: LabelModel) -> pd.DataFrame:
-    """The probability of each answer in each class.
+    """The probability of each answer in each class, or a continuous item's mean and variance.
 
     There is a row per (`item`, `level`), and a column per class, numbered as by `predict`.
     The classes of IL, CI and ICI are their joint latent states. Their shares are `model.prior_`.

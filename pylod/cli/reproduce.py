@@ -6,7 +6,7 @@ from typing import Any
 
 from pylod.cli import options
 
-_MAX_LEVELS = 16  # a patch then has 65,536 states, and every LOD sums over them
+_MAX_GREY_LEVELS = 16  # a patch then has 65,536 states, and every LOD sums over them
 
 
 def add_parser(commands: options.Commands) -> None:
@@ -40,7 +40,7 @@ def add_parser(commands: options.Commands) -> None:
     )
     data.add_argument(
         "--levels",
-        type=options.whole_number(2, _MAX_LEVELS),
+        type=options.whole_number(2, _MAX_GREY_LEVELS),
         default=3,
         metavar="N",
         help="grey levels of a pixel (default: %(default)s; others need --mnist)",

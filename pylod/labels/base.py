@@ -36,7 +36,7 @@ from pylod.mixture.structure import count_levels
 from pylod.mixture.terms import TERM_OPTIONS
 
 RAISE_STEPS = Advice("raise_steps", "raise max_iter or tol")
-_MANY_COLLAPSED = 0.75  # of the starts
+_MANY_COLLAPSED = 0.25  # of the starts; a few collapse on sound data too
 
 
 class LabelModel(TransformerMixin, DensityMixin, DiscreteEstimator):
@@ -306,8 +306,8 @@ def fit_to_cases(model: Model, schema: Schema, cases: Cases | RemoteCases) -> Mo
             ConvergenceWarning,
         )
     if len(reasons := fit.collapses()) > _MANY_COLLAPSED * fit.n_starts:
-        left = "the fit means little" if fit.collapse else "the best of the rest is doubtful"
-        text = f"{len(reasons):,} of {fit.n_starts:,} starts collapsed, so {left}: "
+        left = "so the fit means little" if fit.collapse else "and were set aside"
+        text = f"{len(reasons):,} of {fit.n_starts:,} starts collapsed, {left}: "
         warn(text + next(iter(reasons.values())), ConvergenceWarning)
     n_parameters, n_cells = fit.structure.n_parameters, fit.structure.n_cells
     if n_parameters >= n_cells:

@@ -15,8 +15,8 @@ from pylod.metrics.encoder import Encoder
 
 UNIFORM_SHARE = 0.5
 _MAX_COMPONENTS = 32
-_MAX_PARAMETERS = 2**22
-_CELLS_PER_BLOCK = 1 << 22
+_MAX_PROPOSAL_CELLS = 2**22
+_CELLS_PER_DRAW = 1 << 22
 
 
 class Proposal:
@@ -34,7 +34,7 @@ class Proposal:
         self.firsts = self.counts.cumsum() - self.counts
         self.uniform = 1 / self.counts.repeat(self.counts)
         powers = 0.5 ** np.arange(math.ceil(math.log2(len(self.counts)) / 2) + 2)
-        n_kept = min(_MAX_COMPONENTS, _MAX_PARAMETERS // (len(self.uniform) * len(powers)) + 1)
+        n_kept = min(_MAX_COMPONENTS, _MAX_PROPOSAL_CELLS // (len(self.uniform) * len(powers)) + 1)
         model = encoder.components()
         if model is None:
             shares, tables = np.ones(n_kept), self._blurred_rows(cases, n_kept, rng)
@@ -52,7 +52,7 @@ class Proposal:
 
     def draws(self, n: int, rng: np.random.Generator) -> Iterator[tuple[Codes, Floats]]:
         """Blocks of rows, with the logs of their weights uniform(x) / proposal(x)."""
-        for block in blocks(n, len(self.counts), _CELLS_PER_BLOCK):
+        for block in blocks(n, len(self.counts), _CELLS_PER_DRAW):
             sizes = rng.multinomial(block.stop - block.start, self.parameters[0])
             codes = np.vstack([self.draw_from(c, size, rng) for c, size in enumerate(sizes)])
             log_density, _ = infer.posterior(

@@ -26,7 +26,7 @@ from pylod.paper.claims import judge_claims
 from pylod.paper.statistics import correlations, curves
 from pylod.paper.trial import MODELS, PAPER_MODELS, Conditions, Split, Trial
 
-MAX_LATENTS = 10
+MAX_STUDY_LATENTS = 10
 MAX_REPEATS = 1000
 
 _STACK_COLUMNS = ["n_higher_states", "lower_mi", "lower_lod", "mi", "lod", "converged"]
@@ -154,7 +154,9 @@ def _check_sizes(n_latents: Any) -> list[int]:
     sizes = list(n_latents) if np.iterable(n_latents) else []
     if not sizes:
         raise ValueError(f"n_latents must list one size or more, got {n_latents!r}")
-    return sorted({check_count("a size in n_latents", size, 1, MAX_LATENTS) for size in sizes})
+    return sorted(
+        {check_count("a size in n_latents", size, 1, MAX_STUDY_LATENTS) for size in sizes}
+    )
 
 
 def _seeds(random_state: Seed, n_repeats: int) -> range:

@@ -31,7 +31,7 @@ from pylod.report.survey_plots import (
 
 _ITEMS_PER_FIGURE = 30
 _MAX_FIGURES = 12
-_N_RESIDUALS = 10
+_RESIDUALS_ON_PAGE = 10
 
 
 def summary_page(result: Findings, comparison: pd.DataFrame | None, title: str | None) -> str:
@@ -134,7 +134,9 @@ def _add_residuals(page: Page, result: Findings, can_draw: bool) -> None:
         page.figure(to_png(figure), "The bivariate residual of each pair of items.")
     names = {"item_1": "item", "item_2": "other item", "n": "cases", "chi2": "χ²"}
     page.table(
-        residuals.head(_N_RESIDUALS).astype({"item_1": str, "item_2": str}).rename(columns=names),
+        residuals.head(_RESIDUALS_ON_PAGE)
+        .astype({"item_1": str, "item_2": str})
+        .rename(columns=names),
         caption="The largest residuals.",
         formats={names.get(key, key): spec for key, spec in RESIDUAL_FORMATS.items()},
     )

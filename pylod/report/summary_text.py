@@ -10,7 +10,7 @@ import pandas as pd
 from pylod.report.findings import Findings, is_probability
 
 RESIDUAL_FORMATS = {"n": ",.10g", "chi2": ",.2f", "residual": ",.2f"}
-_N_RESIDUALS = 5
+_RESIDUALS_IN_TEXT = 5
 
 # Each statistic's name for a reader, and its format.
 STATISTICS = {
@@ -47,7 +47,7 @@ def summary_text(result: Findings) -> str:
         f"{profile_caption(result)}\n{plain_table(profile_cells(result), {})}",
     ]
     if len(result.residuals):
-        worst = result.residuals.head(_N_RESIDUALS)
+        worst = result.residuals.head(_RESIDUALS_IN_TEXT)
         parts.append(f"Largest bivariate residuals\n{plain_table(worst, RESIDUAL_FORMATS)}")
     remarks = [f"Warning: {text}" for text in result.warnings]
     remarks += [f"Note: {text}" for text in result.notes]
