@@ -21,6 +21,8 @@ FRAME = pd.DataFrame(np.array(["a", "b", "c"])[ROWS], columns=list("uvwxyz"))
 
 
 def expected_failures(model):
+    if model.items == "continuous":
+        return {}
     reasons = {
         "check_sample_weight_equivalence_on_dense_data": "it ignores the categorical tag, and "
         "scores continuous values that the fit never saw"
@@ -34,6 +36,7 @@ def expected_failures(model):
 @parametrize_with_checks(
     [
         *(cls(n_init=2) for cls in (SLModel, ILModel, CIModel, ICIModel)),
+        SLModel(items="continuous", n_init=2),
         CIModel(n_init=1, method="sampled", max_iter=5),
     ],
     expected_failed_checks=expected_failures,

@@ -12,8 +12,11 @@ from sklearn.base import clone
 
 import pylod
 from pylod import CIModel, ICIModel, ILModel, SLModel
+from pylod._kernels.fit import LaidOut
 from pylod.data.partitions import Kept
+from pylod.mixture import source
 from tests import oracles
+from tests.mixture.oracles import mixed_frame
 
 da = pytest.importorskip("dask.array")
 dd = pytest.importorskip("dask.dataframe")
@@ -52,6 +55,28 @@ def test_a_weighted_array_fits_scores_and_predicts_as_in_memory(cluster):
         method = getattr(model, name)
         assert method(X).shape == method(ROWS).shape
         assert_array_equal(method(X).compute(), method(ROWS))
+
+
+@pytest.mark.parametrize("columns", ["abcd", "ad"])
+def test_continuous_items_fit_as_in_memory(columns, cluster):
+    frame, items = mixed_frame()
+    frame = frame.sort_values("a", ignore_index=True)[list(columns)]  # the last part has no "a"
+    lazy = dd.from_pandas(frame, npartitions=12)
+    model = SLModel(
+        items={c: items[c] for c in columns}, n_init=1, max_iter=6, tol=0, random_state=0
+    )
+    remote, local = clone(model).fit(lazy), model.fit(frame)
+    assert_allclose(np.hstack(remote.emissions_), np.hstack(local.emissions_), rtol=1e-9)
+    assert remote.log_likelihood_ == pytest.approx(local.log_likelihood_, abs=1e-9)
+    assert_array_equal(local.predict_proba(lazy).compute(), local.predict_proba(frame))
+
+
+def test_each_partition_is_laid_out_once(monkeypatch):
+    made = []
+    monkeypatch.setattr(source, "LaidOut", lambda *a, **k: made.append(1) or LaidOut(*a, **k))
+    with pytest.importorskip("dask").config.set(scheduler="synchronous"):
+        SLModel(n_init=2, max_iter=3, tol=0).fit(dd.from_pandas(FRAME, npartitions=3))
+    assert len(made) == 3
 
 
 def test_empty_partitions_and_a_column_of_weights(cluster):

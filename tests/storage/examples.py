@@ -43,6 +43,12 @@ EXAMPLES = {
     "MarkovChain": lambda: pylod.MarkovChain(_TRANSITION),
     "UnrolledChain": lambda: pylod.MarkovChain(_TRANSITION).unroll(2),
 }
+# What version 1 cannot hold. A file's name is its class's, then a dash and what is new in it.
+NEWER_EXAMPLES = {
+    "SLModel-continuous": lambda: pylod.SLModel(
+        items={"code": "continuous"}, variances="equal", **_LABELS | {"max_iter": 2}
+    ).fit(X),
+}
 
 
 def results(model):
@@ -56,7 +62,7 @@ def results(model):
 
 
 if __name__ == "__main__":
-    for name, make in EXAMPLES.items():
+    for name, make in (EXAMPLES | NEWER_EXAMPLES).items():
         path = FIXTURES / f"v{FORMAT_VERSION}" / f"{name}.npz"
         if not path.exists():
             path.parent.mkdir(exist_ok=True)

@@ -17,7 +17,7 @@ from sklearn.exceptions import NotFittedError
 
 import pylod
 from pylod.storage import archive, versions
-from tests.storage.examples import EXAMPLES, FIXTURES, X, results
+from tests.storage.examples import EXAMPLES, FIXTURES, NEWER_EXAMPLES, X, results
 
 SL_FILE = FIXTURES / "v1" / "SLModel.npz"
 
@@ -63,7 +63,8 @@ def test_every_public_model_class_has_an_example_and_a_fixture():
     marks = "fit", "sample", "_state"
     models = {c.__name__ for c in classes if isinstance(c, type) and set(marks) & set(dir(c))}
     assert set(EXAMPLES) == models
-    assert {file.stem for file in FIXTURES.glob(f"v{archive.FORMAT_VERSION}/*.npz")} == models
+    newest = FIXTURES.glob(f"v{archive.FORMAT_VERSION}/*.npz")
+    assert {file.stem for file in newest} == models | set(NEWER_EXAMPLES)
 
 
 @pytest.mark.parametrize(
@@ -71,7 +72,7 @@ def test_every_public_model_class_has_an_example_and_a_fixture():
 )
 def test_a_released_file_still_opens_and_means_the_same(file):
     model, expected = pylod.load(file), json.loads(file.with_suffix(".json").read_text())
-    assert type(model).__name__ == file.stem
+    assert type(model).__name__ == file.stem.partition("-")[0]
     assert expected
     for name, values in expected.items():
         assert_allclose(results(model)[name], values, rtol=1e-6)
