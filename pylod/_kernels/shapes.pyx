@@ -4,6 +4,8 @@ import math
 
 import numpy as np
 
+from cpython.buffer cimport PyBUF_SIMPLE, PyBuffer_Release, PyObject_GetBuffer
+
 from pylod._kernels.rows import check_codes
 
 from pylod._kernels.runtime cimport require
@@ -27,8 +29,12 @@ while sizes_of_kind(len(_KINDS)):
 
 
 cdef const void *frozen(array) except? NULL:
-    array.flags.writeable = False
-    return <const void *><size_t>array.__array_interface__["data"][0]
+    """The array's memory, which stays in place for as long as the array lives."""
+    cdef Py_buffer view
+    array.setflags(write=False)
+    PyObject_GetBuffer(array, &view, PyBUF_SIMPLE)
+    PyBuffer_Release(&view)
+    return view.buf
 
 
 cdef class Shape:
@@ -42,10 +48,11 @@ cdef class Shape:
     def __cinit__(self, n_levels, latent_sizes, terms=None):
         self.n_levels = np.array(n_levels, np.int64)
         self.latent_sizes = np.array(latent_sizes, np.int64)
-        for sizes in self.n_levels, self.latent_sizes:
-            require(sizes.ndim == 1 and sizes.min(initial=1) >= 1, "a size is below one")
-        n_variables, n_latents = len(self.n_levels), len(self.latent_sizes)
-        n_rows, n_states = 1 + sum(self.n_levels.tolist()), math.prod(self.latent_sizes.tolist())
+        require(self.n_levels.ndim == self.latent_sizes.ndim == 1, "sizes must be lists")
+        levels, sizes = self.n_levels.tolist(), self.latent_sizes.tolist()
+        require(sizes and min(levels + sizes) >= 1, "a size is below one")
+        n_variables, n_latents = len(levels), len(sizes)
+        n_rows, n_states = 1 + sum(levels), math.prod(sizes)
         require(n_rows <= MAX_PARAMETER_ROWS and n_states <= MAX_STATES, "the model is too large")
         self.first_row = 1 + self.n_levels.cumsum() - self.n_levels
         if terms is None:
@@ -59,13 +66,13 @@ cdef class Shape:
             placed,
         )
         self.terms, self.rows, self.statistic_rows = [], [], []
+        mapped = []
         for t, (name, columns, settings) in enumerate(terms):
             placed[t] = self.place(name, np.array(columns, np.int64), np.array(settings, float))
-        require(n_latents and len(terms) > 1, "a model needs a latent and an item")
-        n_owners = np.zeros(self.c.n_rows, np.int64)
-        for rows in self.rows:
-            n_owners[rows] += 1
-        require((n_owners == 1).all(), "every parameter must belong to one term")
+            if not sizes_of_kind(placed[t].kind).n_rows:
+                mapped += self.terms[t][1].tolist()
+        is_shared_out = sorted(mapped) == list(range(n_variables))
+        require(len(terms) > 1 and is_shared_out, "every variable must belong to one term")
 
     cdef model_term place(self, str name, columns, settings) except *:
         cdef int kind = _KINDS.index(name)
@@ -92,11 +99,13 @@ cdef class Shape:
 
     def _rows_of(self, variables):
         """A slice if they are neighbours, so that a term's part of a table is a view."""
-        steps = np.diff(variables, prepend=-1)
-        require(steps.min() > 0 and variables[-1] < self.c.n_variables, "a term has bad variables")
+        listed = variables.tolist()
+        first, last = listed[0], listed[-1]
+        is_sound = listed == sorted(listed) and first >= 0 and last < self.c.n_variables
+        require(is_sound, "a term has bad variables")
+        if last - first < len(listed):
+            return slice(self.c.first_row[first], self.c.first_row[last] + self.c.n_levels[last])
         firsts, counts = self.first_row[variables], self.n_levels[variables]
-        if variables[-1] - variables[0] < len(variables):
-            return slice(int(firsts[0]), int(firsts[-1] + counts[-1]))
         return np.arange(counts.sum()) + (firsts + counts - counts.cumsum()).repeat(counts)
 
     def __reduce__(self):

@@ -82,8 +82,9 @@ def check_distributions(name: str, values: ArrayLike, ndim: int, atol: float = 1
     table = check_numbers(name, values, ndim)
     _check_entries(name, table)
     totals = table.sum(axis=-1, keepdims=True)
-    wrong = np.argwhere(np.abs(totals - 1) > atol)
-    if len(wrong):
+    is_wrong = np.abs(totals - 1) > atol
+    if is_wrong.any():
+        wrong = np.argwhere(is_wrong)
         where = f"row {', '.join(map(str, wrong[0, :-1]))} of " if ndim > 1 else ""
         raise ValueError(f"{where}{name} sums to {totals[tuple(wrong[0])]:.8g}, not to 1")
     return table / totals

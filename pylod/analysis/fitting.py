@@ -74,7 +74,7 @@ def shared_cases(
     schema, cases = read(with_levels[0])
     for entry in entries:
         kinds = item_kinds(recipe_in(entry).items, schema.names, len(schema))
-        if not np.array_equal(reads_reals(kinds), schema.is_real):
+        if reads_reals(kinds) != schema.is_real.tolist():
             raise ValueError(
                 "the models differ in their kinds of item, so their likelihoods cannot be "
                 "compared: give them the same items. A number stands for categorical items"

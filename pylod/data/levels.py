@@ -144,15 +144,11 @@ def learn_levels(
 
     `n_cases` is the total weight: a table of counts has few rows without being a list of IDs.
     """
-    columns = read_columns(table)
-    levels = choose_levels(
-        column_names(table),
-        candidate_levels(columns),
-        columns.is_categorical,
-        categories,
-        len(table),
-        n_cases,
-    )
+    names, columns = column_names(table), read_columns(table)
+    declared = declared_per_column(categories, names, table.shape[1])
+    is_all_declared = all(labels is not None for labels in declared)
+    candidates = columns.values if is_all_declared else candidate_levels(columns)
+    levels = choose_levels(names, candidates, columns.is_categorical, declared, len(table), n_cases)
     return levels, levels._recode(columns, handle_unknown)
 
 
@@ -230,7 +226,8 @@ def _check_declared(declared: Any, title: str) -> Labels:
         raise ValueError(f"{title} declares {len(declared):,} levels; the limit is {MAX_LEVELS:,}")
     is_plain = isinstance(declared, np.ndarray) and declared.dtype.kind in "biuf"
     labels = np.array(declared) if is_plain else pd.Series(list(declared)).to_numpy()
-    if labels.ndim != 1 or pd.isna(labels).any() or len(set(_hashable(labels))) < len(labels):
+    has_gap = labels.dtype.kind not in "biu" and pd.isna(labels).any()
+    if labels.ndim != 1 or has_gap or len(set(_hashable(labels))) < len(labels):
         raise ValueError(f"the categories of {title} must be distinct, and none may be missing")
     return labels
 

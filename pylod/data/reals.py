@@ -22,6 +22,8 @@ class Spread(NamedTuple):
     @classmethod
     def of(cls, values: Floats, weights: Floats) -> Self:
         """`weights` is a column, or is shaped like `values`. Without answers, all are zero."""
+        if not values.shape[1]:
+            return cls(np.empty(0), np.empty(0), np.empty(0))
         is_gap = np.isnan(values)
         weights = np.where(is_gap, 0, weights)
         totals = weights.sum(axis=0)

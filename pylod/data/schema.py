@@ -41,9 +41,10 @@ class Schema:
         levels: Levels,
         spread: Spread,
     ) -> Self:
-        for position in np.flatnonzero(is_real)[spread.weights == 0][:1].tolist():
-            raise ValueError(f"{column_title(names, position)} has no answers at all: leave it out")
-        return cls(names, is_real, levels, spread.means, np.sqrt(spread.variances))
+        schema = cls(names, is_real, levels, spread.means, np.sqrt(spread.variances))
+        for title in compress(schema.real_titles, spread.weights == 0):
+            raise ValueError(f"column {title!r} has no answers at all: leave it out")
+        return schema
 
     def __len__(self) -> int:
         return len(self.is_real)
@@ -63,12 +64,11 @@ class Schema:
 
     @property
     def real_titles(self) -> list[Hashable]:
-        return list(compress(self.titles, self.is_real))
+        return list(compress(self.titles, self.is_real.tolist()))
 
-    @property
-    def slots(self) -> NDArray[np.int64]:
-        """Each column's position among the coded ones or, if it is real, among the real ones."""
-        return np.where(self.is_real, self.is_real.cumsum(), (~self.is_real).cumsum()) - 1
+    def slots(self, columns: NDArray[np.intp]) -> NDArray[np.intp]:
+        """The positions among the coded columns, or the real ones, of some that are all alike."""
+        return (self.is_real == self.is_real[columns[0]]).nonzero()[0].searchsorted(columns)
 
     @property
     def categories(self) -> list[Labels | None]:
@@ -133,13 +133,13 @@ def declared_levels(
 ) -> list[Any]:
     """What `categories` says of each coded column."""
     declared = declared_per_column(categories, names, len(is_real))
-    for position in np.flatnonzero(is_real).tolist():
+    for position in is_real.nonzero()[0].tolist():
         if declared[position] is not None:
             raise ValueError(
                 f"categories declares levels for {column_title(names, position)}, "
                 "which items says to read as numbers"
             )
-    return [declared[position] for position in np.flatnonzero(~is_real).tolist()]
+    return list(compress(declared, (~is_real).tolist()))
 
 
 def split_columns(

@@ -101,7 +101,8 @@ class LabelModel(TransformerMixin, DensityMixin, DiscreteEstimator):
     def fit(self, X: Any, y: None = None, sample_weight: ArrayLike | None = None) -> Self:
         """Fit from every start and keep the best. Weights count as frequencies; `y` is ignored."""
         self._forget()
-        return fit_to_cases(self, *recipe_of(self).read_anywhere(X, sample_weight))
+        recipe = recipe_of(self)
+        return fit_to_cases(self, recipe, *recipe.read_anywhere(X, sample_weight))
 
     @classmethod
     def from_parameters(cls, prior: ArrayLike, emissions: Sequence[ArrayLike]) -> Self:
@@ -293,9 +294,9 @@ def holding(model: Model, fit: Fit) -> Model:
     return copy.copy(model)._adopt(fit)
 
 
-def fit_to_cases(model: Model, schema: Schema, cases: Cases | RemoteCases) -> Model:
+def fit_to_cases(model: Model, recipe: Recipe, schema: Schema, cases: Cases | RemoteCases) -> Model:
     """`model.fit`, for rows that have been read already."""
-    fit = Fit.to(recipe_of(model), schema, cases)
+    fit = Fit.to(recipe, schema, cases)
     model._adopt(fit)
     if fit.recipe.lod_weight and isinstance(cases, Cases):
         drop_incomplete(cases)  # for its warning

@@ -83,14 +83,16 @@ class Stack(TransformerMixin, DiscreteEstimator):
             if layer.random_state is None:
                 layer.random_state = int(stream.integers(2**63))
 
-        schema, cases = recipe_of(layers[0]).read(X, sample_weight)
-        recipe_of(layers[0]).structure(schema).require_discrete("a Stack")
-        bottom = fit_of(fit_to_cases(layers[0], schema, cases)).encoder()
+        recipe = recipe_of(layers[0])
+        schema, cases = recipe.read(X, sample_weight)
+        recipe.structure(schema).require_discrete("a Stack")
+        bottom = fit_of(fit_to_cases(layers[0], recipe, schema, cases)).encoder()
         shares = bottom.aggregate_posterior(cases)
         top, bijections = StackEncoder(bottom, shares), []
         for (lower, higher), stream in zip(pairwise(layers), streams, strict=False):
             junction = Junction.above(top, self.bijection, stream, lower.n_threads)
-            top = junction.topped(fit_of(fit_to_cases(higher, *junction.data(cases.total))))
+            fit_to_cases(higher, recipe_of(higher), *junction.data(cases.total))
+            top = junction.topped(fit_of(higher))
             bijections.append(junction.bits)
         return self._adopt(layers, bijections, shares)
 
@@ -201,7 +203,7 @@ def _check_higher(bottom: Recipe, lower: Recipe, higher: Recipe) -> None:
         )
     if not isinstance(higher.categories, str):
         raise ValueError("it declares categories, but only the first layer sees the data")
-    if reads_reals(item_kinds(higher.items, None, len(sizes))).any():
+    if any(reads_reals(item_kinds(higher.items, None, len(sizes)))):
         raise ValueError("it takes real values, but the latents below it are discrete")
     n_states = higher.structure(Schema.coded(Levels.numbered(sizes))).n_classes
     n_widest = max(n_below, math.prod(bottom.latent_shape))

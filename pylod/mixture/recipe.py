@@ -88,5 +88,5 @@ class Recipe:
         return self._learn(open_rows(X, sample_weight))
 
     def _learn(self, rows: Any) -> Any:
-        is_real = reads_reals(item_kinds(self.items, rows.names, rows.n_columns))
+        is_real = np.array(reads_reals(item_kinds(self.items, rows.names, rows.n_columns)))
         return rows.learn(is_real, self.categories, self.handle_unknown)

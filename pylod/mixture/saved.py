@@ -23,7 +23,7 @@ def fit_state(fit: Fit) -> dict[str, Any]:
     if set(structure.kinds) != {"categorical"}:
         state["items"] = {
             "names": None if schema.names is None else list(schema.names),
-            "kinds": structure.kinds.tolist(),
+            "kinds": structure.kinds,
             "options": structure.options,
             "centres": schema.centres,
             "scales": schema.scales,
@@ -64,7 +64,7 @@ def _structure(
     levels, kinds = levels or Levels((), ()), saved["kinds"]
     names = None if saved["names"] is None else tuple(saved["names"])
     centres, scales = np.array([saved["centres"], saved["scales"]], np.float64)
-    schema = Schema(names, reads_reals(np.array(kinds, str)), levels, centres, scales)
+    schema = Schema(names, np.array(reads_reals(kinds)), levels, centres, scales)
     items = dict(zip(schema.titles, kinds, strict=True))
     coded = tuple(schema.coded_titles)
     if centres.shape != (schema.is_real.sum(),) or len(coded) != len(levels):

@@ -70,7 +70,7 @@ def largest_first(
     parameters: Floats, logits: Floats | None, latent_shape: tuple[int, ...]
 ) -> tuple[Floats, Floats | None]:
     """One start, with each latent's states renumbered by falling share."""
-    orders = [np.argsort(-share, kind="stable") for share in marginals(parameters[0], latent_shape)]
+    orders = [(-share).argsort(kind="stable") for share in marginals(parameters[0], latent_shape)]
     states = np.arange(parameters.shape[1]).reshape(latent_shape)[np.ix_(*orders)].ravel()
     if logits is not None:
         firsts = np.cumsum(latent_shape) - latent_shape

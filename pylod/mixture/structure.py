@@ -37,15 +37,15 @@ class Structure:
         self.n_classes = check_latent_size(latent_shape)
         self.kinds = item_kinds(items, schema.names, len(schema))
         self.declared_items = items if isinstance(items, str) else dict(items)
-        if not np.array_equal(reads_reals(self.kinds), schema.is_real):
+        if reads_reals(self.kinds) != schema.is_real.tolist():
             raise ValueError("items does not match the way in which the columns were read")
         defaults = {name: choices[0] for name, choices in TERM_OPTIONS.items()}
         self.options = defaults | dict(options or {})
         self.prior = Prior(self.latent_shape, product_prior)
+        self._used_kinds = [name for name in ITEM_KINDS if name in self.kinds]
         self.items = [
-            kind(schema, np.flatnonzero(self.kinds == name), self.options)
-            for name, kind in ITEM_KINDS.items()
-            if name in self.kinds
+            ITEM_KINDS[name](schema, _positions(self.kinds, name), self.options)
+            for name in self._used_kinds
         ]
         self.terms: list[Term] = [self.prior, *self.items]
         counts = schema.levels.counts
@@ -105,9 +105,8 @@ class Structure:
         return self.in_column_order([[term] * len(term.columns) for term in self.items])
 
     def in_column_order(self, per_term: Sequence[Sequence[Any]]) -> list[Any]:
-        flat = [entry for entries in per_term for entry in entries]
-        order = np.concatenate([term.columns for term in self.items]).argsort()
-        return [flat[i] for i in order.tolist()]
+        sources = dict(zip(self._used_kinds, map(iter, per_term), strict=True))
+        return [next(sources[kind]) for kind in self.kinds]
 
     def table_of(self, prior: ArrayLike, emissions: Sequence[ArrayLike]) -> Floats:
         """A user's parameters as one table, checked."""
@@ -119,7 +118,9 @@ class Structure:
                 f"init has {len(shares)} states and levels {sizes}, but the model has "
                 f"{self.n_classes} states and the data have levels {needed}"
             )
-        blocks = [term.block_of([emissions[i] for i in term.columns]) for term in self.items]
+        blocks = [
+            term.block_of([emissions[i] for i in term.columns.tolist()]) for term in self.items
+        ]
         return self.joined([shares[None], *blocks])
 
     def check_tables(self, tables: Floats) -> Floats:
@@ -147,11 +148,11 @@ class Structure:
         return np.ascontiguousarray(np.hstack(columns)), sum(constants)
 
 
-def item_kinds(items: Any, names: tuple[Hashable, ...] | None, n_columns: int) -> NDArray[np.str_]:
+def item_kinds(items: Any, names: tuple[Hashable, ...] | None, n_columns: int) -> list[str]:
     check_items(items)
     if isinstance(items, str):
-        return np.full(n_columns, items)
-    return np.array([kind or "categorical" for kind in by_column("items", items, names, n_columns)])
+        return [items] * n_columns
+    return [kind or "categorical" for kind in by_column("items", items, names, n_columns)]
 
 
 def check_items(items: Any) -> None:
@@ -162,11 +163,8 @@ def check_items(items: Any) -> None:
         check_choice(f"items[{column!r}]", kind, ITEM_KINDS)
 
 
-def reads_reals(kinds: NDArray[np.str_]) -> NDArray[np.bool_]:
-    is_real = np.zeros(len(kinds), bool)
-    for name, kind in ITEM_KINDS.items():
-        is_real |= kind.is_dense and kinds == name
-    return is_real
+def reads_reals(kinds: Sequence[str]) -> list[bool]:
+    return [ITEM_KINDS[kind].is_dense for kind in kinds]
 
 
 def count_levels(emissions: Sequence[ArrayLike], n_classes: int) -> list[int]:
@@ -183,8 +181,12 @@ def count_levels(emissions: Sequence[ArrayLike], n_classes: int) -> list[int]:
     return [table.shape[1] for table in tables]
 
 
+def _positions(kinds: list[str], name: str) -> NDArray[np.intp]:
+    return np.array([column for column, kind in enumerate(kinds) if kind == name])
+
+
 def _check_levels(counts: NDArray[np.int64]) -> None:
-    if counts.max(initial=0) > MAX_LEVELS:
+    if len(counts) and counts.max() > MAX_LEVELS:
         raise ValueError(f"a column has {counts.max():,} levels, and the limit is {MAX_LEVELS:,}")
     if counts.sum() >= MAX_PARAMETER_ROWS:
         raise ValueError(

@@ -81,7 +81,7 @@ class ItemTerm(Term):
         self, schema: Schema, columns: NDArray[np.intp], options: Mapping[str, str]
     ) -> None:
         self.columns = columns
-        self.slots = schema.slots[columns]  # in the cases' codes or values
+        self.slots = schema.slots(columns)  # in the cases' codes or values
 
     @abstractmethod
     def row_labels(self) -> Sequence[Labels]:

@@ -30,7 +30,7 @@ class Prior(Term):
         return self.constrained(draws / draws.sum(axis=-1, keepdims=True))
 
     def constrained(self, tables: Floats) -> Floats:
-        return product(marginals(tables, self.factors))
+        return product(marginals(tables, self.factors)) if self.is_product else tables
 
     def check(self, blocks: Floats) -> None:
         check_probabilities(blocks, blocks.sum(axis=-1))
