@@ -11,8 +11,9 @@ demo:
 	$(DEMO)/pip install --quiet ".[plot]"
 	$(DEMO)/pylod reproduce --out results/paper
 
+# Idle threads must sleep, not spin, while two test processes share the cores.
 test: .venv-test/built
-	$(DEV)/python -m pytest
+	OMP_WAIT_POLICY=passive $(DEV)/python -m pytest --numprocesses 2 --dist loadfile
 
 lint: .venv-test/built
 	$(DEV)/ruff check .

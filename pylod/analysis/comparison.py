@@ -64,7 +64,8 @@ def compare_models(
         The number of folds for a column `cv_mean_log_likelihood`. All models get the same folds.
     lod : bool
         Whether to add `lod`, `lod_stderr`, `lod_min` and `lod_max`, from the complete rows.
-        LOD is exact where that is quick, and is estimated elsewhere.
+        LOD is exact where that is quick, and is estimated elsewhere. It needs discrete items:
+        with others, pass False to spare the warning.
     random_state : int, Generator, RandomState or None
         Seeds the folds, and every model that has no seed of its own. With a whole number,
         `SLModel(3, random_state=that_number).fit(X)` is the fit in the row for 3 classes.
@@ -165,14 +166,16 @@ class _Comparison:
         row = fit_statistics(fit, self.cases)
         if self.with_lod:
             row |= lod_statistics(fit, self.cases)
+        flags = [problem.topic for problem in find_problems(fit, self.cases)]
         if self.folds:
             held_out = [self._held_out(fit.recipe, fold, n_threads) for fold in self.folds]
             row["cv_mean_log_likelihood"] = sum(held_out) / self.cases.total
-        row["warnings"] = "; ".join(problem.topic for problem in find_problems(fit, self.cases))
+            flags += ["collapsed in a fold"] if np.isnan(held_out).any() else []
+        row["warnings"] = "; ".join(flags)
         return row, fit
 
     def _held_out(self, recipe: Recipe, fold: Floats, n_threads: int) -> float:
-        """The fold's total log-likelihood under a fit to the rest."""
+        """The fold's total log-likelihood under a fit to the rest, or NaN if that collapses."""
         seed = recipe.random_state
         recipe = recipe.but(
             smoothing=recipe.smoothing or _FOLD_SMOOTHING,
@@ -181,4 +184,4 @@ class _Comparison:
         )
         fit = Fit.to(recipe, self.schema, self.cases.reweighted(self.cases.weights - fold))
         test = self.cases.reweighted(fold)
-        return test.total * test.mean(fit.mixture.log_likelihood(test))
+        return np.nan if fit.collapse else test.total * test.mean(fit.mixture.log_likelihood(test))

@@ -18,10 +18,11 @@ from pylod._support.messages import Advice, Message
 from pylod._support.types import Floats, Seed
 from pylod._support.warnings import IdentifiabilityWarning
 from pylod.analysis.diagnostics import on_boundary, why_unidentified
-from pylod.analysis.fitting import count_cases, fitted_cases
+from pylod.analysis.fitting import count_cases, fitted_cases, sound_replicates
 from pylod.analysis.tables import class_index, labelled_profiles
 from pylod.data.cases import Cases
 from pylod.labels.base import LabelModel
+from pylod.mixture.doubts import shortage
 from pylod.mixture.fit import Fit
 from pylod.mixture.information import MAX_INFORMATION_SIDE, Information
 from pylod.mixture.starts import MAX_START_VALUES
@@ -112,7 +113,7 @@ def why_no_information(fit: Fit) -> str | None:
 @single_blas_thread()
 def from_information(fit: Fit, cases: Cases, held: NDArray[np.bool_], method: str) -> Floats:
     """A table shaped like the parameters, with NaN where they are `held` at 0 or left at 1."""
-    _require_determined(fit)
+    _require_determined(fit, cases)
     information = Information(fit.mixture, held)
     if information.size == 0:
         raise Undetermined("no parameter is free to vary")
@@ -153,22 +154,26 @@ def _bootstrap(
     most = MAX_START_VALUES // fit.parameters.size
     seeds = task_seeds(random_state, check_count("n_replicates", n_replicates, 2, most))
     n_cases = count_cases(cases, "the bootstrap", 2, 2**62)
-    _require_determined(fit)
+    _require_determined(fit, cases)
     n_threads = threads_per_task(fit.recipe.n_threads, n_jobs)
     refit = partial(_refit_resample, fit.without_starts(), cases, n_cases, n_threads)
     replicates = map_tasks(refit, seeds, n_jobs=n_jobs, verbose=verbose, unit="replicate")
-    return np.std(replicates, axis=0, ddof=1)
+    return np.std(sound_replicates(replicates), axis=0, ddof=1)
 
 
-def _refit_resample(fit: Fit, cases: Cases, n_cases: int, n_threads: int, seed: int) -> Floats:
+def _refit_resample(
+    fit: Fit, cases: Cases, n_cases: int, n_threads: int, seed: int
+) -> Floats | None:
     rng = np.random.default_rng(seed)
     resample = cases.reweighted(rng.multinomial(n_cases, cases.shares).astype(np.float64))
     again = fit.refit(resample, nudge=0.01, random_state=rng, n_threads=n_threads)
+    if again.collapse:
+        return None
     return fit.structure.in_user_units(align_classes(again.parameters, fit.parameters))
 
 
-def _require_determined(fit: Fit) -> None:
+def _require_determined(fit: Fit, cases: Cases) -> None:
     if reason := why_unidentified(fit.structure):
         raise Undetermined(f"the model is not identified ({reason})")
-    if fit.collapse:
-        raise Undetermined(fit.collapse)
+    if reason := fit.collapse or shortage(fit, cases):
+        raise Undetermined(reason)

@@ -4,10 +4,11 @@ from collections.abc import Iterable
 from typing import Any, TypeAlias
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 from sklearn.base import clone
+from sklearn.exceptions import ConvergenceWarning
 
-from pylod._support.checks import as_generator, check_count
+from pylod._support.checks import as_generator, check_count, warn
 from pylod._support.types import Seed
 from pylod.data.cases import Cases
 from pylod.data.schema import Schema
@@ -97,6 +98,18 @@ def count_cases(cases: Cases, purpose: str, fewest: int, most: int) -> int:
             "Weights count as frequencies: scale them to sum to the size of the sample"
         )
     return n_cases
+
+
+def sound_replicates(replicates: list[Any]) -> NDArray[np.float64]:
+    """Less those that are None, because their fit collapsed."""
+    sound = [replicate for replicate in replicates if replicate is not None]
+    if len(sound) < len(replicates):
+        n_lost = len(replicates) - len(sound)
+        text = f"the fit collapsed in {n_lost:,} of {len(replicates):,} replicates"
+        if len(sound) < max(len(replicates) / 2, 2):
+            raise ValueError(f"{text}: the model has more classes than these data can support")
+        warn(f"{text}, which are left out", ConvergenceWarning)
+    return np.array(sound)
 
 
 def _takes_any_levels(entry: Fit | Recipe) -> bool:

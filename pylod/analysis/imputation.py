@@ -1,5 +1,6 @@
 """Filling in missing answers from the posterior."""
 
+from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
@@ -8,12 +9,10 @@ from numpy.typing import NDArray
 
 from pylod._support.blocks import blocks
 from pylod._support.checks import as_generator, check_choice
-from pylod._support.draws import draw_categories
-from pylod._support.types import MISSING, Labels, Seed
-from pylod.data.cases import Cases
+from pylod._support.types import Labels, Seed
+from pylod.data.cases import Cases, is_gap
 from pylod.data.columns import Table, as_table
 from pylod.labels.base import LabelModel, fit_of
-from pylod.mixture.distribution import Mixture
 
 
 def impute(model: LabelModel, X: Any, *, method: str = "mode", random_state: Seed = None) -> Table:
@@ -38,18 +37,23 @@ def impute(model: LabelModel, X: Any, *, method: str = "mode", random_state: See
     schema = fit.schema
     codes, values = schema.encode(table, fit.recipe.handle_unknown)
     columns = schema.interleaved(list(codes.T), list(values.T))
-    gaps = np.column_stack([_is_gap(column) for column in columns])
+    gaps = np.column_stack([is_gap(column) for column in columns])
     rows = np.flatnonzero(gaps.any(axis=1))
     for block in blocks(len(rows), fit.structure.n_classes):
         at = rows[block]
         cases = Cases(codes[at], np.ones(len(at)), values[at])
-        _complete(fit.mixture, cases, method, rng)
+        fit.mixture.fill_gaps(cases, rng if method == "sample" else None)
         codes[at], values[at] = cases.codes, cases.values
 
     filled, categories = table.copy(), schema.categories
     for i in np.flatnonzero(gaps.any(axis=0)).tolist():
         answers, labels = columns[i][gaps[:, i]], categories[i]
-        answers = answers if labels is None else labels[answers]
+        if labels is not None:
+            answers = labels[answers]
+        elif (dtype := _dtype_of(table, schema.names, i)).kind == "f" and isinstance(
+            dtype, np.dtype
+        ):
+            answers = answers.astype(dtype)
         if isinstance(filled, pd.DataFrame):
             name = filled.columns[i] if schema.names is None else schema.names[i]
             filled[name] = _fill_column(filled[name], gaps[:, i], answers)
@@ -58,20 +62,10 @@ def impute(model: LabelModel, X: Any, *, method: str = "mode", random_state: See
     return filled
 
 
-def _is_gap(column: NDArray[Any]) -> NDArray[np.bool_]:
-    return np.isnan(column) if column.dtype.kind == "f" else column == MISSING
-
-
-def _complete(mixture: Mixture, cases: Cases, method: str, rng: np.random.Generator) -> None:
-    """Fills the gaps of `cases` in place."""
-    posterior = mixture.posterior(cases)
-    classes = draw_categories(posterior, np.arange(len(cases)), rng) if method == "sample" else None
-    for term, emission, column in mixture.columns_of(cases.codes, cases.values):
-        gaps = _is_gap(column)
-        if classes is None:
-            column[gaps] = term.best_guess(emission, posterior[gaps])
-        else:
-            column[gaps] = term.draw(emission, classes[gaps], rng)
+def _dtype_of(table: Table, names: tuple[Hashable, ...] | None, i: int) -> Any:
+    if not isinstance(table, pd.DataFrame):
+        return table.dtype
+    return (table.iloc[:, i] if names is None else table[names[i]]).dtype
 
 
 def _fill_column(column: pd.Series, gaps: NDArray[np.bool_], answers: Labels) -> pd.Series:

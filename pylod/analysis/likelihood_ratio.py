@@ -20,10 +20,12 @@ from pylod.analysis.fitting import (
     fixed_seed,
     recipe_in,
     shared_cases,
+    sound_replicates,
 )
 from pylod.data.cases import Cases, collapse
 from pylod.labels.base import LabelModel
 from pylod.mixture.distribution import Mixture
+from pylod.mixture.doubts import doubts
 from pylod.mixture.fit import Fit
 
 MAX_SIMULATED_ANSWERS = 2**29  # cases × items, in each replicate
@@ -80,7 +82,7 @@ def bootstrap_lrt(
     n_threads = threads_per_task(recipe_in(entries[1]).n_threads, n_jobs)
     schema, cases = shared_cases(entries, X, sample_weight)
     gaps = gap_patterns(cases)
-    small, large = (fitted(entry, schema, cases).without_starts() for entry in entries)
+    small, large = (fitted(entry, schema, cases) for entry in entries)
     n_small, n_large = small.structure.n_parameters, large.structure.n_parameters
     if n_small >= n_large:
         raise ValueError(
@@ -89,25 +91,29 @@ def bootstrap_lrt(
         )
     if reason := small.collapse or large.collapse:
         raise ValueError(f"the test needs likelihoods that have a maximum, but {reason}")
+    for doubt in doubts(small, cases) + doubts(large, cases):
+        warn(doubt, ConvergenceWarning)
     statistic = _statistic(small, large, cases)
     if not np.isfinite(statistic):
         raise ValueError("a model rules out some rows of X: the test needs models fitted to X")
-    replicate = partial(_replicate, small, large, gaps, n_threads)
+    replicate = partial(_replicate, small.without_starts(), large.without_starts(), gaps, n_threads)
     seeds = task_seeds(seed, n_replicates)
-    values = np.array(map_tasks(replicate, seeds, n_jobs=n_jobs, verbose=verbose, unit="replicate"))
+    values = sound_replicates(
+        map_tasks(replicate, seeds, n_jobs=n_jobs, verbose=verbose, unit="replicate")
+    )
     # Fits that reach the same likelihood differ by their tolerance, and count as ties.
     slack = 2 * cases.total * max(10 * small.recipe.tol, 10 * large.recipe.tol, 1e-7)
     if n_negative := int((np.append(values, statistic) < -slack).sum()):
         warn(
             Message(
                 f"the larger model fitted worse than the null model in {n_negative:,} of "
-                f"{n_replicates + 1:,} data sets: raise ",
+                f"{len(values) + 1:,} data sets: raise ",
                 Argument("n_init"),
                 ", or check that the models are nested",
             ),
             ConvergenceWarning,
         )
-    p_value = (1 + int((values >= statistic - slack).sum())) / (1 + n_replicates)
+    p_value = (1 + int((values >= statistic - slack).sum())) / (1 + len(values))
     return LikelihoodRatioTest(statistic, p_value, values)
 
 
@@ -129,14 +135,14 @@ def simulate(mixture: Mixture, gaps: Cases, rng: np.random.Generator) -> Cases:
     return collapse(codes, values=values)
 
 
-def _replicate(null: Fit, alternative: Fit, gaps: Cases, n_threads: int, seed: int) -> float:
+def _replicate(null: Fit, alternative: Fit, gaps: Cases, n_threads: int, seed: int) -> float | None:
     rng = np.random.default_rng(seed)
     cases = simulate(null.mixture, gaps, rng)
     small, large = (
         fitted(fit.recipe, null.schema, cases, init="random", random_state=rng, n_threads=n_threads)
         for fit in (null, alternative)
     )
-    return _statistic(small, large, cases)
+    return None if small.collapse or large.collapse else _statistic(small, large, cases)
 
 
 def _statistic(null: Fit, alternative: Fit, cases: Cases) -> float:

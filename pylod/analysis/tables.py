@@ -68,7 +68,12 @@ def labelled_profiles(structure: Structure, table: Floats) -> pd.DataFrame:
     labels = structure.row_labels()
     items = _object_index(structure.schema.titles).repeat(list(map(len, labels)))
     index = pd.MultiIndex.from_arrays([items, _level_labels(labels)], names=["item", "level"])
-    return pd.DataFrame(np.vstack(structure.per_item(table)), index, class_index(table.shape[1]))
+    profiles = pd.DataFrame(
+        np.vstack(structure.per_item(table)), index, class_index(table.shape[1])
+    )
+    if real_items := structure.schema.real_titles:  # whose rows are no probabilities
+        profiles.attrs["real_items"] = real_items
+    return profiles
 
 
 def labelled_classification(counts: Floats) -> pd.DataFrame:

@@ -117,3 +117,8 @@ def one_hot(codes: Codes, counts: NDArray[np.int64]) -> Floats:
     at, variables = np.nonzero(codes != MISSING)
     answers[at, (counts.cumsum() - counts)[variables] + codes[at, variables]] = 1
     return answers
+
+
+def is_gap(cells: NDArray[Any]) -> NDArray[np.bool_]:
+    """Among codes, or among real values."""
+    return np.isnan(cells) if cells.dtype.kind == "f" else cells == MISSING

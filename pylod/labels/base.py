@@ -27,6 +27,7 @@ from pylod.data.schema import Schema
 from pylod.metrics.encoder import Encoder
 from pylod.metrics.exact import drop_incomplete
 from pylod.mixture.criteria import criteria
+from pylod.mixture.doubts import doubts
 from pylod.mixture.fit import Fit
 from pylod.mixture.latents import side_by_side
 from pylod.mixture.prediction import MAX_RESULT_VALUES, mean_score, reduce_posteriors, score_rows
@@ -36,7 +37,6 @@ from pylod.mixture.structure import count_levels
 from pylod.mixture.terms import TERM_OPTIONS
 
 RAISE_STEPS = Advice("raise_steps", "raise max_iter or tol")
-_MANY_COLLAPSED = 0.25  # of the starts; a few collapse on sound data too
 
 
 class LabelModel(TransformerMixin, DensityMixin, DiscreteEstimator):
@@ -148,7 +148,7 @@ class LabelModel(TransformerMixin, DensityMixin, DiscreteEstimator):
         """One row per start: mean `log_likelihood` and `objective`, `n_iter`, `converged`.
 
         With `lod_weight`, also `lod` and the `posterior_gap` that CI and ICI are penalised for.
-        With continuous items, also whether the start `collapsed` onto a single value.
+        With continuous items, also whether the start `collapsed`, and so was set aside.
         """
         fit = fit_of(self)
         names = ["log_likelihood", "objective", "n_iter", "converged"]
@@ -223,6 +223,7 @@ class LabelModel(TransformerMixin, DensityMixin, DiscreteEstimator):
             latent_shape,
             self._product_prior,
             self._product_posterior,
+            owner=type(self).__name__,
             items=self.items,
             options={name: getattr(self, name) for name in TERM_OPTIONS},
             n_init=self.n_init,
@@ -306,10 +307,8 @@ def fit_to_cases(model: Model, recipe: Recipe, schema: Schema, cases: Cases | Re
             Message("the best start did not converge in ", steps, " steps: ", RAISE_STEPS),
             ConvergenceWarning,
         )
-    if len(reasons := fit.collapses()) > _MANY_COLLAPSED * fit.n_starts:
-        left = "so the fit means little" if fit.collapse else "and were set aside"
-        text = f"{len(reasons):,} of {fit.n_starts:,} starts collapsed, {left}: "
-        warn(text + next(iter(reasons.values())), ConvergenceWarning)
+    for doubt in doubts(fit, cases):
+        warn(doubt, ConvergenceWarning)
     n_parameters, n_cells = fit.structure.n_parameters, fit.structure.n_cells
     if n_parameters >= n_cells:
         warn(

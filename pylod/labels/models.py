@@ -28,8 +28,8 @@ class SLModel(LabelModel):
     n_states : int
         The number of latent states (classes).
     items : {"categorical", "continuous"} or dict
-        The kind of every item, or of some by column name or position; the rest are categorical.
-        A continuous item is normal within each class.
+        The kind of every item, or of some by column name (in an array, by position); the rest are
+        categorical. A continuous item is normal within each class.
     variances : {"free", "equal"}
         Whether each class has its own variance of a continuous item, or all share one.
     n_init : int

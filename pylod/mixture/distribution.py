@@ -9,8 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pylod._kernels import infer
+from pylod._support.draws import draw_categories
 from pylod._support.types import Codes, Floats
-from pylod.data.cases import Cases
+from pylod.data.cases import Cases, is_gap
 from pylod.mixture.structure import Structure
 from pylod.mixture.terms.base import ItemTerm
 from pylod.mixture.terms.categorical import towards_uniform
@@ -74,11 +75,22 @@ class Mixture:
             np.empty((n, len(schema.levels)), np.int16),
             np.empty((n, len(schema.scales))),
         )
-        for term, emission, column in self.columns_of(codes, values):
+        for term, emission, column in self._columns_of(codes, values):
             column[:] = term.draw(emission, classes, rng)
         return codes, values, classes
 
-    def columns_of(self, codes: Codes, values: Floats) -> Iterator[tuple[ItemTerm, Floats, Any]]:
+    def fill_gaps(self, cases: Cases, rng: np.random.Generator | None = None) -> None:
+        """In place: with each gap's best guess or, given `rng`, with a joint draw for each case."""
+        posterior = self.posterior(cases)
+        classes = None if rng is None else draw_categories(posterior, np.arange(len(cases)), rng)
+        for term, emission, column in self._columns_of(cases.codes, cases.values):
+            gaps = is_gap(column)
+            if rng is None or classes is None:
+                column[gaps] = term.best_guess(emission, posterior[gaps])
+            else:
+                column[gaps] = term.draw(emission, classes[gaps], rng)
+
+    def _columns_of(self, codes: Codes, values: Floats) -> Iterator[tuple[ItemTerm, Floats, Any]]:
         """For each column of X: its term, its emission, and a view of its codes or values."""
         views = self.structure.schema.interleaved(list(codes.T), list(values.T))
         return zip(self.structure.term_of_column(), self.emissions, views, strict=True)

@@ -114,10 +114,10 @@ class Fit:
         return replace(self, starts=None)
 
     def cases(self, X: Any, sample_weight: ArrayLike | None) -> Cases:
-        return self.schema.cases(X, sample_weight, self.recipe.handle_unknown, self._owner)
+        return self.schema.cases(X, sample_weight, self.recipe.handle_unknown, self.recipe.owner)
 
     def rows(self, X: Any) -> Cases:
-        return self.schema.rows(X, self.recipe.handle_unknown, self._owner)
+        return self.schema.rows(X, self.recipe.handle_unknown, self.recipe.owner)
 
     def recognition(self, cases: Cases) -> Floats:
         return recognise(self.mixture, self.logits, cases)
@@ -125,7 +125,7 @@ class Fit:
     def encoder(self, posterior: str = "generative") -> Encoder:
         is_exact = posterior == "generative"
         if not is_exact and not self.recipe.product_posterior:
-            raise ValueError(f"{self._owner} has no recognition posterior: CI and ICI do")
+            raise ValueError(f"{self.recipe.owner} has no recognition posterior: CI and ICI do")
         if self.schema.is_discrete:
             encoder = MixtureEncoder(self.mixture, self.recipe.handle_unknown)
             return encoder if is_exact else RecognitionEncoder(encoder, self.logits)
@@ -137,10 +137,6 @@ class Fit:
             ]
 
         return RealEncoder(self.mixture, posterior_of)
-
-    @property
-    def _owner(self) -> str:
-        return f"{self.recipe.name}Model"
 
 
 def _collapses(structure: Structure, starts: Starts) -> dict[int, str]:

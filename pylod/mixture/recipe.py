@@ -27,6 +27,7 @@ class Recipe:
     latent_shape: tuple[int, ...]
     product_prior: bool = False
     product_posterior: bool = False
+    owner: str = "the model"  # for messages
     items: str | Mapping[Any, str] = "categorical"
     options: Mapping[str, str] = field(default_factory=dict)
     method: str = "exact"
@@ -73,7 +74,7 @@ class Recipe:
 
     def but(self, **changes: Any) -> Self:
         """For one of a batch of fits, which has its own progress bar."""
-        return replace(self, verbose=False, **changes)
+        return replace(self, verbose=False, **changes).checked()
 
     def structure(self, schema: Schema) -> Structure:
         return Structure(schema, self.latent_shape, self.product_prior, self.items, self.options)

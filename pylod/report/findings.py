@@ -1,8 +1,7 @@
 """The numbers and tables that describe one fit, before they are put into words."""
 
 import math
-from collections.abc import Hashable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import numpy as np
@@ -46,7 +45,6 @@ class Findings:
     residuals: pd.DataFrame
     warnings: list[str]
     notes: list[str]
-    _real_items: tuple[Hashable, ...] = field(default=(), kw_only=True)
 
 
 Kind = TypeVar("Kind", bound=Findings)
@@ -84,13 +82,12 @@ def find(
         residuals,
         [str(problem) for problem in find_problems(fit, cases)] + cautions,
         notes,
-        _real_items=tuple(schema.real_titles),
     )
 
 
 def is_probability(findings: Findings) -> NDArray[np.bool_]:
     """Which rows of the profiles hold the probability of an answer."""
-    real = set(findings._real_items)
+    real = set(findings.profiles.attrs.get("real_items", ()))
     return np.array([item not in real for item, _ in findings.profiles.index])
 
 
@@ -181,4 +178,4 @@ def _collapse_notes(fit: Fit) -> list[str]:
     n_collapsed = len(fit.collapses())
     if not n_collapsed or fit.collapse:
         return []
-    return [f"Starts that collapsed onto a single value, and were set aside: {n_collapsed:,}."]
+    return [f"Starts that collapsed and were set aside: {n_collapsed:,}."]

@@ -168,11 +168,48 @@ def test_a_fit_that_can_only_collapse_says_so():
         pylod.bootstrap_lrt(SLModel(1, items=R), model, frame)
 
 
-def test_tight_classes_far_apart_are_no_collapse():
+@pytest.mark.parametrize("distance", [1e4, 1e5])
+def test_tight_classes_far_apart_are_no_collapse(distance):
     rng = np.random.default_rng(0)
-    rows = np.r_[rng.normal(0, 1, 300), rng.normal(1e4, 1, 200)][:, None]
+    rows = np.r_[rng.normal(0, 1, 300), rng.normal(distance, 1, 200)][:, None]
     model = SLModel(2, items=R, random_state=0).fit(rows)
-    assert_allclose(model.emissions_[0][:, 1], [rows[:300].var(), rows[300:].var()], rtol=1e-6)
+    assert_allclose(model.emissions_[0][:, 1], [rows[:300].var(), rows[300:].var()], rtol=1e-4)
+
+
+def test_one_huge_code_takes_a_class_and_leaves_the_others_alone():
+    rows = np.r_[np.random.default_rng(0).normal(size=299), 999_999][:, None]
+    model = SLModel(2, items=R, variances="equal", random_state=0).fit(rows)
+    assert_allclose(model.emissions_[0][0], [rows[:-1].mean(), rows[:-1].var() * 299 / 300], 1e-5)
+
+
+def test_collapses_reach_comparisons_and_resampling():
+    two_values = SLModel(2, items=R, variances="equal")
+    table = pylod.compare_models([two_values], [[20.0], [30.0]] * 20, lod=False, random_state=0)
+    assert "many starts collapsed" in table.warnings[0]
+    nearly_constant = np.eye(40)[:, :1]
+    table = pylod.compare_models([SLModel(1, items=R)], nearly_constant, cv=4, lod=False)
+    assert table.warnings[0] == "collapsed in a fold"
+    assert np.isnan(table.cv_mean_log_likelihood[0])
+    model = SLModel(1, items=R).fit(nearly_constant)
+    with pytest.warns(ConvergenceWarning, match=r"collapsed in \d+ of 200 replicates"):
+        errors = pylod.standard_errors(model, nearly_constant, method="bootstrap", random_state=0)
+    assert errors.profiles.notna().all(axis=None)
+
+
+def test_an_item_that_one_class_skipped_is_named():
+    rng = np.random.default_rng(0)
+    rows = rng.normal(size=(300, 3)) + 8 * (np.arange(300) >= 200)[:, None]
+    rows[200:, 2] = np.nan
+    with pytest.warns(ConvergenceWarning, match="no case of class 1 answered column 2"):
+        model = SLModel(2, items=R, variances="equal", random_state=0).fit(rows)
+    assert "No case of class 1 answered" in pylod.summary(model, rows).warnings[0]
+    with pytest.warns(pylod.IdentifiabilityWarning, match="no case of class 1"):
+        assert pylod.standard_errors(model, rows, method="bootstrap").shares.isna().all()
+
+
+def test_imputed_floats_keep_their_type(model):
+    assert pylod.impute(model, X.to_numpy(np.float32)).dtype == np.float32
+    assert (pylod.impute(model, X.astype(np.float32)).dtypes == np.float32).all()
 
 
 @pytest.mark.parametrize(

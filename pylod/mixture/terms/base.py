@@ -109,6 +109,10 @@ class ItemTerm(Term):
         """Moved off any boundary that no fit could leave."""
         return emission
 
+    def shortage(self, statistics: Floats, class_sizes: Floats) -> str | None:
+        """If a class has cases, but none that tell some of its parameters, a description."""
+        return None
+
     def inputs(self, values: Floats) -> tuple[Floats, Floats]:
         """A dense term's columns as C reads them, and each case's log-density that C leaves out."""
         raise NotImplementedError

@@ -18,7 +18,8 @@ from pylod.data.schema import Schema
 from pylod.mixture.terms.base import Coordinates, ItemTerm
 
 # Of the item's own variance. Without a floor, a class on one value has an infinite likelihood.
-LEAST_VARIANCE = 1e-9
+# It is low, since one outlier or far-off class can make up nearly all of that variance.
+LEAST_VARIANCE = 1e-16
 _MEAN, _VARIANCE = np.s_[..., 0::2, :], np.s_[..., 1::2, :]
 _ROW_LABELS = np.array(["mean", "variance"], object)
 
@@ -69,6 +70,14 @@ class ContinuousItems(ItemTerm):
                 "outliers and codes for missing answers in it, or fit fewer classes"
                 + ", or use variances='equal'"
                 * (not self.is_shared)
+            )
+        return None
+
+    def shortage(self, statistics: Floats, class_sizes: Floats) -> str | None:
+        for i, y in np.argwhere(statistics[0::3] < np.minimum(0.5, class_sizes / 100))[:1]:
+            return (
+                f"no case of class {y} answered column {self.titles[i]!r}, so its mean and "
+                "variance there are arbitrary, and so is whatever is imputed from them"
             )
         return None
 
