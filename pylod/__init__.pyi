@@ -3,6 +3,7 @@ from ._support.warnings import IdentifiabilityWarning as IdentifiabilityWarning
 from .analysis.comparison import compare_models as compare_models
 from .analysis.errors import StandardErrors as StandardErrors
 from .analysis.errors import standard_errors as standard_errors
+from .analysis.imputation import answer_probabilities as answer_probabilities
 from .analysis.imputation import impute as impute
 from .analysis.likelihood_ratio import LikelihoodRatioTest as LikelihoodRatioTest
 from .analysis.likelihood_ratio import bootstrap_lrt as bootstrap_lrt

@@ -1,21 +1,56 @@
-"""Filling in missing answers from the posterior."""
+"""Missing answers: their probabilities given the rest of the row, and filling them in."""
 
 from collections.abc import Hashable
+from itertools import compress
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from sklearn.utils.validation import check_is_fitted
 
 from pylod._support.blocks import blocks
-from pylod._support.checks import as_generator, check_choice
-from pylod._support.types import Labels, Seed
+from pylod._support.checks import as_generator, check_choice, check_count
+from pylod._support.types import Floats, Labels, Seed
 from pylod.data.cases import Cases, is_gap
 from pylod.data.columns import Table, as_table
+from pylod.data.gaps import FillsGaps
+from pylod.data.schema import Schema
 from pylod.labels.base import LabelModel, fit_of
 
+MAX_PROBABILITIES = 2**28
+_CELLS_PER_CALL = 2**23
 
-def impute(model: LabelModel, X: Any, *, method: str = "mode", random_state: Seed = None) -> Table:
+
+def answer_probabilities(model: Any, X: Any) -> pd.DataFrame:
+    """For each gap in X, the probability of each answer given the rest of its row.
+
+    The frame has the rows of X, and a column for each (item, level). It holds NaN where the item
+    was answered. Items without levels, such as continuous ones, are left out.
+
+    Parameters
+    ----------
+    model : fitted label model, belief net or noisy-OR network
+    X : array or data frame
+    """
+    table = as_table(X)
+    asked = _ask(model, table)
+    schema = asked.schema
+    counts = schema.levels.counts
+    check_count("rows × levels", len(table) * int(counts.sum()), 0, MAX_PROBABILITIES)
+    gaps = asked.gaps[:, ~schema.is_real]
+    found = np.full((len(table), counts.sum()), np.nan)
+    for at in _blocks_with_gaps(gaps, asked.width):
+        is_asked = gaps[at].repeat(counts, axis=1)
+        found[at] = np.where(is_asked, np.hstack(asked.probabilities(at)), np.nan)
+    items = zip(schema.coded_titles, schema.levels.categories, strict=True)
+    pairs = [(title, level) for title, labels in items for level in pd.Index(labels)]
+    columns = pd.MultiIndex.from_tuples(pairs, names=["item", "level"])
+    index = table.index if isinstance(table, pd.DataFrame) else None
+    return pd.DataFrame(found, index, columns, copy=False)
+
+
+def impute(model: Any, X: Any, *, method: str = "mode", random_state: Seed = None) -> Table:
     """A copy of X in which every missing answer to the model's items is filled in.
 
     A frame keeps its index, its order and its other columns. Under `handle_unknown="missing"`,
@@ -23,7 +58,7 @@ def impute(model: LabelModel, X: Any, *, method: str = "mode", random_state: See
 
     Parameters
     ----------
-    model : fitted SL, IL, CI or ICI model
+    model : fitted label model, belief net or noisy-OR network
     X : array or data frame
     method : {"mode", "sample"}
         "mode" takes each gap's most probable answer, given the rest of its row, or its mean for a
@@ -33,18 +68,10 @@ def impute(model: LabelModel, X: Any, *, method: str = "mode", random_state: See
         The seed for "sample".
     """
     check_choice("method", method, ["mode", "sample"])
-    fit, rng, table = fit_of(model), as_generator(random_state), as_table(X)
-    schema = fit.schema
-    codes, values = schema.encode(table, fit.recipe.handle_unknown)
-    columns = schema.interleaved(list(codes.T), list(values.T))
-    gaps = np.column_stack([is_gap(column) for column in columns])
-    rows = np.flatnonzero(gaps.any(axis=1))
-    for block in blocks(len(rows), fit.structure.n_classes):
-        at = rows[block]
-        cases = Cases(codes[at], np.ones(len(at)), values[at])
-        fit.mixture.fill_gaps(cases, rng if method == "sample" else None)
-        codes[at], values[at] = cases.codes, cases.values
-
+    rng, table = as_generator(random_state), as_table(X)
+    asked = _ask(model, table)
+    schema, gaps = asked.schema, asked.gaps
+    columns = asked.filled(rng if method == "sample" else None)
     filled, categories = table.copy(), schema.categories
     for i in np.flatnonzero(gaps.any(axis=0)).tolist():
         answers, labels = columns[i][gaps[:, i]], categories[i]
@@ -60,6 +87,70 @@ def impute(model: LabelModel, X: Any, *, method: str = "mode", random_state: See
         else:
             filled = _fill_array(filled, (gaps[:, i], i), answers)
     return filled
+
+
+class _AskedOfLabelModel:
+    def __init__(self, model: LabelModel, table: Table) -> None:
+        self.fit = fit_of(model)
+        self.schema = self.fit.schema
+        self.width = self.fit.structure.n_classes + int(self.schema.levels.counts.sum())
+        self.codes, self.values = self.schema.encode(table, self.fit.recipe.handle_unknown)
+        self.columns = self.schema.interleaved(list(self.codes.T), list(self.values.T))
+        self.gaps = np.column_stack([is_gap(column) for column in self.columns])
+
+    def probabilities(self, at: NDArray[np.intp]) -> list[Floats]:
+        posterior = self.fit.mixture.posterior(self._cases(at))
+        emissions = compress(self.fit.mixture.emissions, ~self.schema.is_real)
+        return [posterior @ emission for emission in emissions]
+
+    def filled(self, rng: np.random.Generator | None) -> list[NDArray[Any]]:
+        rows = np.flatnonzero(self.gaps.any(axis=1))
+        for block in blocks(len(rows), self.fit.structure.n_classes):
+            at = rows[block]
+            cases = self._cases(at)
+            self.fit.mixture.fill_gaps(cases, rng)
+            self.codes[at], self.values[at] = cases.codes, cases.values
+        return self.columns
+
+    def _cases(self, at: NDArray[np.intp]) -> Cases:
+        return Cases(self.codes[at], np.ones(len(at)), self.values[at])
+
+
+class _AskedOfOtherModel:
+    def __init__(self, model: FillsGaps, table: Table) -> None:
+        self.model, self.schema = model, Schema.coded(model._levels)
+        self.width = int(model._levels.counts.sum())
+        self.rows = model._encode_with_gaps(table)
+        self.gaps = is_gap(self.rows)
+
+    def probabilities(self, at: NDArray[np.intp]) -> list[Floats]:
+        return self.model._gap_probabilities(self.rows[at])
+
+    def filled(self, rng: np.random.Generator | None) -> list[NDArray[Any]]:
+        codes = np.zeros(self.rows.shape, np.int16)
+        for at in _blocks_with_gaps(self.gaps, self.width):
+            if rng is None:
+                codes[at] = np.transpose([table.argmax(axis=1) for table in self.probabilities(at)])
+            else:
+                codes[at] = self.model._draw_gaps(self.rows[at], rng)
+        return list(codes.T)
+
+
+def _ask(model: Any, table: Table) -> _AskedOfLabelModel | _AskedOfOtherModel:
+    if isinstance(model, LabelModel):
+        return _AskedOfLabelModel(model, table)
+    if not hasattr(model, "_gap_probabilities"):
+        raise TypeError(
+            "expected a label model, a belief net or a noisy-OR network, "
+            f"got {type(model).__name__}"
+        )
+    check_is_fitted(model)
+    return _AskedOfOtherModel(model, table)
+
+
+def _blocks_with_gaps(gaps: NDArray[np.bool_], width: int) -> list[NDArray[np.intp]]:
+    rows = np.flatnonzero(gaps.any(axis=1))
+    return [rows[block] for block in blocks(len(rows), width, _CELLS_PER_CALL)]
 
 
 def _dtype_of(table: Table, names: tuple[Hashable, ...] | None, i: int) -> Any:

@@ -1,10 +1,10 @@
 import numpy as np
 import pandas as pd
 import pytest
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
 from scipy.stats import chisquare
 
-from pylod import SLModel, impute
+from pylod import SLModel, answer_probabilities, impute
 from tests.analysis.oracles import cells, codes_of, mixed_survey
 
 X = mixed_survey(gaps=0.25)
@@ -55,3 +55,15 @@ def test_arrays_and_unknown_values():
     assert_array_equal(impute(model.set_params(handle_unknown="missing"), [[1, 9]]), [[1, 1]])
     with pytest.raises(ValueError, match="method must be"):
         impute(model, [[1, 1]], method="mean")
+
+
+def test_answer_probabilities_match_the_joint_table(model):
+    (codes, p_xy), some = cells(model), X[5:45]
+    found = answer_probabilities(model, some)
+    assert found.index.equals(some.index)
+    assert found["smokes"].columns.tolist() == model.categories_[0].tolist()
+    for given, row in zip(codes_of(model, some), found.to_numpy(), strict=True):
+        p = p_xy.sum(axis=1) * ((codes == given) | (given < 0)).all(axis=1)
+        tables = [np.bincount(column, p / p.sum()) for column in codes.T]
+        expected = [t if code < 0 else t * np.nan for code, t in zip(given, tables, strict=True)]
+        assert_allclose(row, np.concatenate(expected), atol=1e-12)
