@@ -14,6 +14,7 @@ from .belief.boltzmann import BoltzmannMachine as BoltzmannMachine
 from .belief.deep import DeepBeliefNet as DeepBeliefNet
 from .belief.rbm import RBM as RBM
 from .belief.sigmoid import SigmoidBeliefNet as SigmoidBeliefNet
+from .data.design import SurveyDesign as SurveyDesign
 from .files.record import Survey as Survey
 from .files.survey import read_survey as read_survey
 from .labels.measures import ConstraintGaps as ConstraintGaps

@@ -45,20 +45,22 @@ def check_choice(name: str, value: Any, choices: Collection[str]) -> str:
     return value
 
 
-def check_weights(sample_weight: ArrayLike | None, n_rows: int) -> Floats | None:
+def check_weights(
+    sample_weight: ArrayLike | None, n_rows: int, name: str = "sample_weight"
+) -> Floats | None:
     """Frequencies, one per row: finite, not negative and not all zero. Negligible ones become 0."""
     if sample_weight is None:
         return None
-    weights = _as_floats("sample_weight", sample_weight)
+    weights = _as_floats(name, sample_weight)
     if weights.shape != (n_rows,):
-        raise ValueError(f"sample_weight has shape {weights.shape}, but X has {n_rows} rows")
-    _check_entries("sample_weight", weights)
+        raise ValueError(f"{name} has shape {weights.shape}, but X has {n_rows} rows")
+    _check_entries(name, weights)
     with np.errstate(over="ignore"):
         total = weights.sum()
     if total == 0:
-        raise ValueError("every sample_weight is zero: at least one row must count")
+        raise ValueError(f"every {name.removesuffix('s')} is zero: at least one row must count")
     if total == math.inf:
-        raise ValueError("sample_weight is too large: its sum overflows")
+        raise ValueError(f"{name} is too large: its sum overflows")
     least = float(total) * NEGLIGIBLE_SHARE
     return weights if weights.min() >= least else np.where(weights < least, 0.0, weights)
 

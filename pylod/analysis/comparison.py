@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from pylod._support.checks import check_count, warn
 from pylod._support.jobs import map_tasks, threads_per_task
+from pylod._support.messages import Message
 from pylod._support.types import Floats, Seed
 from pylod.analysis.diagnostics import find_problems
 from pylod.analysis.fitting import (
@@ -23,6 +24,7 @@ from pylod.analysis.fitting import (
     recipe_in,
     shared_cases,
 )
+from pylod.analysis.sampling import warn_of_sampling_weights
 from pylod.analysis.statistics import fit_statistics, lod_statistics, why_no_lod
 from pylod.data.cases import Cases
 from pylod.data.schema import Schema
@@ -58,8 +60,8 @@ def compare_models(
         A number stands for an `SLModel` with that many classes, so `range(1, 7)` will do.
         A fitted model is taken as it is. Any other is copied, and the copy is fitted.
     X : array or data frame
-    sample_weight : array, optional
-        How often each row occurs.
+    sample_weight : array or SurveyDesign, optional
+        How often each row occurs, or how the rows were sampled.
     cv : int, optional
         The number of folds for a column `cv_mean_log_likelihood`. All models get the same folds.
     lod : bool
@@ -111,20 +113,24 @@ def fit_and_compare(
     for entry in entries:  # refuse an oversized model before the others are fitted
         recipe_in(entry).structure(schema)
     folds = [] if cv is None else deal_folds(cases, cv, np.random.default_rng([seed, 1]))
-    if folds:
-        _warn_of_split_respondents(cases.weights)
+    warn_of_sampling_weights(cases)
     comparison = _Comparison(schema, cases, folds, bool(lod), seed)
     tasks = [(entry, threads_per_task(recipe_in(entry).n_threads, n_jobs)) for entry in entries]
     results = map_tasks(comparison.evaluate, tasks, n_jobs=n_jobs, verbose=verbose, unit="model")
     if lod and (reason := why_no_lod(schema, cases)):
         warn(reason)
     rows, fits = zip(*results, strict=True)
-    return pd.DataFrame(rows), list(map(holding, models, fits))
+    table = pd.DataFrame(rows)
+    _warn_if_largest_wins(table)
+    return table, list(map(holding, models, fits))
 
 
 def deal_folds(cases: Cases, n_folds: int, rng: np.random.Generator) -> list[Floats]:
     """Each fold's part of every pattern's weight. Cases are dealt out, not patterns."""
     n_folds = check_count("cv", n_folds, 2, _MAX_FOLDS)
+    if design := cases.design:
+        fold_of_row = design.folds(n_folds, rng)
+        return [cases.totals(design.weights * (fold_of_row == i)) for i in range(n_folds)]
     count_cases(cases, f"cross-validation with {n_folds} folds", n_folds, _MAX_DEALT_CASES)
     counts = _whole_cases(cases.weights)
     left, folds = counts.copy(), []
@@ -140,14 +146,15 @@ def _whole_cases(weights: Floats) -> NDArray[np.int64]:
     return np.maximum(np.rint(weights), 1).astype(np.int64)
 
 
-def _warn_of_split_respondents(weights: Floats) -> None:
-    cases = _whole_cases(weights)
-    if (abs(weights - cases)[cases > 1] > 1e-6).any():
-        warn(
-            "cross-validation counts weights as frequencies, and these are not whole. A respondent "
-            "of weight 1.5 or more can be both fitted and held out, which favours larger models: "
-            "cross-validate without sampling weights"
+def _warn_if_largest_wins(table: pd.DataFrame) -> None:
+    """Among three sizes or more: with fewer, the user is hardly searching."""
+    sizes, bic = table["n_classes"].to_numpy(), table["bic"].fillna(np.inf).to_numpy()
+    if len(set(sizes)) >= 3 and bic.min() < np.inf and sizes[bic.argmin()] == sizes.max():
+        text = (
+            f"the lowest BIC is that of the largest model tried, with {sizes.max():,} classes: "
+            "try larger ones. If it keeps falling, look for dependent items in the residuals"
         )
+        warn(Message(text, topic="largest model"))
 
 
 @dataclass(frozen=True)

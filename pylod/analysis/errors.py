@@ -19,8 +19,10 @@ from pylod._support.types import Floats, Seed
 from pylod._support.warnings import IdentifiabilityWarning
 from pylod.analysis.diagnostics import on_boundary, why_unidentified
 from pylod.analysis.fitting import count_cases, fitted_cases, sound_replicates
+from pylod.analysis.sampling import per_respondent, warn_of_sampling_weights
 from pylod.analysis.tables import class_index, labelled_profiles
 from pylod.data.cases import Cases
+from pylod.data.design import refuse_design
 from pylod.labels.base import LabelModel
 from pylod.mixture.doubts import shortage
 from pylod.mixture.fit import Fit
@@ -64,7 +66,8 @@ def standard_errors(
     ----------
     model : fitted SL, IL, CI or ICI model
     X, sample_weight
-        The data that it was fitted to. Weights count as frequencies.
+        The data that it was fitted to. Weights count as frequencies. Under a `SurveyDesign`,
+        "observed" and "sandwich" both give its sandwich, and the bootstrap resamples clusters.
     method : {"observed", "opg", "sandwich", "bootstrap"}
         "observed" inverts the observed information, and "opg" the outer product of the scores,
         as poLCA does. "sandwich" combines the two, as Mplus's MLR does, and stays right when the
@@ -76,7 +79,10 @@ def standard_errors(
         The result does not depend on `n_jobs` or on the back end.
     """
     check_choice("method", method, METHODS)
+    if method == "opg":
+        refuse_design(sample_weight, "method='opg' takes the rows to be independent")
     fit, cases = fitted_cases(model, X, sample_weight)
+    warn_of_sampling_weights(cases)
     if method != "bootstrap" and (reason := why_no_information(fit)):
         raise ValueError(
             Message(f"{reason}: ", Advice("bootstrap_errors", "use method='bootstrap'"))
@@ -113,8 +119,24 @@ def why_no_information(fit: Fit) -> str | None:
 @single_blas_thread()
 def from_information(fit: Fit, cases: Cases, held: NDArray[np.bool_], method: str) -> Floats:
     """A table shaped like the parameters, with NaN where they are `held` at 0 or left at 1."""
-    _require_determined(fit, cases)
     information = Information(fit.mixture, held)
+    return information.standard_errors(covariance_of(fit, cases, information, method))
+
+
+def covariance_of(fit: Fit, cases: Cases, information: Information, method: str) -> Floats:
+    """Of the estimates, in the coordinates of `information`. A design always gets its sandwich."""
+    inverse, outer = inverse_information(fit, cases, information, method == "opg")
+    if cases.design is not None:
+        scores = per_respondent(cases, information.scores)
+        outer = cases.design.covariance(scores, fit.parameters.size)
+    return inverse @ outer @ inverse if method == "sandwich" or cases.design else inverse
+
+
+def inverse_information(
+    fit: Fit, cases: Cases, information: Information, by_outer_product: bool = False
+) -> tuple[Floats, Floats]:
+    """That, and the outer product of the scores. Both take the weights for frequencies."""
+    _require_determined(fit, cases)
     if information.size == 0:
         raise Undetermined("no parameter is free to vary")
     complete = information.complete(cases, float(fit.recipe.smoothing))
@@ -123,11 +145,8 @@ def from_information(fit: Fit, cases: Cases, held: NDArray[np.bool_], method: st
     scales = np.outer(*[np.sqrt(complete.diagonal())] * 2)
     outer = information.outer_product(cases)
     # Louis's identity: not knowing the classes costs the posterior variance of s(x, y).
-    inner = outer if method == "opg" else complete - information.second_moment(cases) + outer
-    covariance = _inverse(inner / scales) / scales
-    if method == "sandwich":
-        covariance = covariance @ outer @ covariance
-    return information.standard_errors(covariance)
+    inner = outer if by_outer_product else complete - information.second_moment(cases) + outer
+    return _inverse(inner / scales) / scales, outer
 
 
 def align_classes(parameters: Floats, reference: Floats) -> Floats:
@@ -165,7 +184,12 @@ def _refit_resample(
     fit: Fit, cases: Cases, n_cases: int, n_threads: int, seed: int
 ) -> Floats | None:
     rng = np.random.default_rng(seed)
-    resample = cases.reweighted(rng.multinomial(n_cases, cases.shares).astype(np.float64))
+    if cases.design is None:
+        resample = cases.reweighted(rng.multinomial(n_cases, cases.shares).astype(np.float64))
+    else:
+        resample = cases.reweighted(cases.totals(cases.design.resampled(rng)))
+    if not len(resample):  # no cluster of a small subpopulation was drawn
+        return None
     again = fit.refit(resample, nudge=0.01, random_state=rng, n_threads=n_threads)
     if again.collapse:
         return None

@@ -95,7 +95,7 @@ def count_cases(cases: Cases, purpose: str, fewest: int, most: int) -> int:
     if not fewest <= n_cases <= most:
         raise ValueError(
             f"{purpose} needs from {fewest:,} to {most:,} cases, and X has {cases.total:,.6g}. "
-            "Weights count as frequencies: scale them to sum to the size of the sample"
+            "Weights count as frequencies: give sampling weights as a SurveyDesign"
         )
     return n_cases
 

@@ -22,7 +22,9 @@ from pylod.analysis.fitting import (
     shared_cases,
     sound_replicates,
 )
+from pylod.analysis.sampling import warn_of_sampling_weights
 from pylod.data.cases import Cases, collapse
+from pylod.data.design import refuse_design
 from pylod.labels.base import LabelModel
 from pylod.mixture.distribution import Mixture
 from pylod.mixture.doubts import doubts
@@ -77,11 +79,13 @@ def bootstrap_lrt(
     The other parameters are those of `compare_models`.
     """
     check_count("n_replicates", n_replicates, 1, _MAX_REPLICATES)
+    refuse_design(sample_weight, "the bootstrap test draws independent rows. Use vuong_lrt")
     seed = fixed_seed(random_state)
     entries = [fit_or_recipe(model) for model in as_models([null, alternative], seed)]
     n_threads = threads_per_task(recipe_in(entries[1]).n_threads, n_jobs)
     schema, cases = shared_cases(entries, X, sample_weight)
     gaps = gap_patterns(cases)
+    warn_of_sampling_weights(cases)
     small, large = (fitted(entry, schema, cases) for entry in entries)
     n_small, n_large = small.structure.n_parameters, large.structure.n_parameters
     if n_small >= n_large:

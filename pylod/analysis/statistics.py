@@ -8,6 +8,7 @@ import numpy as np
 from scipy.special import chdtrc, entr, logsumexp, rel_entr
 
 from pylod._support.types import Floats
+from pylod.analysis.sampling import design_effect
 from pylod.data.cases import Cases
 from pylod.data.schema import Schema
 from pylod.labels.measures import SAME_FIT
@@ -45,6 +46,7 @@ def fit_statistics(fit: Fit, cases: Cases) -> dict[str, Any]:
         # Starts that end on one optimum still differ by a multiple of the tolerance.
         "n_starts_at_best": len(fit.best_starts(max(10 * fit.recipe.tol, 1e-6))),
         "mutual_information": max(cases.mean(information), 0.0),
+        **({"design_effect": design_effect(mixture, cases)} if cases.design else {}),
     }
 
 
@@ -93,7 +95,8 @@ def _goodness_of_fit(structure: Structure, cases: Cases, log_p: Floats) -> dict[
         g2 = max(2 * complete.total * complete.mean(log_ratio), 0.0)
         with np.errstate(over="ignore"):  # χ² = Σ O²/E - n
             chi2 = max(float(complete.total * np.expm1(logsumexp(log_shares + log_ratio))), 0.0)
-        if is_complete.all() and df > 0 and complete.total >= _FEWEST_CASES_PER_CELL * n_cells:
+        is_multinomial = is_complete.all() and not cases.design
+        if is_multinomial and df > 0 and complete.total >= _FEWEST_CASES_PER_CELL * n_cells:
             p_value = float(chdtrc(df, g2))
     if df >= 2**53:  # a column of a data frame cannot hold integers of every size
         df = float(df) if df <= sys.float_info.max else math.inf

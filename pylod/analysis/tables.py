@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from pylod._support.blas import single_blas_thread
 from pylod._support.types import Floats, Labels
 from pylod.analysis.fitting import fitted_cases
+from pylod.analysis.sampling import design_effect, warn_of_sampling_weights
 from pylod.data.cases import Cases, one_hot
 from pylod.labels.base import LabelModel, fit_of
 from pylod.mixture.distribution import Mixture
@@ -46,12 +47,13 @@ def bivariate_residuals(
 
     `chi2` is Pearson's statistic for the pair's two-way table against the model, among the `n`
     cases that answered both. `residual` is `chi2 / df`, with `df` = (rows - 1)(columns - 1)
-    over the levels that occur in X.
+    over the levels that occur in X. Under a `SurveyDesign` it is also divided by the design effect.
     Values above about 4 point to an association that the classes do not explain.
     """
     fit, cases = fitted_cases(model, X, sample_weight)
     if len(fit.schema.levels) < 2:
         fit.structure.require_discrete("a bivariate residual")
+    warn_of_sampling_weights(cases)
     return residual_table(fit.mixture, cases)
 
 
@@ -118,7 +120,7 @@ def residual_table(mixture: Mixture, cases: Cases) -> pd.DataFrame:
     names = _object_index(schema.coded_titles).infer_objects()
     table = pd.DataFrame(
         {"item_1": names[a], "item_2": names[b], "n": n[a, b], "chi2": chi2[a, b], "df": df}
-    ).assign(residual=residual)
+    ).assign(residual=residual / design_effect(mixture, cases))
     return table.sort_values("residual", ascending=False, kind="stable", ignore_index=True)
 
 

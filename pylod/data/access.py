@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from pylod._support.types import Floats
-from pylod.data.cases import Cases, weighted_rows
+from pylod.data.cases import Cases, sampled_rows
 from pylod.data.columns import Table, column_names, is_partitioned
+from pylod.data.design import Weights, refuse_design
 from pylod.data.levels import Declared
 from pylod.data.partitions import Partitions
 from pylod.data.schema import Schema, learn_schema
@@ -18,7 +18,7 @@ class InMemory:
     """An array or a frame, and its weights. `Partitions` has the same members."""
 
     def __init__(self, X: Any, sample_weight: ArrayLike | None = None) -> None:
-        self.table, self.weights = weighted_rows(X, sample_weight)
+        self.table, self.weights = sampled_rows(X, sample_weight)
         self.names, self.n_columns = column_names(self.table), self.table.shape[1]
 
     def learn(
@@ -27,7 +27,7 @@ class InMemory:
         return learn_schema(self.table, self.weights, is_real, categories, handle_unknown)
 
     def mean(
-        self, mean_and_weight: Callable[[Table, Floats | None], tuple[float, float]]
+        self, mean_and_weight: Callable[[Table, Weights], tuple[float, float]]
     ) -> tuple[float, float]:
         return mean_and_weight(self.table, self.weights)
 
@@ -38,4 +38,7 @@ class InMemory:
 
 
 def open_rows(X: Any, sample_weight: ArrayLike | None = None) -> InMemory | Partitions:
-    return (Partitions if is_partitioned(X) else InMemory)(X, sample_weight)
+    if not is_partitioned(X):
+        return InMemory(X, sample_weight)
+    refuse_design(sample_weight, "it needs rows in memory, so pass X.compute()")
+    return Partitions(X, sample_weight)

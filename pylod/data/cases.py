@@ -1,7 +1,7 @@
 """Identical rows, collapsed into weighted cases."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,8 @@ from pylod._support.blocks import blocks
 from pylod._support.checks import check_weights
 from pylod._support.types import MISSING, Codes, Floats
 from pylod.data.columns import Table, as_table
+from pylod.data.design import SurveyDesign, Weights, respondents_of
+from pylod.data.respondents import Respondents
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,7 +24,8 @@ class Cases:
     codes: Codes
     weights: Floats
     values: Floats = field(default_factory=lambda: np.empty((0, 0)))  # NaN is a gap
-    case_of_row: NDArray[np.int32] | None = None  # kept by `distinct_cases`
+    case_of_row: NDArray[np.int32] | None = None  # kept by `distinct_cases`, and with respondents
+    respondents: Respondents | None = None
 
     def __post_init__(self) -> None:
         if not self.values.shape[1]:
@@ -48,16 +51,46 @@ class Cases:
     def is_complete(self) -> NDArray[np.bool_]:
         return (self.codes.min(axis=1, initial=0) > MISSING) & ~np.isnan(self.values).any(axis=1)
 
-    def subset(self, keep: NDArray[Any] | slice) -> "Cases":
+    @property
+    def design(self) -> Respondents | None:
+        """The respondents, if a `SurveyDesign` says how they were sampled."""
+        return self.respondents if self.respondents and self.respondents.has_design else None
+
+    def taken(self, keep: NDArray[Any] | slice) -> "Cases":
+        """Some of the cases as they are, without their respondents."""
         return Cases(self.codes[keep], self.weights[keep], self.values[keep])
+
+    def subset(self, keep: NDArray[Any] | slice) -> "Cases":
+        """A part of the sample. Sampling weights are scaled anew, to sum to its rows."""
+        if self.respondents is None or self.case_of_row is None:
+            return self.taken(keep)
+        is_kept = np.zeros(len(self), bool)
+        is_kept[keep] = True
+        return self.of_respondents(is_kept[self.case_of_row])
+
+    def of_respondents(self, is_kept: NDArray[np.bool_]) -> "Cases":
+        """The `subset` that some of the respondents make up."""
+        assert self.respondents is not None
+        assert self.case_of_row is not None
+        used, case_of_row = np.unique(self.case_of_row[is_kept], return_inverse=True)
+        return self.taken(used)._made_of(self.respondents[is_kept], case_of_row)
+
+    def totals(self, per_respondent: Floats) -> Floats:
+        """Summed by case."""
+        assert self.case_of_row is not None
+        return np.bincount(self.case_of_row, per_respondent, len(self)).astype(np.float64)
+
+    def _made_of(self, respondents: Respondents, case_of_row: NDArray[Any]) -> "Cases":
+        cases = replace(self, case_of_row=case_of_row, respondents=respondents)
+        return replace(cases, weights=cases.totals(respondents.weights))
 
     def reweighted(self, weights: Floats) -> "Cases":
         """The same cases with other weights, less those that get none."""
-        return Cases(self.codes, weights, self.values).subset(weights > 0)
+        return replace(self, weights=weights).taken(weights > 0)
 
     def in_blocks(self, width: int) -> Iterator["Cases"]:
         """Few enough at a time to hold `width` values for each."""
-        return map(self.subset, blocks(len(self), width))
+        return map(self.taken, blocks(len(self), width))
 
     def mean(self, values: Floats) -> float:
         # Not a BLAS dot product, whose rounding may follow its thread count.
@@ -74,9 +107,24 @@ def weighted_rows(X: Any, sample_weight: ArrayLike | None) -> tuple[Table, Float
     return table.loc[keep] if isinstance(table, pd.DataFrame) else table[keep], weights[keep]
 
 
-def collapse(codes: Codes, weights: Floats | None = None, values: Floats | None = None) -> Cases:
+def sampled_rows(X: Any, sample_weight: ArrayLike | None) -> tuple[Table, Weights]:
+    """`weighted_rows`, except that a design stays one, for `collapse` to keep."""
+    table = as_table(X)
+    if not isinstance(sample_weight, SurveyDesign | Respondents):
+        return weighted_rows(table, sample_weight)
+    respondents = respondents_of(sample_weight, len(table))
+    is_counted = check_weights(respondents, len(table)) != 0
+    return weighted_rows(table, respondents)[0], respondents[is_counted]
+
+
+def collapse(codes: Codes, weights: Weights = None, values: Floats | None = None) -> Cases:
     """The cases come in order of their hashes, so shuffling the rows does not change a fit."""
     values = np.empty((len(codes), 0)) if values is None else values
+    if isinstance(weights, Respondents):
+        first_row, hashes, totals, case_of_row = rows.collapse(_as_words(codes, values), None, True)
+        order = hashes.argsort()
+        cases = Cases(codes[first_row], totals, values[first_row]).taken(order)
+        return cases._made_of(weights, order.argsort()[case_of_row])
     first_row, hashes, totals, _ = rows.collapse(_as_words(codes, values), weights, False)
     order = hashes.argsort()
     first_row, totals = first_row[order].astype(np.intp), totals[order]

@@ -10,8 +10,9 @@ import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
 from pylod._support.types import Codes, Floats, Labels
-from pylod.data.cases import Cases, collapse, distinct_cases, weighted_rows
+from pylod.data.cases import Cases, collapse, distinct_cases, sampled_rows
 from pylod.data.columns import Table, as_rows, as_table, column_names, column_title
+from pylod.data.design import Weights
 from pylod.data.levels import Declared, Levels, declared_per_column, learn_levels, select_columns
 from pylod.data.reals import Spread, read_reals
 
@@ -96,7 +97,7 @@ class Schema:
     def cases(
         self, X: Any, sample_weight: ArrayLike | None, handle_unknown: str, owner: str = "the model"
     ) -> Cases:
-        table, weights = weighted_rows(X, sample_weight)
+        table, weights = sampled_rows(X, sample_weight)
         codes, values = self.encode(table, handle_unknown, owner)
         return collapse(codes, weights, values)
 
@@ -111,7 +112,7 @@ class Schema:
 
 def learn_schema(
     table: Table,
-    weights: Floats | None,
+    weights: Weights,
     is_real: NDArray[np.bool_],
     categories: Declared,
     handle_unknown: str,
@@ -121,7 +122,7 @@ def learn_schema(
     coded, values = split_columns(table, names, is_real)
     levels, codes = Levels((), ()), np.empty((len(table), 0), np.int16)
     if declared:
-        n_cases = len(table) if weights is None else weights.sum()
+        n_cases = len(table) if weights is None else np.asarray(weights).sum()
         levels, codes = learn_levels(coded, declared, handle_unknown, n_cases)
     cases = collapse(codes, weights, values)
     spread = Spread.of(cases.values, cases.weights[:, None])

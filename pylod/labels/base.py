@@ -20,6 +20,7 @@ from pylod._support.types import Floats, Seed
 from pylod._support.warnings import IdentifiabilityWarning
 from pylod.data.cases import Cases
 from pylod.data.columns import Table
+from pylod.data.design import warn_of_fractions
 from pylod.data.estimator import DiscreteEstimator
 from pylod.data.levels import Declared, Levels
 from pylod.data.partitions import RemoteCases
@@ -168,13 +169,16 @@ class LabelModel(TransformerMixin, DensityMixin, DiscreteEstimator):
 
     def aic(self, X: Any, sample_weight: ArrayLike | None = None) -> float:
         """Akaike's criterion: -2 (total log-likelihood) + 2 (parameters). Lower is better."""
-        return criteria(*mean_score(fit_of(self), X, sample_weight), self.n_parameters_)["aic"]
+        mean, count = mean_score(fit_of(self), X, sample_weight)
+        warn_of_fractions(sample_weight)
+        return criteria(mean, count, self.n_parameters_)["aic"]
 
     def bic(self, X: Any, sample_weight: ArrayLike | None = None) -> float:
         """Schwarz's criterion: -2 (total log-likelihood) + log(total weight) (parameters)."""
         mean, count = mean_score(fit_of(self), X, sample_weight)
         if sample_weight is not None and count < 1.5:
             warn(f"BIC takes these rows for a sample of {count:g}: weights count as frequencies")
+        warn_of_fractions(sample_weight)
         return criteria(mean, count, self.n_parameters_)["bic"]
 
     def predict_proba(self, X: Any) -> Floats:

@@ -10,6 +10,7 @@ from scipy.special import softmax
 from pylod._support.checks import as_generator, check_count
 from pylod._support.types import Floats, Seed
 from pylod.data.cases import Cases
+from pylod.data.design import refuse_design, warn_of_fractions
 from pylod.metrics.dispatch import as_encoder
 from pylod.metrics.estimate import Estimate, add_estimates, exactly, not_negative
 from pylod.metrics.exact import complete_cases
@@ -79,7 +80,7 @@ def bootstrap_lod(
     encoder, rng = as_encoder(model, posterior), as_generator(random_state)
     check_options(encoder, support, n_draws)
     cases = complete_cases(encoder, X, sample_weight)
-    _check_resampling(cases, n_resamples)
+    _check_resampling(cases, n_resamples, sample_weight)
     measured = measure(encoder, cases, support, n_draws, rng, prefer_exact=True)
     if measured.lod.value == np.inf:
         return measured.lod
@@ -111,7 +112,7 @@ def bootstrap_mutual_information(
     """
     encoder, rng = as_encoder(model, posterior), as_generator(random_state)
     cases = encoder.cases(X, sample_weight)
-    _check_resampling(cases, n_resamples)
+    _check_resampling(cases, n_resamples, sample_weight)
     per_row = encoder.information(cases.codes)
     value = cases.mean(per_row)
     if value == np.inf:
@@ -120,13 +121,15 @@ def bootstrap_mutual_information(
     return not_negative(add_estimates(exactly(value), error))
 
 
-def _check_resampling(cases: Cases, n_resamples: int) -> None:
+def _check_resampling(cases: Cases, n_resamples: int, sample_weight: ArrayLike | None) -> None:
+    refuse_design(sample_weight, "this bootstrap takes the rows to be independent")
     check_count("n_resamples", n_resamples, 40, _MAX_RESAMPLES)
     if not 1.5 <= cases.total <= 2**62:
         raise ValueError(
             f"the rows count as a sample of {cases.total:g}, and the bootstrap needs from 2 to "
             "2^62: sample_weight must hold frequencies, not shares"
         )
+    warn_of_fractions(sample_weight, "this interval is too narrow, and no SurveyDesign can mend it")
 
 
 def _error(

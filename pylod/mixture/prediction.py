@@ -46,7 +46,7 @@ def _score_rows(fit: Fit, table: Table) -> Floats:
     return _note_ruled_out(fit.mixture.log_likelihood(cases))[cases.case_of_row]
 
 
-def _mean_score(fit: Fit, table: Table, weights: Floats | None) -> tuple[float, float]:
+def _mean_score(fit: Fit, table: Table, weights: ArrayLike | None) -> tuple[float, float]:
     cases = fit.cases(table, weights)
     return cases.mean(_note_ruled_out(fit.mixture.log_likelihood(cases))), cases.total
 

@@ -16,6 +16,7 @@ _COMPARISON_TABLES = {
         "bic": "BIC",
         "caic": "CAIC",
         "adjusted_bic": "adjusted BIC",
+        "design_effect": "design effect",
         "cv_mean_log_likelihood": "held-out mean log-likelihood",
     },
     "Fit to the table of complete rows, and what the classes keep of the data, in nats. "

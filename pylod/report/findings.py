@@ -27,10 +27,13 @@ from pylod.analysis.tables import (
     residual_table,
 )
 from pylod.data.cases import Cases
+from pylod.data.design import fractional_weights
+from pylod.data.respondents import Respondents
 from pylod.mixture.distribution import Mixture
 from pylod.mixture.fit import Fit
 
 _QUICK_INFORMATION = 2e11  # distinct rows × parameters²: some seconds of matrix products
+_ALARMING_RESIDUAL = 15.0  # of χ²: one pair in 10,000 by chance, on one degree of freedom
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -69,9 +72,11 @@ def find(
         "n_boundary": int(boundary.sum()),
     }
     cautions = _cautions(statistics, cases, holds_boundary=method != "bootstrap")
+    cautions += _residual_cautions(residuals)
     omissions = on_errors, on_residuals, why_no_lod(schema, cases)
     notes = [f"{omission}." for omission in omissions if omission]
     notes += _test_notes(statistics) if schema.is_discrete else _collapse_notes(fit)
+    notes += [_design_note(cases.design)] if cases.design else []
     notes += [f"Standard errors are by the method {method!r}."] if given else []
     return kind(
         statistics,
@@ -158,15 +163,34 @@ def _cautions(statistics: dict[str, Any], cases: Cases, holds_boundary: bool) ->
             f"Answer probabilities estimated at 0, on the boundary: {n_boundary:,}. They have no "
             "standard error, and the other standard errors treat them as known."
         )
-    if cases.total < len(cases) / 2:
-        cautions.append(
-            f"The weights sum to {cases.total:,.4g} over {len(cases):,} distinct rows. They "
-            "count as frequencies, so scale them to sum to the size of the sample."
-        )
+    if not cases.design and (caution := fractional_weights(cases.weights)):
+        cautions.append(f"{caution[0].upper()}{caution[1:]}.")
     return cautions
 
 
+def _residual_cautions(residuals: pd.DataFrame) -> list[str]:
+    if not (residuals["residual"] > _ALARMING_RESIDUAL).any():
+        return []
+    worst = residuals.iloc[:1].to_dict("records")[0]
+    pair = worst["item_1"], worst["item_2"]
+    return [
+        f"The classes do not explain the association of {pair[0]!r} and {pair[1]!r}: their "
+        f"residual is {worst['residual']:,.1f}. Fit more classes, or let the two go together "
+        f"with dependent=[{pair!r}]."
+    ]
+
+
+def _design_note(design: Respondents) -> str:
+    return (
+        "Standard errors and residuals allow for the survey design, which has "
+        f"{design.degrees_of_freedom:,} degrees of freedom. G² has no p-value under a design, and "
+        "the criteria are those of the weighted likelihood."
+    )
+
+
 def _test_notes(statistics: dict[str, Any]) -> list[str]:
+    if "design_effect" in statistics:
+        return []
     if 0 < statistics["n_complete"] < statistics["n_cases"]:
         return ["G², χ² and LOD use the complete rows only, so G² has no p-value."]
     if statistics["n_complete"] and statistics["df"] > 0 and math.isnan(statistics["g2_p_value"]):

@@ -66,7 +66,8 @@ class Summary(Findings):
 def summary(model: LabelModel, X: Any, sample_weight: ArrayLike | None = None) -> Summary:
     """The statistics, tables and warnings of a fitted SL, IL, CI or ICI model.
 
-    `X` and `sample_weight` are the data that it was fitted to. Weights count as frequencies.
+    `X` and `sample_weight` are the data that it was fitted to. Weights count as frequencies,
+    unless they are a `SurveyDesign`.
     """
     return find(Summary, *fitted_cases(model, X, sample_weight))
 

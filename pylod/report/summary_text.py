@@ -23,6 +23,7 @@ STATISTICS = {
     "bic": ("BIC", ",.2f"),
     "caic": ("CAIC", ",.2f"),
     "adjusted_bic": ("Adjusted BIC", ",.2f"),
+    "design_effect": ("Design effect, mean", ".2f"),
     "g2": ("G²", ",.2f"),
     "chi2": ("χ²", ",.2f"),
     "df": ("Degrees of freedom", ",.0f"),
@@ -65,7 +66,10 @@ def model_title(statistics: dict[str, Any]) -> str:
 
 def statistics_rows(statistics: dict[str, Any]) -> list[tuple[str, str]]:
     """Names and formatted values. What is not defined for this fit has no row."""
-    rows = [(name, number(statistics[key], spec)) for key, (name, spec) in STATISTICS.items()]
+    rows = [
+        (name, number(statistics.get(key, math.nan), spec))
+        for key, (name, spec) in STATISTICS.items()
+    ]
     if statistics["lod_stderr"] > 0:
         rows.append(("LOD is estimated, with standard error", f"{statistics['lod_stderr']:.4f}"))
     if statistics["n_starts"]:

@@ -102,3 +102,14 @@ def numerical_errors(model, X, method, product_prior=False, weights=1, held=()):
     jacobian = derivative(flat, point)
     variances = np.diag(jacobian.T @ np.linalg.inv(information) @ jacobian)
     return np.sqrt(variances).reshape(-1, len(model.prior_))
+
+
+def design_covariance(scores, weights, strata=None, clusters=None):
+    """Of a weighted total: each stratum's covariance of cluster totals, times their number."""
+    n = len(scores)
+    keys = [
+        np.zeros(n) if strata is None else strata,
+        np.arange(n) if clusters is None else clusters,
+    ]
+    totals = pd.DataFrame(scores * weights[:, None]).groupby(keys).sum()
+    return sum(len(part) * part.cov().to_numpy() for _, part in totals.groupby(level=0))

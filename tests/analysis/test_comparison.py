@@ -144,7 +144,7 @@ def test_a_weight_near_one_does_not_leak_into_training():
     models = [1, SLModel(12, n_init=1)]
     table = compare_models(models, noise, np.full(150, 1.01), **options)
     assert table.cv_mean_log_likelihood.idxmax() == 0
-    with pytest.warns(UserWarning, match="both fitted and held out"):
+    with pytest.warns(UserWarning, match="SurveyDesign"):
         compare_models([1], noise, np.full(150, 1.6), **options)
 
 

@@ -73,7 +73,7 @@ def test_a_poor_search_draws_a_warning():
     [
         ((3, 2), {}, "must be the smaller"),
         ((1, 2), {"n_replicates": 0}, "n_replicates"),
-        ((1, 2), {"sample_weight": np.full(600, 1e9)}, "scale them"),
+        ((1, 2), {"sample_weight": np.full(600, 1e9)}, "as a SurveyDesign"),
     ],
 )
 def test_mistakes_are_named(sizes, options, message):

@@ -119,7 +119,7 @@ def test_rows_that_are_ruled_out_and_weights_that_are_shares():
     result = summary(model, separated([0.5, 0.5], 4), np.full(1000, 1e-3))
     assert result.statistics["total_log_likelihood"] == -np.inf
     assert "rules out some rows" in " ".join(result.warnings)
-    assert "weights sum to 1 over" in " ".join(result.warnings)
+    assert "SurveyDesign" in " ".join(result.warnings)
     assert result.to_dict()["statistics"]["bic"] is None
 
 

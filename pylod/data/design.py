@@ -1,0 +1,154 @@
+"""Sampling weights, strata and clusters."""
+
+import copy
+from dataclasses import replace
+from typing import Any, Self, TypeAlias
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike, NDArray
+
+from pylod._support.checks import check_weights, warn
+from pylod._support.messages import Advice, Message
+from pylod._support.types import Floats
+from pylod.data.columns import is_partitioned
+from pylod.data.respondents import Positions, Respondents
+
+Weights: TypeAlias = Floats | Respondents | None
+_USE_A_DESIGN = Message(
+    "standard errors, tests, criteria and folds are wrong: ",
+    Advice("survey_design", "pass sample_weight=SurveyDesign(weights)"),
+)
+
+
+class SurveyDesign:
+    """How a sample was drawn. Pass it as `sample_weight`, to the fit and to every analysis.
+
+    Standard errors and tests then allow for it, and cross-validation keeps clusters whole.
+    Clusters are taken to be drawn with replacement. To study a part of the population, pass
+    `X[rows]` and `design[rows]`, which remembers the whole sample.
+
+    Parameters
+    ----------
+    weights : array, optional
+        Sampling weights, on any scale. They are scaled to sum to the number of rows that are
+        used; a row of weight zero is not.
+    strata, clusters : arrays of labels, optional
+        One for each row. The same cluster label in two strata names two clusters. Every stratum
+        needs two clusters or more. Without `clusters`, each row is its own.
+    """
+
+    def __init__(
+        self,
+        weights: ArrayLike | None = None,
+        strata: ArrayLike | None = None,
+        clusters: ArrayLike | None = None,
+    ) -> None:
+        n_rows = _common_length(weights=weights, strata=strata, clusters=clusters)
+        rows = np.arange(n_rows)
+        stratum, labels = _numbered("strata", np.zeros(n_rows) if strata is None else strata)
+        cluster = rows if clusters is None else _numbered("clusters", clusters)[0]
+        nested, cluster = np.unique(stratum * n_rows + cluster, return_inverse=True)
+        _check_strata(np.bincount(nested // n_rows), labels, strata, clusters)
+        checked = check_weights(np.ones(n_rows) if weights is None else weights, n_rows, "weights")
+        assert checked is not None
+        self._respondents = Respondents(rows, checked, cluster, nested // n_rows)[rows]
+
+    @property
+    def shape(self) -> tuple[int]:
+        """(rows,), as for an array of weights."""
+        return (len(self),)
+
+    def __len__(self) -> int:
+        return len(self._respondents)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
+        return np.array(self._respondents, dtype)
+
+    def __getitem__(self, rows: Any) -> Self:
+        positions = np.arange(len(self))[rows]
+        if positions.ndim != 1:
+            raise TypeError("select rows of a SurveyDesign by a mask, a slice or some positions")
+        part = copy.copy(self)
+        part._respondents = replace(self._respondents[positions], rows=np.arange(len(positions)))
+        return part
+
+    def __repr__(self) -> str:
+        strata = self._respondents.strata
+        assert strata is not None
+        sizes = f"rows={len(self)}, strata={strata[-1] + 1}, clusters={len(strata)}"
+        return f"SurveyDesign({sizes})"
+
+
+def respondents_of(sample_weight: Any, n_rows: int) -> Respondents:
+    """All the rows of X, with any kind of `sample_weight`, checked."""
+    weights = check_weights(sample_weight, n_rows)
+    if isinstance(sample_weight, SurveyDesign):
+        return sample_weight._respondents
+    if isinstance(sample_weight, Respondents):
+        return sample_weight
+    return Respondents(np.arange(n_rows), np.ones(n_rows) if weights is None else weights)
+
+
+def refuse_design(sample_weight: Any, reason: str) -> None:
+    if isinstance(sample_weight, SurveyDesign):
+        raise ValueError(f"a SurveyDesign cannot be used here: {reason}")
+
+
+def fractional_weights(weights: Any, consequence: str | None = None) -> Message | None:
+    """A caution if weights that count as frequencies look like sampling weights."""
+    if weights is None or isinstance(weights, SurveyDesign) or is_partitioned(weights):
+        return None
+    values = np.asarray(weights, np.float64)
+    if np.allclose(values, np.maximum(np.rint(values), values > 0), rtol=1e-12, atol=1e-6):
+        return None
+    return Message(
+        "the weights are not whole numbers, yet count as frequencies. For sampling weights, ",
+        consequence or _USE_A_DESIGN,
+        topic="fractional weights",
+    )
+
+
+def warn_of_fractions(weights: Any, consequence: str | None = None) -> None:
+    if caution := fractional_weights(weights, consequence):
+        warn(caution)
+
+
+def _common_length(**arguments: Any) -> int:
+    shapes = {name: np.shape(values) for name, values in arguments.items() if values is not None}
+    if not shapes:
+        raise ValueError("a SurveyDesign needs weights, strata or clusters")
+    for name, shape in shapes.items():
+        if len(shape) != 1 or not shape[0]:
+            raise ValueError(
+                f"{name} must have one value for each row, such as a column of the data, "
+                f"but has shape {shape}"
+            )
+    if len(set(shapes.values())) > 1:
+        lengths = ", ".join(f"{name} has {n:,}" for name, (n,) in shapes.items())
+        raise ValueError(f"the parts of a SurveyDesign need the same rows, but {lengths}")
+    return next(iter(shapes.values()))[0]
+
+
+def _numbered(name: str, values: Any) -> tuple[Positions, list[Any]]:
+    codes, labels = pd.factorize(pd.Series(values))
+    for row in np.flatnonzero(codes < 0)[:1]:
+        raise ValueError(f"{_title(name, values)} has no value in row {row}: every row needs one")
+    return codes, labels.tolist()
+
+
+def _check_strata(sizes: Positions, labels: list[Any], strata: Any, clusters: Any) -> None:
+    unit = "row" if clusters is None else "cluster"
+    for lonely in np.flatnonzero(sizes == 1)[:1]:
+        if strata is None:
+            raise ValueError(f"the design has one {unit}, and a variance needs two or more")
+        raise ValueError(
+            f"stratum {labels[lonely]!r} of {_title('strata', strata)} has one {unit}, and a "
+            "variance needs two or more: merge it with a similar stratum. If rows were left "
+            "out, make the design from the whole sample and take design[rows]"
+        )
+
+
+def _title(name: str, values: Any) -> str:
+    column = getattr(values, "name", None)
+    return name if column is None else f"{name} (column {column!r})"
