@@ -12,6 +12,7 @@ from .analysis.tables import classification_table as classification_table
 from .analysis.tables import profile_table as profile_table
 from .belief.boltzmann import BoltzmannMachine as BoltzmannMachine
 from .belief.deep import DeepBeliefNet as DeepBeliefNet
+from .belief.noisy_or.model import NoisyOrNetwork as NoisyOrNetwork
 from .belief.rbm import RBM as RBM
 from .belief.sigmoid import SigmoidBeliefNet as SigmoidBeliefNet
 from .data.design import SurveyDesign as SurveyDesign

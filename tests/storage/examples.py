@@ -27,7 +27,7 @@ _LABELS = {"n_init": 2, "max_iter": 30, "tol": 0, "random_state": 0}
 _NETS = {"max_iter": 3, "batch_size": 4, "random_state": 0}
 _TRANSITION = [[0.5, 0.5, 0], [0.25, 0.5, 0.25], [0, 0.5, 0.5]]
 
-EXAMPLES = {
+VERSION_1_EXAMPLES = {
     "SLModel": lambda: pylod.SLModel(3, **_LABELS).fit(X),
     "ILModel": lambda: pylod.ILModel(2, (2, 3), lod_weight=0.1, **_LABELS).fit(X),
     "CIModel": lambda: pylod.CIModel(method="sampled", **_LABELS).fit(X),
@@ -42,6 +42,15 @@ EXAMPLES = {
     "BoltzmannMachine": lambda: pylod.BoltzmannMachine(2, **_NETS).fit(X),
     "MarkovChain": lambda: pylod.MarkovChain(_TRANSITION),
     "UnrolledChain": lambda: pylod.MarkovChain(_TRANSITION).unroll(2),
+}
+EXAMPLES = VERSION_1_EXAMPLES | {
+    "NoisyOrNetwork": lambda: pylod.NoisyOrNetwork(
+        2,
+        n_rounds=1,
+        categories={"word": ["non", "oui"], "code": [99, 10], "half": [0.5, 1.5]},
+        handle_unknown="missing",
+        random_state=0,
+    ).fit(X),
 }
 # What version 1 cannot hold. A file's name is its class's, then a dash and what is new in it.
 NEWER_EXAMPLES = {

@@ -16,7 +16,7 @@ import pandas as pd
 from sklearn.base import clone
 
 import pylod
-from tests.storage.examples import EXAMPLES, FIXTURES, X, results
+from tests.storage.examples import EXAMPLES, FIXTURES, VERSION_1_EXAMPLES, X, results
 
 PICKLES = FIXTURES / "pickles-0.1.0"
 
@@ -33,7 +33,7 @@ class Subclass(pylod.SLModel):
 
 
 def models():
-    made = {name: make() for name, make in EXAMPLES.items()}
+    made = {name: make() for name, make in VERSION_1_EXAMPLES.items()}
     made |= {f"{name}-unfitted": clone(m) for name, m in made.items() if hasattr(m, "fit")}
     label_model, wide = made["SLModel"], EXAMPLES["RBM"]()
     wide.estimate_log_partition(0, n_steps=50)

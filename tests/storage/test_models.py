@@ -17,7 +17,14 @@ from sklearn.exceptions import NotFittedError
 
 import pylod
 from pylod.storage import archive, versions
-from tests.storage.examples import EXAMPLES, FIXTURES, NEWER_EXAMPLES, X, results
+from tests.storage.examples import (
+    EXAMPLES,
+    FIXTURES,
+    NEWER_EXAMPLES,
+    VERSION_1_EXAMPLES,
+    X,
+    results,
+)
 
 SL_FILE = FIXTURES / "v1" / "SLModel.npz"
 
@@ -93,7 +100,7 @@ def test_a_loaded_model_gives_the_same_bits(name, reloaded, path):
     assert path.read_bytes() == first_file
 
 
-@pytest.mark.parametrize("name", EXAMPLES)
+@pytest.mark.parametrize("name", VERSION_1_EXAMPLES)
 def test_what_the_release_could_hold_is_saved_as_version_1(name, path):
     pylod.save(pylod.load(old := FIXTURES / "v1" / f"{name}.npz"), path)
     assert outline(parts_of(path)[0]) == outline(parts_of(old)[0])

@@ -23,7 +23,7 @@ from sklearn.exceptions import NotFittedError
 import pylod
 from pylod._support import old_pickles
 from pylod.data import savable
-from tests.storage.examples import EXAMPLES, X, results
+from tests.storage.examples import EXAMPLES, VERSION_1_EXAMPLES, X, results
 from tests.storage.released_pickles import PICKLES, Subclass, WithPandas, facts
 
 RELEASED = json.loads((PICKLES / "facts.json").read_text())
@@ -59,7 +59,7 @@ def test_a_pickle_of_the_release_opens_and_means_the_same(name):
             assert_allclose(found["numbers"][key], values, rtol=1e-6, atol=1e-12)
 
 
-@pytest.mark.parametrize("name", EXAMPLES)
+@pytest.mark.parametrize("name", VERSION_1_EXAMPLES)
 def test_a_pickle_of_the_release_becomes_a_model_of_today(name, tmp_path):
     old, new = released(name), EXAMPLES[name]()
     assert vars(old).keys() == vars(repickled(new)).keys()
@@ -149,6 +149,7 @@ CHANGES = {
     "SigmoidBeliefNet": {"hidden_sizes": (1,)},
     "DeepBeliefNet": {"hidden_sizes": (1,)},
     "BoltzmannMachine": {"n_hidden": 0},
+    "NoisyOrNetwork": {"n_causes": 30, "binarize": True},
 }
 
 

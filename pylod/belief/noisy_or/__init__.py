@@ -1,0 +1,1 @@
+"""Noisy-OR networks: independent binary causes, each of which may turn findings on."""

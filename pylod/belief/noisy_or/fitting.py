@@ -1,0 +1,110 @@
+"""A whole fit: the settings checked, the search, and the EM that ends it."""
+
+from dataclasses import dataclass
+from itertools import count
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from pylod._kernels.noisy_or import MAX_ENUMERATED
+from pylod._kernels.runtime import thread_count
+from pylod._support.checks import check_choice, check_count, check_non_negative
+from pylod._support.progress import progress
+from pylod._support.types import Floats
+from pylod.belief.noisy_or import search
+from pylod.belief.noisy_or.em import Chains, Task, exact_em
+from pylod.belief.noisy_or.findings import Findings
+from pylod.belief.noisy_or.network import Network
+from pylod.belief.noisy_or.reading import is_sparse
+from pylod.data.levels import Levels, listed
+
+MAX_CAUSES = 10_000
+MAX_LINKS = 2**24
+_ALWAYS_EXACT = 10  # causes
+_EXACT_WORK = 2**31  # joint states times listed cells: under a second for an E-step
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    n_causes: int
+    allowed: NDArray[np.bool_] | None
+    method: str
+    n_rounds: int
+    max_iter: int
+    tol: float
+    smoothing: float
+    n_threads: int
+    verbose: bool
+
+    @classmethod
+    def checked(cls, model: Any, levels: Levels) -> "Plan":
+        n_causes = check_count("n_causes", model.n_causes, 1, MAX_CAUSES)
+        check_count("n_causes × findings", n_causes * len(levels), 1, MAX_LINKS)
+        if check_choice("method", model.method, ("auto", "exact", "sampled")) == "exact":
+            check_count("with method='exact', n_causes", n_causes, 1, MAX_ENUMERATED)
+        return cls(
+            n_causes,
+            None if model.structure is None else _allowed(model.structure, n_causes, levels),
+            model.method,
+            check_count("n_rounds", model.n_rounds, 1, 10**4),
+            check_count("max_iter", model.max_iter, 1, 10**7),
+            check_non_negative("tol", model.tol),
+            check_non_negative("smoothing", model.smoothing),
+            thread_count(model.n_threads),
+            bool(model.verbose),
+        )
+
+    def is_exact_for(self, rows: Findings) -> bool:
+        if self.method != "auto" or self.n_causes > MAX_ENUMERATED:
+            return self.method == "exact"
+        work = 2**self.n_causes * (rows.cells.nnz + 16 * len(rows))
+        return self.n_causes <= _ALWAYS_EXACT or work <= _EXACT_WORK
+
+
+def fit_network(
+    plan: Plan, rows: Findings, weights: Floats, rng: np.random.Generator
+) -> tuple[Network, int, bool | None]:
+    """The network, the iterations of the last stage and, if that was exact, its convergence."""
+    n_steps = search.count_steps(plan.n_rounds, plan.allowed is None) + plan.max_iter
+    with progress(plan.verbose, n_steps, "step") as report:
+        steps = count(1)
+        task = Task(
+            rows,
+            weights,
+            plan.smoothing,
+            plan.allowed,
+            plan.n_threads,
+            lambda: report and report(next(steps)),
+        )
+        chains = Chains(task, rng)
+        find = search.grow_and_prune if plan.allowed is None else search.best_start
+        network = find(chains, plan.n_causes, plan.n_rounds)
+        if plan.is_exact_for(rows):
+            network, trace, converged = exact_em(task, network, plan.max_iter, plan.tol)
+            n_iter = len(trace) - 1
+        else:
+            network = chains.learn(network, plan.max_iter, plan.max_iter // 2)
+            n_iter, converged = plan.max_iter, None
+    if plan.allowed is None:
+        network = network.select(np.argsort(-network.priors, kind="stable"))
+    return network, n_iter, converged
+
+
+def _allowed(structure: Any, n_causes: int, levels: Levels) -> NDArray[np.bool_]:
+    if isinstance(structure, pd.DataFrame) and levels.names is not None:
+        if absent := [name for name in levels.names if name not in structure.columns]:
+            raise ValueError(f"structure lacks columns of X: {listed(absent)}")
+        structure = structure[list(levels.names)]
+    table = np.asarray(structure.toarray() if is_sparse(structure) else structure)
+    if table.shape != (n_causes, len(levels)):
+        raise ValueError(
+            f"structure has shape {table.shape}, but it needs a row for each of the {n_causes} "
+            f"causes and a column for each of the {len(levels)} findings"
+        )
+    if pd.isna(table).any() or not np.isin(table, (0, 1)).all():
+        raise ValueError("structure must hold only True and False, or 1 and 0")
+    for cause in np.flatnonzero(~table.any(axis=1))[:1]:
+        raise ValueError(f"structure lets cause {cause} touch no finding")
+    return table.astype(bool)

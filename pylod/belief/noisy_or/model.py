@@ -1,0 +1,368 @@
+"""The noisy-OR network as an estimator."""
+
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike, NDArray
+from sklearn.base import TransformerMixin
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
+
+from pylod._support.blocks import blocks
+from pylod._support.checks import as_generator, check_choice, check_count, check_weights, warn
+from pylod._support.saved_values import check_parameter, entry
+from pylod._support.types import Codes, Floats, Seed
+from pylod.belief.base.units_model import MAX_SAMPLED_CELLS, read_only
+from pylod.belief.inference.encoders import check_posterior_size
+from pylod.belief.learning.options import check_flag
+from pylod.belief.noisy_or import inference, reading
+from pylod.belief.noisy_or.encoder import CauseEncoder, FactorisedCauseEncoder, check_enumerable
+from pylod.belief.noisy_or.findings import Findings
+from pylod.belief.noisy_or.fitting import Plan, fit_network
+from pylod.belief.noisy_or.network import Network, States
+from pylod.data.columns import Table, as_table, column_names
+from pylod.data.estimator import DiscreteEstimator
+from pylod.data.levels import Declared, Levels
+from pylod.metrics.encoder import POSTERIORS, Encoder
+from pylod.metrics.estimate import Estimate, exactly
+
+_WORRYING_GAP = 0.1  # nats a row between annealing forwards and in reverse
+
+
+class NoisyOrNetwork(TransformerMixin, DiscreteEstimator):
+    """Independent binary causes y, each of which may turn binary findings x on.
+
+    p(x_i = 0 | y) = (1 - leak_i) Π_j (1 - a_ji)^y_j. X may have gaps, and may be a SciPy sparse
+    matrix. Up to 20 causes, all inference is exact. Past that, `transform` is sampled, and
+    `estimate_score` takes the place of `score`.
+
+    Parameters
+    ----------
+    n_causes : int
+    structure : array or data frame of shape (n_causes, n_findings), optional
+        True where a cause may touch a finding. A frame's columns are matched by name.
+    method : {"auto", "exact", "sampled"}
+        The E-step that ends the fit; the search before it is always sampled. "auto" is exact for
+        up to 10 causes, and for up to 20 if the data are small.
+    n_rounds : int
+        How often spare causes are added, fitted and pruned. With a `structure` there are no
+        spares, and this many starts compete.
+    max_iter : int
+        The most iterations of exact EM, or the number of steps of sampled EM that end the fit.
+    tol : float
+        Exact EM stops when an iteration gains less than this, in nats a row.
+    smoothing : float
+        Imagined rows for each parameter, in which a cause is on half the time and sets off each
+        finding at that finding's overall rate.
+    binarize : bool
+        Take every number above 0 as on, as for counts of words.
+    categories : "auto", list or dict
+        [off, on] for each column. 0 and 1, booleans, and words like no and yes need none.
+    handle_unknown : {"error", "missing"}
+    random_state : int, Generator, RandomState or None
+    n_threads : int, optional
+    verbose : bool
+
+    Attributes
+    ----------
+    cause_probabilities_ : array of shape (n_causes,)
+        From the most common cause down, unless a `structure` fixes the order.
+    activations_ : array of shape (n_causes, n_findings)
+        The chance that a cause which is on turns a finding on.
+    leaks_ : array of shape (n_findings,)
+        The chance that a finding is on without any cause.
+    categories_ : list of arrays
+    n_iter_ : int
+    converged_ : bool
+        Only after exact EM.
+    """
+
+    _fitted = ("_network", "_binarizes")
+    _network: Network
+    _binarizes: bool
+
+    def __init__(
+        self,
+        n_causes: int = 2,
+        *,
+        structure: Any = None,
+        method: str = "auto",
+        n_rounds: int = 3,
+        max_iter: int = 200,
+        tol: float = 1e-5,
+        smoothing: float = 1.0,
+        binarize: bool = False,
+        categories: Declared = "auto",
+        handle_unknown: str = "error",
+        random_state: Seed = None,
+        n_threads: int | None = None,
+        verbose: bool = False,
+    ) -> None:
+        self.n_causes = n_causes
+        self.structure = structure
+        self.method = method
+        self.n_rounds = n_rounds
+        self.max_iter = max_iter
+        self.tol = tol
+        self.smoothing = smoothing
+        self.binarize = binarize
+        self.categories = categories
+        self.handle_unknown = handle_unknown
+        self.random_state = random_state
+        self.n_threads = n_threads
+        self.verbose = verbose
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+    @classmethod
+    def from_parameters(
+        cls, cause_probabilities: ArrayLike, activations: Any, leaks: ArrayLike, **params: Any
+    ) -> Self:
+        """A known network. If `activations` is a frame, its columns name the findings.
+
+        No probability may reach 1, nor a cause's or a leak's 0: they are moved 1e-9 inwards.
+        `params` go to the constructor.
+        """
+        names = column_names(activations)
+        if names is not None and isinstance(leaks, pd.Series):
+            leaks = leaks.reindex(list(names))
+        network = _checked_network(cause_probabilities, activations, leaks)
+        model = cls(network.n_causes, **params)
+        levels = reading.declared_findings(model.categories, names, len(network.leaks))
+        return model._adopt(levels, network, check_flag("binarize", model.binarize), 0, None)
+
+    def fit(self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None) -> Self:
+        """Search for the causes, and fit them by EM. Weights count as frequencies."""
+        self._forget()
+        binarize = check_flag("binarize", self.binarize)
+        matrix, weights = _weighted_matrix(X, sample_weight)
+        levels = reading.learn_findings(matrix, self.categories, binarize)
+        plan = Plan.checked(self, levels)
+        rows = reading.read_findings(matrix, levels, binarize, self.handle_unknown)
+        network, n_iter, converged = fit_network(
+            plan, *rows.collapsed(weights), as_generator(self.random_state)
+        )
+        if converged is False and self.tol > 0:
+            warn(
+                f"EM had not converged after {n_iter} iterations: raise max_iter",
+                ConvergenceWarning,
+            )
+        return self._adopt(levels, network, binarize, n_iter, converged)
+
+    @property
+    def cause_probabilities_(self) -> Floats:
+        return read_only(self._fitted_network.priors)
+
+    @property
+    def activations_(self) -> Floats:
+        return read_only(self._fitted_network.activations)
+
+    @property
+    def leaks_(self) -> Floats:
+        return read_only(self._fitted_network.leaks)
+
+    @property
+    def prior_(self) -> Floats:
+        """p(y) over the causes' joint states, for up to 20 causes."""
+        return self._encoder().prior()
+
+    def transform(self, X: Any) -> Floats:
+        """Each cause's probability of being on, given the row.
+
+        Past 20 causes it is an estimate from annealed chains. The row seeds them, so the same row
+        always gets the same values.
+        """
+        return inference.marginals(self._fitted_network, self._read(X), self.n_threads)
+
+    def predict_proba(self, X: Any) -> Floats:
+        """The exact posterior over the causes' joint states; the first is the highest bit."""
+        rows = self._read_to_enumerate(X)
+        check_posterior_size(len(rows), 2**self._network.n_causes)
+        return inference.posterior(self._network, rows, self.n_threads)
+
+    def predict(self, X: Any) -> NDArray[np.intp]:
+        """The most probable joint state, numbered as in `predict_proba`."""
+        rows = self._read_to_enumerate(X)
+        parts = blocks(len(rows), 2**self._network.n_causes)
+        tables = (inference.posterior(self._network, rows[part], self.n_threads) for part in parts)
+        return np.concatenate([table.argmax(axis=1) for table in tables])
+
+    def score_samples(self, X: Any) -> Floats:
+        """The exact log p(x) of each row in nats, with gaps summed out. For up to 20 causes."""
+        rows, case_of_row = self._read_to_enumerate(X).distinct()
+        return self._network.given(rows, self.n_threads).enumerate()[0][case_of_row]
+
+    def score(self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None) -> float:
+        """The mean of `score_samples`."""
+        matrix, weights = _weighted_matrix(X, sample_weight)
+        logs = self.score_samples(matrix)
+        return float(logs.mean() if weights is None else (weights / weights.sum() * logs).sum())
+
+    def estimate_score(
+        self,
+        X: Any,
+        sample_weight: ArrayLike | None = None,
+        *,
+        n_chains: int = 16,
+        n_steps: int = 100,
+        random_state: Seed = None,
+    ) -> Estimate:
+        """`score` for any number of causes: exact up to 20, then by annealed importance sampling.
+
+        The value errs low on average. The interval reaches up to the result of annealing in
+        reverse, which errs high, and a wide gap between the two draws a warning.
+
+        Parameters
+        ----------
+        X : array, data frame or sparse matrix
+        sample_weight : array, optional
+        n_chains : int
+            For each distinct row, or more if those are few.
+        n_steps : int
+            From the prior to the posterior.
+        random_state : int, Generator, RandomState or None
+        """
+        network, rng = self._fitted_network, as_generator(random_state)
+        check_count("n_chains", n_chains, 2, MAX_SAMPLED_CELLS // 16 // network.n_causes)
+        check_count("n_steps", n_steps, 1, 10**7)
+        if network.is_enumerable:
+            return exactly(self.score(X, sample_weight=sample_weight))
+        matrix, weights = _weighted_matrix(X, sample_weight)
+        rows, totals = self._read(matrix).collapsed(weights)
+        estimate, gap = inference.estimate_score(
+            network, rows, totals / totals.sum(), n_chains, n_steps, rng, self.n_threads
+        )
+        if gap > _WORRYING_GAP + 4 * estimate.stderr:
+            warn(
+                f"annealing forwards and in reverse differ by {gap:.2g} nats a row, so the "
+                "estimate is too low: raise n_steps"
+            )
+        return estimate
+
+    def sample(self, n: int = 1, random_state: Seed = None) -> tuple[Table, States]:
+        """Independent exact draws: rows in the data's own labels, and their causes as 0 and 1."""
+        network, rng = self._fitted_network, as_generator(random_state)
+        check_count("n", n, 1, MAX_SAMPLED_CELLS // sum(network.links.shape))
+        causes = network.draw_causes(n, rng)
+        return self._levels.decode(network.draw_findings(causes, rng)), causes
+
+    def get_feature_names_out(self, input_features: ArrayLike | None = None) -> NDArray[Any]:
+        """Names for the columns of `transform`."""
+        self._check_input_features(input_features)
+        return np.array([f"noisyornetwork{j}" for j in range(self._network.n_causes)], object)
+
+    @property
+    def _fitted_network(self) -> Network:
+        check_is_fitted(self)
+        return self._network
+
+    def _read(self, X: Any) -> Findings:
+        check_is_fitted(self)
+        matrix = reading.as_matrix(X)
+        return reading.read_findings(matrix, self._levels, self._binarizes, self.handle_unknown)
+
+    def _read_to_enumerate(self, X: Any) -> Findings:
+        check_enumerable(self._fitted_network)
+        return self._read(X)
+
+    def _encode(self, X: Any) -> Codes:
+        check_is_fitted(self)
+        return _codes(self._levels, self._binarizes, self.handle_unknown, X)
+
+    def _encoder(self, posterior: str = "generative") -> Encoder:
+        network = self._fitted_network
+        is_true = check_choice("posterior", posterior, POSTERIORS) == "generative"
+        read = partial(_codes, self._levels, self._binarizes, self.handle_unknown)
+        kind = CauseEncoder if is_true else FactorisedCauseEncoder
+        return kind(self._levels, read, network, self.n_threads)
+
+    _encode_with_gaps = _encode
+
+    def _gap_probabilities(self, rows: Codes) -> list[Floats]:
+        self._warn_if_sampled()
+        off = inference.chances_of_off(self._network, Findings.from_codes(rows), self.n_threads)
+        return list(np.stack([off.T, 1 - off.T], axis=-1))
+
+    def _draw_gaps(self, rows: Codes, rng: np.random.Generator) -> Codes:
+        self._warn_if_sampled()
+        causes = inference.draw_causes(
+            self._network, Findings.from_codes(rows), rng, self.n_threads
+        )
+        return self._network.draw_findings(causes, rng)
+
+    def _warn_if_sampled(self) -> None:
+        if not self._network.is_enumerable:
+            warn(
+                f"{self._network.n_causes} causes are too many to sum over, so the gaps' "
+                "probabilities are estimated from annealed chains"
+            )
+
+    def _adopt(
+        self, levels: Levels, network: Network, binarizes: bool, n_iter: int, converged: bool | None
+    ) -> Self:
+        self._network, self._binarizes, self.n_iter_ = network, binarizes, n_iter
+        if converged is not None:
+            self.converged_ = converged
+        self._set_levels(levels)
+        return self
+
+    def _state(self) -> dict[str, Any]:
+        network = self._fitted_network
+        return {
+            "levels": self._levels,
+            "cause_probabilities": network.priors,
+            "activations": network.activations,
+            "leaks": network.leaks,
+            "binarizes": self._binarizes,
+            "n_iter": self.n_iter_,
+            "converged": getattr(self, "converged_", None),
+        }
+
+    def _restore(self, state: dict[str, Any]) -> None:
+        names = "cause_probabilities", "activations", "leaks"
+        network = _checked_network(*(entry(state, name) for name in names))
+        levels = entry(state, "levels", Levels)
+        if levels.counts.tolist() != [2] * len(network.leaks):
+            raise ValueError("the saved levels do not match the network's findings")
+        self._adopt(
+            levels,
+            network,
+            entry(state, "binarizes", bool),
+            check_count("n_iter", entry(state, "n_iter"), 0),
+            entry(state, "converged", bool | None),
+        )
+
+
+def _checked_network(priors: Any, activations: Any, leaks: Any) -> Network:
+    if reading.is_sparse(activations):
+        activations = activations.toarray()
+    priors = _probabilities("cause_probabilities", priors, (None,))
+    activations = _probabilities("activations", activations, (len(priors), None))
+    leaks = _probabilities("leaks", leaks, activations.shape[1:])
+    return Network.within_edges(priors, np.vstack([activations, leaks]))
+
+
+def _probabilities(name: str, values: Any, shape: tuple[int | None, ...]) -> Floats:
+    array = check_parameter(name, values, shape)
+    if array.size == 0 or array.min() < 0 or array.max() > 1:
+        raise ValueError(f"{name} must hold probabilities, from 0 to 1")
+    return array
+
+
+def _weighted_matrix(X: Any, sample_weight: ArrayLike | None) -> tuple[Any, Floats | None]:
+    """As `weighted_rows`, for sparse matrices too."""
+    matrix = reading.as_matrix(X)
+    weights = check_weights(sample_weight, matrix.shape[0])
+    if weights is None or weights.all():
+        return matrix, weights
+    return matrix[weights > 0], weights[weights > 0]
+
+
+def _codes(levels: Levels, binarize: bool, handle_unknown: str, X: Any) -> Codes:
+    return reading.read_codes(as_table(X), levels, binarize, handle_unknown)

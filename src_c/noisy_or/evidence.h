@@ -1,0 +1,107 @@
+/* A network laid out with causes in the vector lanes, and what one row says about them. */
+#ifndef PYLOD_NOISY_OR_EVIDENCE_H
+#define PYLOD_NOISY_OR_EVIDENCE_H
+
+#include "common/arena.h"
+#include "common/simd_math.h"
+#include "noisy_or/noisy_or.h"
+
+/* A product of this many probabilities, none below EDGE, cannot underflow. */
+enum { FACTORS_PER_LOG = 32 };
+
+/* A slice is LANES neighbouring causes. Spare lanes hold causes that touch nothing. */
+typedef struct {
+    const network *net;
+    const double *leaks;
+    int64_t n_slices;
+    vec *keep, *undo, *cost; /* [finding][slice]: 1 - a, its inverse, and -log(1 - a) */
+    vec *total_cost, *logits; /* [slice] */
+    double *leak_cost, total_leak_cost, log_prior_of_none;
+} link_tables;
+
+/* log p(x | y) = -leak_cost - sum_j y_j cost_j + sum over `on` of log p_i(y). */
+typedef struct {
+    int32_t *on;
+    int64_t n_on;
+    vec *cost; /* [slice] */
+    double leak_cost;
+} evidence;
+
+INLINE double *lanes_of(const vec *slices) { return (double *)slices; }
+
+/* With `faded`, each cause is replaced by its mean effect: a_ji becomes p(y_j = 1) a_ji. */
+static inline link_tables lay_out_links(arena *memory, const network *net, bool faded)
+{
+    int64_t n_causes = net->n_causes, n_findings = net->n_findings;
+    int64_t n_slices = ceil_div(n_causes, LANES);
+    link_tables self = {.net = net, .n_slices = n_slices};
+    self.leaks = net->activations + n_causes * n_findings;
+    self.keep = ARENA_ARRAY(memory, vec, n_findings * n_slices);
+    self.undo = ARENA_ARRAY(memory, vec, n_findings * n_slices);
+    self.cost = ARENA_ARRAY(memory, vec, n_findings * n_slices);
+    self.total_cost = ARENA_ARRAY(memory, vec, n_slices);
+    self.logits = ARENA_ARRAY(memory, vec, n_slices);
+    self.leak_cost = ARENA_ARRAY(memory, double, n_findings);
+    if (memory->failed)
+        return self;
+    for (int64_t j = 0; j < n_causes; j++) {
+        lanes_of(self.logits)[j] = log(net->priors[j]) - log1p(-net->priors[j]);
+        self.log_prior_of_none += log1p(-net->priors[j]);
+    }
+    for (int64_t i = 0; i < n_findings; i++) {
+        self.total_leak_cost += self.leak_cost[i] = -log1p(-self.leaks[i]);
+        for (int64_t s = 0, at = i * n_slices; s < n_slices; s++, at++) {
+            vec full = {0}, kept = {0};
+            for (int64_t lane = 0, j = s * LANES; lane < LANES && j < n_causes; lane++, j++) {
+                full[lane] = net->activations[j * n_findings + i];
+                kept[lane] = faded ? full[lane] * net->priors[j] : full[lane];
+            }
+            self.keep[at] = 1.0 - kept;
+            /* What turns q_i with the cause on into q_i without it, or with it faded. */
+            self.undo[at] = (faded ? self.keep[at] : vec_all(1)) / (1.0 - full);
+            self.total_cost[s] += self.cost[at] = -vec_log_positive(self.keep[at]);
+        }
+    }
+    return self;
+}
+
+static inline int64_t longest_row(const sparse_rows *rows)
+{
+    int64_t longest = 0;
+    for (int64_t row = 0; row < rows->n_rows; row++)
+        longest = larger(longest, rows->starts[row + 1] - rows->starts[row]);
+    return longest;
+}
+
+static inline evidence new_evidence(arena *memory, const link_tables *links, int64_t longest)
+{
+    return (evidence){.on = ARENA_ARRAY(memory, int32_t, longest),
+                      .cost = ARENA_ARRAY(memory, vec, links->n_slices)};
+}
+
+static inline void read_row(evidence *self, const link_tables *links, const sparse_rows *rows,
+                            int64_t row)
+{
+    int64_t n_slices = links->n_slices;
+    vec *restrict cost = self->cost;
+    memcpy(cost, links->total_cost, (size_t)n_slices * sizeof *cost);
+    self->leak_cost = links->total_leak_cost;
+    self->n_on = 0;
+    for (int64_t at = rows->starts[row]; at < rows->starts[row + 1]; at++) {
+        int32_t i = rows->findings[at];
+        if (rows->codes[at] == 1)
+            self->on[self->n_on++] = i;
+        self->leak_cost -= links->leak_cost[i];
+        for (int64_t s = 0; s < n_slices; s++)
+            cost[s] -= links->cost[i * n_slices + s];
+    }
+}
+
+/* Tallies first hold minus the exposure that gaps took away. This adds cause j's whole. */
+static inline void complete_exposure(const tallies *sums, int64_t j, int64_t n_findings)
+{
+    for (int64_t i = j * n_findings; i < (j + 1) * n_findings; i++)
+        sums->exposure[i] = fmax(sums->exposure[i] + sums->presence[j], 0);
+}
+
+#endif
