@@ -4,10 +4,11 @@ from libc.stdint cimport int16_t, int64_t, uint8_t
 cdef extern from "common/mixture.h" nogil:
     ctypedef struct model_term:
         int kind
+        int64_t n_settings
         const double *settings
-        int64_t n_columns
+        int64_t n_variables
         const int64_t *variables
-        int64_t first_real, first_row, first_statistic
+        int64_t n_reals, first_real, first_row, n_rows, first_statistic, n_statistics
 
     ctypedef struct mixture_shape:
         int64_t n_variables
@@ -32,7 +33,7 @@ cdef class Shape:
     cdef mixture_shape c
     cdef readonly object n_levels, first_row, latent_sizes, terms, rows, statistic_rows
     cdef object c_terms
-    cdef model_term place(self, str name, columns, settings) except *
+    cdef model_term place(self, str name, variables, int64_t n_reals, settings) except *
     cdef int check(self, parameters) except -1
 
 

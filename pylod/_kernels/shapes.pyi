@@ -16,7 +16,7 @@ class Shape:
         self,
         n_levels: ArrayLike,
         latent_sizes: ArrayLike,
-        terms: Sequence[tuple[str, ArrayLike, ArrayLike]] | None = None,
+        terms: Sequence[tuple[str, ArrayLike, int, ArrayLike]] | None = None,
     ) -> None: ...
     @property
     def table(self) -> tuple[int, int]: ...

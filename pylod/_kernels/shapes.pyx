@@ -12,11 +12,8 @@ from pylod._kernels.runtime cimport require
 
 
 cdef extern from "terms/kinds.h" nogil:
-    ctypedef struct term_sizes:
-        const char *name
-        int64_t n_settings, n_rows, n_statistics
-
-    const term_sizes *sizes_of_kind "sizes_of_kind_portable"(int kind)
+    const char *name_of_kind "name_of_kind_portable"(int kind)
+    bint measure_term "measure_term_portable"(const mixture_shape *shape, model_term *self)
 
 
 MAX_STATES = 2**16
@@ -24,8 +21,8 @@ MAX_PARAMETER_ROWS = 2**20  # keeps byte offsets into the look-up tables within 
 MAX_REAL = 1e120  # keeps every square finite
 
 _KINDS = []
-while sizes_of_kind(len(_KINDS)):
-    _KINDS.append(sizes_of_kind(len(_KINDS)).name.decode())
+while name_of_kind(len(_KINDS)):
+    _KINDS.append(name_of_kind(len(_KINDS)).decode())
 
 
 cdef const void *frozen(array) except? NULL:
@@ -37,11 +34,18 @@ cdef const void *frozen(array) except? NULL:
     return view.buf
 
 
+cdef followed_by(rows, int64_t first, int64_t end):
+    if first == end:
+        return rows
+    rows = np.r_[rows]
+    return np.r_[rows, first:end] if len(rows) else slice(first, end)
+
+
 cdef class Shape:
     """The level counts of the coded variables, the sizes of the latent ones, and the terms.
 
-    A term is (kind, columns, settings), and the prior comes first. The columns of a table map are
-    variables; dense terms take as many real columns as they list, one term after another.
+    A term is (kind, variables, a number of real columns, settings), and the prior comes first.
+    The terms take their real columns one after another.
     `rows` and `statistic_rows` tell where each term lies. By default all tables are free.
     """
 
@@ -56,7 +60,7 @@ cdef class Shape:
         require(n_rows <= MAX_PARAMETER_ROWS and n_states <= MAX_STATES, "the model is too large")
         self.first_row = 1 + self.n_levels.cumsum() - self.n_levels
         if terms is None:
-            terms = [("free_prior", (), ()), ("free_tables", range(n_variables), ())]
+            terms = [("free_prior", (), 0, ()), ("free_tables", range(n_variables), 0, ())]
         self.c_terms = np.zeros(len(terms) * sizeof(model_term), np.uint8)
         cdef model_term *placed = <model_term *>frozen(self.c_terms)
         self.c = mixture_shape(
@@ -66,35 +70,30 @@ cdef class Shape:
             placed,
         )
         self.terms, self.rows, self.statistic_rows = [], [], []
-        mapped = []
-        for t, (name, columns, settings) in enumerate(terms):
-            placed[t] = self.place(name, np.array(columns, np.int64), np.array(settings, float))
-            if not sizes_of_kind(placed[t].kind).n_rows:
-                mapped += self.terms[t][1].tolist()
-        is_shared_out = sorted(mapped) == list(range(n_variables))
-        require(len(terms) > 1 and is_shared_out, "every variable must belong to one term")
+        for t, (name, variables, n_reals, settings) in enumerate(terms):
+            variables, settings = np.array(variables, np.int64), np.array(settings, float)
+            placed[t] = self.place(name, variables, n_reals, settings)
+        mapped = sorted([i for term in self.terms for i in term[1].tolist()])
+        is_shared_out = len(terms) > 1 and mapped == list(range(n_variables))
+        require(is_shared_out, "every variable must belong to one term")
 
-    cdef model_term place(self, str name, columns, settings) except *:
-        cdef int kind = _KINDS.index(name)
-        cdef const term_sizes *sizes = sizes_of_kind(kind)
-        cdef int64_t n = len(columns)
-        require(settings.shape == (sizes.n_settings,), "a term has the wrong settings")
-        require(name.endswith("prior") == (n == 0) == (not self.terms), "a term is out of place")
+    cdef model_term place(self, str name, variables, int64_t n_reals, settings) except *:
+        is_prior = not self.terms
+        require(name.endswith("prior") == is_prior, "a term is out of place")
+        require(variables.ndim == settings.ndim == 1 and 0 <= n_reals < 2**24, "a malformed term")
+        tables = self._rows_of(variables) if len(variables) else slice(0, int(is_prior))
         cdef model_term placed = model_term(
-            kind, <const double *>frozen(settings), n, <const int64_t *>frozen(columns),
-            self.c.n_reals, self.c.n_rows, self.c.n_statistics,
+            _KINDS.index(name), len(settings), <const double *>frozen(settings), len(variables),
+            <const int64_t *>frozen(variables), n_reals, self.c.n_reals, self.c.n_rows, 0,
+            self.c.n_statistics, 0,
         )
-        if sizes.n_rows:
-            self.c.n_reals += n
-            self.c.n_rows += n * sizes.n_rows
-            self.c.n_statistics += n * sizes.n_statistics
-            rows = slice(placed.first_row, self.c.n_rows)
-            statistic_rows = slice(placed.first_statistic, self.c.n_statistics)
-        else:
-            rows = statistic_rows = self._rows_of(columns) if n else slice(0, 1)
-        self.terms.append((name, columns, settings))
-        self.rows.append(rows)
-        self.statistic_rows.append(statistic_rows)
+        require(measure_term(&self.c, &placed), "a term has the wrong columns or settings")
+        self.c.n_reals += n_reals
+        self.c.n_rows += placed.n_rows
+        self.c.n_statistics += placed.n_statistics
+        self.terms.append((name, variables, n_reals, settings))
+        self.rows.append(followed_by(tables, placed.first_row, self.c.n_rows))
+        self.statistic_rows.append(followed_by(tables, placed.first_statistic, self.c.n_statistics))
         return placed
 
     def _rows_of(self, variables):

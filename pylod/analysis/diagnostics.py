@@ -96,7 +96,7 @@ def duplicate_classes(mixture: Mixture, cases: Cases) -> list[tuple[int, int]]:
         for i, (pair, one_class) in enumerate(zip(pairs, merged, strict=True)):
             # p'(x) / p(x) = the posterior of the other classes + p'(x, merged) / p(x)
             others = np.maximum(1 - posterior[:, pair].sum(axis=1), 0)
-            share = mixture.prior[list(pair)].sum()
+            share = mixture.class_priors(block)[:, pair].sum(axis=1)
             with np.errstate(divide="ignore", invalid="ignore"):
                 joint = np.log(share) + one_class.log_likelihood(block) - log_p
                 log_ratio = np.logaddexp(np.log(others), joint)
@@ -118,7 +118,7 @@ def _nearest_pairs(mixture: Mixture) -> list[tuple[int, int]]:
 def _meets_kruskal_bound(structure: Structure) -> bool:
     """Enough for identification: three groups of items whose min(L, cells) sum to 2L + 2."""
     n_classes, cells = structure.n_classes, [1, 1, 1]
-    for count in sorted(structure.schema.levels.counts.tolist(), reverse=True):
+    for count in sorted(structure.shape.n_levels.tolist(), reverse=True):
         smallest = cells.index(min(cells))
         cells[smallest] = min(cells[smallest] * count, n_classes)
     return n_classes == 1 or sum(cells) >= 2 * n_classes + 2

@@ -120,7 +120,7 @@ def why_no_information(fit: Fit) -> str | None:
 def from_information(fit: Fit, cases: Cases, held: NDArray[np.bool_], method: str) -> Floats:
     """A table shaped like the parameters, with NaN where they are `held` at 0 or left at 1."""
     information = Information(fit.mixture, held)
-    return information.standard_errors(covariance_of(fit, cases, information, method))
+    return information.standard_errors(covariance_of(fit, cases, information, method), cases)
 
 
 def covariance_of(fit: Fit, cases: Cases, information: Information, method: str) -> Floats:

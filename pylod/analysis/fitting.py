@@ -15,8 +15,8 @@ from pylod.data.schema import Schema
 from pylod.labels.base import LabelModel, check_label_model, fit_of, recipe_of
 from pylod.labels.models import SLModel
 from pylod.mixture.fit import Fit
+from pylod.mixture.kinds import roles_of
 from pylod.mixture.recipe import Recipe
-from pylod.mixture.structure import item_kinds, reads_reals
 
 Candidate: TypeAlias = int | LabelModel  # a number stands for SLModel(number)
 
@@ -73,12 +73,13 @@ def shared_cases(
 
     with_levels = [entry for entry in entries if not _takes_any_levels(entry)] or entries[:1]
     schema, cases = read(with_levels[0])
-    for entry in entries:
-        kinds = item_kinds(recipe_in(entry).items, schema.names, len(schema))
-        if reads_reals(kinds) != schema.is_real.tolist():
+    # A normal density and a Poisson probability differ in their units, as from a table's.
+    kinds = [recipe_in(entry).kinds(schema.names, len(schema)) for entry in entries]
+    for own in kinds:
+        if any(a != b and any(roles_of([a, b])) for a, b in zip(own, kinds[0], strict=True)):
             raise ValueError(
-                "the models differ in their kinds of item, so their likelihoods cannot be "
-                "compared: give them the same items. A number stands for categorical items"
+                "the models differ in their kinds of item or covariates, so their likelihoods "
+                "cannot be compared. A number stands for categorical items and no covariates"
             )
     for entry in with_levels[1:]:
         if not schema.reads_like(entry.schema if isinstance(entry, Fit) else read(entry)[0]):

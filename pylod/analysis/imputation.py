@@ -1,7 +1,6 @@
 """Missing answers: their probabilities given the rest of the row, and filling them in."""
 
 from collections.abc import Hashable
-from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -15,7 +14,7 @@ from pylod._support.types import Floats, Labels, Seed
 from pylod.data.cases import Cases, is_gap
 from pylod.data.columns import Table, as_table
 from pylod.data.gaps import FillsGaps
-from pylod.data.schema import Schema
+from pylod.data.schema import CODED, Schema
 from pylod.labels.base import LabelModel, fit_of
 
 MAX_PROBABILITIES = 2**28
@@ -38,7 +37,7 @@ def answer_probabilities(model: Any, X: Any) -> pd.DataFrame:
     schema = asked.schema
     counts = schema.levels.counts
     check_count("rows × levels", len(table) * int(counts.sum()), 0, MAX_PROBABILITIES)
-    gaps = asked.gaps[:, ~schema.is_real]
+    gaps = asked.gaps[:, schema.roles.have(CODED)]
     found = np.full((len(table), counts.sum()), np.nan)
     for at in _blocks_with_gaps(gaps, asked.width):
         is_asked = gaps[at].repeat(counts, axis=1)
@@ -96,12 +95,12 @@ class _AskedOfLabelModel:
         self.width = self.fit.structure.n_classes + int(self.schema.levels.counts.sum())
         self.codes, self.values = self.schema.encode(table, self.fit.recipe.handle_unknown)
         self.columns = self.schema.interleaved(list(self.codes.T), list(self.values.T))
-        self.gaps = np.column_stack([is_gap(column) for column in self.columns])
+        self.gaps = np.zeros((len(table), len(self.schema)), bool)
+        for i, column in enumerate(self.columns):
+            self.gaps[:, i] = column is not None and is_gap(column)  # a covariate is never filled
 
     def probabilities(self, at: NDArray[np.intp]) -> list[Floats]:
-        posterior = self.fit.mixture.posterior(self._cases(at))
-        emissions = compress(self.fit.mixture.emissions, ~self.schema.is_real)
-        return [posterior @ emission for emission in emissions]
+        return self.fit.mixture.gap_probabilities(self._cases(at))
 
     def filled(self, rng: np.random.Generator | None) -> list[NDArray[Any]]:
         rows = np.flatnonzero(self.gaps.any(axis=1))

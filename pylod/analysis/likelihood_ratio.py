@@ -11,7 +11,7 @@ from sklearn.exceptions import ConvergenceWarning
 from pylod._support.checks import check_count, warn
 from pylod._support.jobs import map_tasks, task_seeds, threads_per_task
 from pylod._support.messages import Argument, Message
-from pylod._support.types import MISSING, Floats, Seed
+from pylod._support.types import Floats, Seed
 from pylod.analysis.fitting import (
     as_models,
     count_cases,
@@ -23,10 +23,9 @@ from pylod.analysis.fitting import (
     sound_replicates,
 )
 from pylod.analysis.sampling import warn_of_sampling_weights
-from pylod.data.cases import Cases, collapse
+from pylod.data.cases import Cases
 from pylod.data.design import refuse_design
 from pylod.labels.base import LabelModel
-from pylod.mixture.distribution import Mixture
 from pylod.mixture.doubts import doubts
 from pylod.mixture.fit import Fit
 
@@ -84,8 +83,8 @@ def bootstrap_lrt(
     entries = [fit_or_recipe(model) for model in as_models([null, alternative], seed)]
     n_threads = threads_per_task(recipe_in(entries[1]).n_threads, n_jobs)
     schema, cases = shared_cases(entries, X, sample_weight)
-    gaps = gap_patterns(cases)
     warn_of_sampling_weights(cases)
+    count_cases(cases, "the bootstrap test on these columns", 2, _most_cases(cases))
     small, large = (fitted(entry, schema, cases) for entry in entries)
     n_small, n_large = small.structure.n_parameters, large.structure.n_parameters
     if n_small >= n_large:
@@ -97,6 +96,7 @@ def bootstrap_lrt(
         raise ValueError(f"the test needs likelihoods that have a maximum, but {reason}")
     for doubt in doubts(small, cases) + doubts(large, cases):
         warn(doubt, ConvergenceWarning)
+    gaps = gap_patterns(small.mixture.blanked(cases))
     statistic = _statistic(small, large, cases)
     if not np.isfinite(statistic):
         raise ValueError("a model rules out some rows of X: the test needs models fitted to X")
@@ -121,27 +121,20 @@ def bootstrap_lrt(
     return LikelihoodRatioTest(statistic, p_value, values)
 
 
-def gap_patterns(cases: Cases) -> Cases:
-    """The distinct sets of gaps (0 marks an answer), each with its whole number of cases."""
-    most = MAX_SIMULATED_ANSWERS // (cases.codes.shape[1] + cases.values.shape[1])
-    n_cases = count_cases(cases, "the bootstrap test on these columns", 2, most)
-    gaps = collapse(np.minimum(cases.codes, 0), cases.weights, 0 * np.abs(cases.values))
-    # Rounding the running total keeps the sum, which rounding each weight would not.
-    counts = np.diff(np.rint(gaps.shares.cumsum() * n_cases), prepend=0)
-    return gaps.reweighted(counts)
+def _most_cases(cases: Cases) -> int:
+    return MAX_SIMULATED_ANSWERS // (cases.codes.shape[1] + cases.values.shape[1])
 
 
-def simulate(mixture: Mixture, gaps: Cases, rng: np.random.Generator) -> Cases:
-    repeats = gaps.weights.astype(np.int64)
-    codes, values, _ = mixture.sample(int(repeats.sum()), rng)
-    codes[(gaps.codes == MISSING).repeat(repeats, axis=0)] = MISSING
-    values[np.isnan(gaps.values).repeat(repeats, axis=0)] = np.nan
-    return collapse(codes, values=values)
+def gap_patterns(blanks: Cases) -> Cases:
+    """Each with a whole number of cases. Rounding the running total keeps their sum."""
+    return blanks.reweighted(
+        np.diff(np.rint(blanks.shares.cumsum() * round(blanks.total)), prepend=0)
+    )
 
 
 def _replicate(null: Fit, alternative: Fit, gaps: Cases, n_threads: int, seed: int) -> float | None:
     rng = np.random.default_rng(seed)
-    cases = simulate(null.mixture, gaps, rng)
+    cases = null.mixture.simulate(gaps, rng)
     small, large = (
         fitted(fit.recipe, null.schema, cases, init="random", random_state=rng, n_threads=n_threads)
         for fit in (null, alternative)

@@ -68,7 +68,9 @@ def lod_statistics(fit: Fit, cases: Cases) -> dict[str, float]:
 
 def why_no_lod(schema: Schema, cases: Cases) -> str | None:
     if not schema.is_discrete:
-        return "LOD is left out: it needs discrete items"
+        return "LOD is left out: it needs discrete items" + " and no covariates" * bool(
+            schema.covariates
+        )
     if cases.is_complete.any():
         return None
     return "LOD is left out: it needs complete rows, and every row has a missing answer"

@@ -68,7 +68,7 @@ def profiles_of(mixture: Mixture) -> pd.DataFrame:
 def labelled_profiles(structure: Structure, table: Floats) -> pd.DataFrame:
     """The items' rows of any table that is shaped like the parameters."""
     labels = structure.row_labels()
-    items = _object_index(structure.schema.titles).repeat(list(map(len, labels)))
+    items = _object_index(structure.item_titles()).repeat(list(map(len, labels)))
     index = pd.MultiIndex.from_arrays([items, _level_labels(labels)], names=["item", "level"])
     profiles = pd.DataFrame(
         np.vstack(structure.per_item(table)), index, class_index(table.shape[1])
@@ -96,21 +96,21 @@ def classification_counts(mixture: Mixture, cases: Cases) -> Floats:
 def residual_table(mixture: Mixture, cases: Cases) -> pd.DataFrame:
     """All the two-way tables are blocks of one matrix, with a row and a column per level."""
     schema = mixture.structure.schema
-    counts, emissions = schema.levels.counts, mixture.answer_probabilities
-    _check_side(len(emissions), "levels in all", "bivariate residuals")
+    counts, n_levels = schema.levels.counts, int(schema.levels.counts.sum())
+    _check_side(n_levels, "levels in all", "bivariate residuals")
     firsts = counts.cumsum() - counts
 
     def per_pair(cells: Floats) -> Floats:
         return np.add.reduceat(np.add.reduceat(cells, firsts, axis=0), firsts, axis=1)
 
-    observed = np.zeros((len(emissions), len(emissions)))
-    for block in cases.in_blocks(len(emissions)):
+    observed = np.zeros((n_levels, n_levels))
+    for block in cases.in_blocks(n_levels):
         answers = one_hot(block.codes, counts)
         observed += answers.T @ (answers * block.weights[:, None])
     n = per_pair(observed)
     # A level that nobody gave adds nothing to χ², so it must not dilute the residual.
     n_free = np.maximum(np.add.reduceat(observed.diagonal() > 0, firsts, dtype=np.int64) - 1, 0)
-    expected = (emissions * mixture.prior) @ emissions.T
+    expected = mixture.two_way_tables()
     expected *= n.repeat(counts, axis=0).repeat(counts, axis=1)
     with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
         chi2 = per_pair(np.where(observed == expected, 0, (observed - expected) ** 2 / expected))

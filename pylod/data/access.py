@@ -3,15 +3,15 @@
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-from numpy.typing import ArrayLike, DTypeLike, NDArray
+import pandas as pd
+from numpy.typing import ArrayLike, DTypeLike
 
 from pylod.data.cases import Cases, sampled_rows
 from pylod.data.columns import Table, column_names, is_partitioned
 from pylod.data.design import Weights, refuse_design
 from pylod.data.levels import Declared
 from pylod.data.partitions import Partitions
-from pylod.data.schema import Schema, learn_schema
+from pylod.data.schema import Roles, Schema, learn_schema
 
 
 class InMemory:
@@ -21,15 +21,17 @@ class InMemory:
         self.table, self.weights = sampled_rows(X, sample_weight)
         self.names, self.n_columns = column_names(self.table), self.table.shape[1]
 
-    def learn(
-        self, is_real: NDArray[np.bool_], categories: Declared, handle_unknown: str
-    ) -> tuple[Schema, Cases]:
-        return learn_schema(self.table, self.weights, is_real, categories, handle_unknown)
+    def gather(self, function: Callable[[Table, Weights], Any]) -> list[Any]:
+        """The result of each part of the rows."""
+        return [function(self.table, self.weights)]
 
-    def mean(
-        self, mean_and_weight: Callable[[Table, Weights], tuple[float, float]]
-    ) -> tuple[float, float]:
-        return mean_and_weight(self.table, self.weights)
+    def learn(
+        self, roles: Roles, categories: Declared, handle_unknown: str
+    ) -> tuple[Schema, Cases]:
+        return learn_schema(self.table, self.weights, roles, categories, handle_unknown)
+
+    def dtype_of(self, column: int) -> Any:
+        return self.table.dtypes.iloc[column] if isinstance(self.table, pd.DataFrame) else None
 
     def map_rows(
         self, function: Callable[[Table], Any], row_shape: tuple[int, ...], dtype: DTypeLike

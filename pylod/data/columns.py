@@ -60,6 +60,8 @@ def as_table(X: Any) -> Table:
             "Dask data go to the label models' fit, score, predict and transform; "
             "here they must fit in memory, so pass X.compute()"
         )
+    if hasattr(X, "X") and hasattr(X, "sample_weight") and not isinstance(X, pd.DataFrame):
+        raise ValueError(f"pass a {type(X).__name__} in two parts: its .X, and its .sample_weight")
     table = X if isinstance(X, pd.DataFrame) else _convert(X)
     if table.ndim != 2:
         raise ValueError(

@@ -177,7 +177,7 @@ def choose_levels(
         if declared is not None:
             labels = _check_declared(declared, title)
         elif not is_categorical[i]:
-            labels = _sorted(labels)
+            labels = sorted_labels(labels)
             check_discrete(labels, title, max(n_rows, n_cases))
             # Only a warning: in a table of counts, one column may name every row.
             if len(candidates) > 1 and len(labels) > max(0.9 * n_rows, _MANY_LEVELS):
@@ -232,7 +232,7 @@ def _check_declared(declared: Any, title: str) -> Labels:
     return labels
 
 
-def _sorted(labels: Labels) -> Labels:
+def sorted_labels(labels: Labels) -> Labels:
     if labels.dtype != object:
         return np.sort(labels)
     keys = [(0, x, "") if isinstance(x, _NUMBERS) else (1, 0, str(x)) for x in labels]

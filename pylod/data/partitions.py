@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import DTypeLike
 
 from pylod._support.types import Floats, Labels
 from pylod.data.cases import Cases, weighted_rows
@@ -24,7 +24,7 @@ from pylod.data.columns import (
 )
 from pylod.data.levels import Declared, candidate_levels, choose_levels
 from pylod.data.reals import Spread
-from pylod.data.schema import Schema, declared_levels, split_columns
+from pylod.data.schema import REAL, Roles, Schema
 
 Result = TypeVar("Result")
 
@@ -43,7 +43,7 @@ class _Census:
 
 @dataclass(frozen=True)
 class RemoteCases:
-    """Each partition's cases, as work for Dask that has not been done yet."""
+    """Each partition's cases, held by a worker."""
 
     parts: Sequence[Any]
     total: float
@@ -78,6 +78,7 @@ class Partitions:
             raise ValueError(f"X must be a table with one row per observation, got {X.ndim} axes")
         is_frame = hasattr(X, "columns")
         self.names = column_names(X._meta) if is_frame else None
+        self._meta = X._meta if is_frame else None
         self.n_columns = len(X.columns) if is_frame else X.shape[1]
         # Dask's optimiser merges the files of a frame by how many of their columns are read,
         # so it would cut the answers and their weights in different places.
@@ -102,13 +103,22 @@ class Partitions:
             raise ValueError("sample_weight needs one weight per row, in the same partitions as X")
         return list(np.ravel(weights.to_delayed(optimize_graph=False)))
 
+    def gather(self, function: Callable[[Table, Floats | None], Any]) -> list[Any]:
+        """The result of each partition in which any row counts."""
+        return [result for (result,) in _gather(self._on_rows(lambda *part: (function(*part),)))]
+
+    def dtype_of(self, column: int) -> Any:
+        return None if self._meta is None else self._meta.dtypes.iloc[column]
+
     def learn(
-        self, is_real: NDArray[np.bool_], categories: Declared, handle_unknown: str
+        self, roles: Roles, categories: Declared, handle_unknown: str
     ) -> tuple[Schema, RemoteCases]:
         """The schema that one fit in memory would find, and the rows in its codes."""
-        declared = declared_levels(categories, self.names, is_real)
-        censuses: list[_Census] = _gather(self._on_rows(partial(_take_census, is_real)))
-        names, is_categorical = censuses[0].coded_names, censuses[0].is_categorical
+        import dask
+
+        declared = roles.declared_levels(categories)
+        censuses: list[_Census] = self.gather(partial(_take_census, roles))
+        names, is_categorical = censuses[0].coded_names, max(c.is_categorical for c in censuses)
         candidates = [
             _union(values, column_title(names, i))
             for i, values in enumerate(zip(*(c.candidates for c in censuses), strict=True))
@@ -117,16 +127,15 @@ class Partitions:
         n_rows = sum(census.n_rows for census in censuses)
         levels = choose_levels(names, candidates, is_categorical, declared, n_rows, total)
         spread = Spread.pooled([census.spread for census in censuses])
-        schema = Schema.learnt(self.names, is_real, levels, spread)
-        encode = partial(schema.cases, handle_unknown=handle_unknown)
-        return schema, RemoteCases(self._on_rows(encode), total)
+        schema = Schema.learnt(roles, levels, spread)
 
-    def mean(
-        self, mean_and_weight: Callable[[Table, Floats | None], tuple[float, float]]
-    ) -> tuple[float, float]:
-        """Combines each partition's mean and total weight."""
-        means, totals = np.array(_gather(self._on_rows(mean_and_weight))).T
-        return float((means * totals).sum() / totals.sum()), float(totals.sum())
+        def usable_cases(table: Table, weights: Floats | None) -> Cases | None:
+            return schema.usable_cases(table, weights, handle_unknown) or None
+
+        parts = Kept(dask.persist(*self._on_rows(usable_cases)))
+        kept = sum(parts.map(lambda cases, _: cases.total, None))
+        roles.note_left_out(kept, total)
+        return schema, RemoteCases(parts.parts, kept)
 
     def map_rows(
         self, function: Callable[[Table], Any], row_shape: tuple[int, ...], dtype: DTypeLike
@@ -174,14 +183,15 @@ def _unless_none(function: Callable[..., Result], part: Any, *arguments: Any) ->
     return None if part is None else function(part, *arguments)
 
 
-def _take_census(is_real: NDArray[np.bool_], table: Table, weights: Floats | None) -> _Census:
-    coded, values = split_columns(table, column_names(table), is_real)
-    candidates, is_categorical = [], []
-    if coded.shape[1]:
-        columns = read_columns(coded)
-        candidates, is_categorical = candidate_levels(columns), columns.is_categorical
+def _take_census(roles: Roles, table: Table, weights: Floats | None) -> _Census:
+    coded, values = roles.split(table)
     weights = np.ones(len(table)) if weights is None else weights
-    spread, total = Spread.of(values, weights[:, None]), float(weights.sum())
+    total, is_read = float(weights.sum()), ~roles.lack_covariates(values)
+    candidates, is_categorical = [np.empty(0)] * coded.shape[1], [False] * coded.shape[1]
+    if coded.shape[1] and is_read.any():
+        columns = read_columns(coded if is_read.all() else coded[is_read])
+        candidates, is_categorical = candidate_levels(columns), columns.is_categorical
+    spread = Spread.of(values[:, : roles.of_column.count(REAL)], (weights * is_read)[:, None])
     return _Census(column_names(coded), candidates, is_categorical, spread, len(table), total)
 
 

@@ -1,154 +1,229 @@
-"""How a model reads each column: as codes of its levels, or as real numbers."""
+"""How a model reads each column: as codes of its levels, as real numbers, or as a covariate."""
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from itertools import compress
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
-from pylod._support.types import Codes, Floats, Labels
+from pylod._support.checks import warn
+from pylod._support.types import MISSING, Codes, Floats, Labels
 from pylod.data.cases import Cases, collapse, distinct_cases, sampled_rows
-from pylod.data.columns import Table, as_rows, as_table, column_names, column_title
+from pylod.data.columns import Table, as_rows, as_table, column_title
+from pylod.data.covariates import Covariates
 from pylod.data.design import Weights
 from pylod.data.levels import Declared, Levels, declared_per_column, learn_levels, select_columns
 from pylod.data.reals import Spread, read_reals
 
+CODED, REAL, COVARIATE = range(3)
+
+
+class Roles(NamedTuple):
+    """What each column of X is. Cases hold the covariates' terms after the real items' values."""
+
+    names: tuple[Hashable, ...] | None
+    of_column: tuple[int, ...]
+    covariates: Covariates | None = None
+
+    def titles(self, role: int | None = None) -> list[Hashable]:
+        """The names, or else the positions, of the columns in that role or of all."""
+        titles = range(len(self.of_column)) if self.names is None else self.names
+        return list(titles if role is None else compress(titles, self.have(role)))
+
+    def have(self, role: int) -> list[bool]:
+        return [own == role for own in self.of_column]
+
+    def part(self, table: Table, role: int) -> pd.DataFrame:
+        """The columns in that role, under their titles."""
+        titles = pd.Index(self.titles(), dtype=object, tupleize_cols=False)
+        return pd.DataFrame(table, copy=False).set_axis(titles, axis=1).iloc[:, self.have(role)]
+
+    def split(self, table: Table) -> tuple[Table, Floats]:
+        """The coded columns, and the values of the others."""
+        if not any(self.of_column):
+            return table, np.empty((len(table), 0))
+        parts = [read_reals(self.part(table, REAL))] if REAL in self.of_column else []
+        if self.covariates:
+            parts.append(self.covariates.matrix(self.part(table, COVARIATE)))
+        return self.part(table, CODED), parts[0] if len(parts) == 1 else np.hstack(parts)
+
+    def lack_covariates(self, values: Floats) -> NDArray[np.bool_]:
+        return np.isnan(values[:, -1]) if self.covariates else np.zeros(len(values), bool)
+
+    def declared_levels(self, categories: Declared) -> list[Any]:
+        """What `categories` says of each coded column."""
+        declared = declared_per_column(categories, self.names, len(self.of_column))
+        for position, (labels, role) in enumerate(zip(declared, self.of_column, strict=True)):
+            if labels is not None and role != CODED:
+                raise ValueError(
+                    f"categories declares levels for {column_title(self.names, position)}, which "
+                    + ("is read as numbers" if role == REAL else "is a covariate")
+                )
+        return list(compress(declared, self.have(CODED)))
+
+    def usable(self, cases: Cases) -> Cases:
+        """Less the cases that say nothing, or that lack a covariate."""
+        n_reals = self.of_column.count(REAL)
+        is_blank = (cases.codes[:, :1] == MISSING).all(axis=1)  # most cases are cleared by this
+        if is_blank.any():
+            is_blank[is_blank] = (cases.codes[is_blank] == MISSING).all(axis=1)
+            is_blank &= np.isnan(cases.values[:, :n_reals]).all(axis=1)
+        is_left_out = is_blank | self.lack_covariates(cases.values)
+        return cases.subset(~is_left_out) if is_left_out.any() else cases
+
+    def note_left_out(self, kept: float, total: float) -> None:
+        cause = "have no answer" + ", or lack a covariate" * bool(self.covariates)
+        if not kept:
+            raise ValueError(f"all the rows of X {cause}")
+        if kept < total * (1 - 1e-12):
+            warn(f"{total - kept:,.10g} of {total:,.10g} rows {cause}, and are left out")
+
 
 @dataclass(frozen=True, eq=False)
 class Schema:
-    """`levels` describes the coded columns, in order; `centres` and `scales` the real ones.
+    """`levels` describes the coded items, in order; `centres` and `scales` the real ones.
 
     Those two are the mean and the standard deviation in the training data.
     """
 
-    names: tuple[Hashable, ...] | None
-    is_real: NDArray[np.bool_]
+    roles: Roles
     levels: Levels
     centres: Floats
     scales: Floats
 
     @classmethod
     def coded(cls, levels: Levels) -> Self:
-        return cls(levels.names, np.zeros(len(levels), bool), levels, np.empty(0), np.empty(0))
+        return cls(Roles(levels.names, (CODED,) * len(levels)), levels, np.empty(0), np.empty(0))
 
     @classmethod
-    def learnt(
-        cls,
-        names: tuple[Hashable, ...] | None,
-        is_real: NDArray[np.bool_],
-        levels: Levels,
-        spread: Spread,
-    ) -> Self:
-        schema = cls(names, is_real, levels, spread.means, np.sqrt(spread.variances))
-        for title in compress(schema.real_titles, spread.weights == 0):
+    def learnt(cls, roles: Roles, levels: Levels, spread: Spread) -> Self:
+        for title in compress(roles.titles(REAL), spread.weights == 0):
             raise ValueError(f"column {title!r} has no answers at all: leave it out")
-        return schema
+        return cls(roles, levels, spread.means, np.sqrt(spread.variances))
 
     def __len__(self) -> int:
-        return len(self.is_real)
+        return len(self.roles.of_column)
+
+    @property
+    def names(self) -> tuple[Hashable, ...] | None:
+        return self.roles.names
+
+    @property
+    def covariates(self) -> Covariates | None:
+        return self.roles.covariates
 
     @property
     def is_discrete(self) -> bool:
-        return not len(self.centres)
+        """Whether every column is a coded item, so that X has states to sum over."""
+        return len(self.levels) == len(self)
 
     @property
     def titles(self) -> list[Hashable]:
-        """Each column's name, or its position."""
-        return list(range(len(self)) if self.names is None else self.names)
+        return self.roles.titles()
 
     @property
     def coded_titles(self) -> list[Hashable]:
-        return list(compress(self.titles, ~self.is_real))
+        return self.roles.titles(CODED)
 
     @property
     def real_titles(self) -> list[Hashable]:
-        return list(compress(self.titles, self.is_real.tolist()))
+        return self.roles.titles(REAL)
 
     def slots(self, columns: NDArray[np.intp]) -> NDArray[np.intp]:
         """The positions among the coded columns, or the real ones, of some that are all alike."""
-        return (self.is_real == self.is_real[columns[0]]).nonzero()[0].searchsorted(columns)
+        alike = np.flatnonzero(self.roles.have(self.roles.of_column[columns[0]]))
+        return alike.searchsorted(columns)
 
     @property
     def categories(self) -> list[Labels | None]:
         return self.interleaved(self.levels.categories, [None] * len(self.centres))
 
     def interleaved(self, coded: Sequence[Any], real: Sequence[Any]) -> list[Any]:
-        """Something for each coded column and for each real one, in the order of the columns."""
+        """Something for each coded and each real item, column by column; None for a covariate."""
         sources = iter(coded), iter(real)
-        return [next(sources[is_real]) for is_real in self.is_real.tolist()]
+        return [None if role == COVARIATE else next(sources[role]) for role in self.roles.of_column]
 
     def reads_like(self, other: Self) -> bool:
         def describe(schema: Self) -> object:
-            return schema.names, [x if x is None else x.tolist() for x in schema.categories]
+            levels = [x if x is None else x.tolist() for x in schema.categories]
+            return schema.names, levels, schema.covariates and schema.covariates.describe()
 
         return describe(self) == describe(other)
 
     def encode(self, X: Any, handle_unknown: str, owner: str = "the model") -> tuple[Codes, Floats]:
-        """The codes and the real values of every row."""
-        table = select_columns(as_table(X), self.names, len(self), owner)
-        coded, values = split_columns(table, self.names, self.is_real)
-        if not len(self.levels):
-            return np.empty((len(table), 0), np.int16), values
-        return self.levels.encode(coded, handle_unknown), values
+        """The codes and the values of every row."""
+        coded, values = self._split(X, owner)
+        return self._codes(coded, handle_unknown), values
+
+    def usable_cases(
+        self, table: Table, weights: Weights, handle_unknown: str, owner: str = "the model"
+    ) -> Cases:
+        """There may be none. See `Roles.usable`."""
+        coded, values = self._split(table, owner)
+        is_read = ~self.roles.lack_covariates(values)
+        codes = _with_blanks(self._codes(_rows_of(coded, is_read), handle_unknown), is_read)
+        return self.roles.usable(collapse(codes, weights, values))
 
     def cases(
         self, X: Any, sample_weight: ArrayLike | None, handle_unknown: str, owner: str = "the model"
     ) -> Cases:
+        """The usable cases, with a warning about any other rows."""
         table, weights = sampled_rows(X, sample_weight)
-        codes, values = self.encode(table, handle_unknown, owner)
-        return collapse(codes, weights, values)
+        cases = self.usable_cases(table, weights, handle_unknown, owner)
+        self.roles.note_left_out(cases.total, total_weight(table, weights))
+        return cases
 
     def rows(self, X: Any, handle_unknown: str, owner: str = "the model") -> Cases:
-        """Cases that know which of them each row is."""
+        """Cases that know which of them each row is. No row is left out."""
         return distinct_cases(*self.encode(X, handle_unknown, owner))
 
     def decode(self, codes: Codes, values: Floats) -> Table:
-        """Complete rows in the user's labels: a frame if the columns have names."""
-        return as_rows(self.interleaved(self.levels.labels_of(codes), list(values.T)), self.names)
+        """Complete answers in the user's labels: a frame if the columns have names."""
+        columns = self.interleaved(self.levels.labels_of(codes), list(values.T))
+        is_item = [column is not None for column in columns]
+        names = self.names and tuple(compress(self.names, is_item))
+        return as_rows(list(compress(columns, is_item)), names)
+
+    def _split(self, X: Any, owner: str) -> tuple[Table, Floats]:
+        return self.roles.split(select_columns(as_table(X), self.names, len(self), owner))
+
+    def _codes(self, coded: Table, handle_unknown: str) -> Codes:
+        if 0 in coded.shape:
+            return np.empty(coded.shape, np.int16)
+        return self.levels.encode(coded, handle_unknown)
 
 
 def learn_schema(
-    table: Table,
-    weights: Weights,
-    is_real: NDArray[np.bool_],
-    categories: Declared,
-    handle_unknown: str,
+    table: Table, weights: Weights, roles: Roles, categories: Declared, handle_unknown: str
 ) -> tuple[Schema, Cases]:
-    names = column_names(table)
-    declared = declared_levels(categories, names, is_real)
-    coded, values = split_columns(table, names, is_real)
+    declared, total = roles.declared_levels(categories), total_weight(table, weights)
+    coded, values = roles.split(table)
     levels, codes = Levels((), ()), np.empty((len(table), 0), np.int16)
     if declared:
-        n_cases = len(table) if weights is None else np.asarray(weights).sum()
-        levels, codes = learn_levels(coded, declared, handle_unknown, n_cases)
-    cases = collapse(codes, weights, values)
-    spread = Spread.of(cases.values, cases.weights[:, None])
-    return Schema.learnt(names, is_real, levels, spread), cases
+        is_read = ~roles.lack_covariates(values)
+        levels, codes = learn_levels(_rows_of(coded, is_read), declared, handle_unknown, total)
+        codes = _with_blanks(codes, is_read)
+    cases = roles.usable(collapse(codes, weights, values))
+    roles.note_left_out(cases.total, total)
+    spread = Spread.of(cases.values[:, : roles.of_column.count(REAL)], cases.weights[:, None])
+    return Schema.learnt(roles, levels, spread), cases
 
 
-def declared_levels(
-    categories: Declared, names: tuple[Hashable, ...] | None, is_real: NDArray[np.bool_]
-) -> list[Any]:
-    """What `categories` says of each coded column."""
-    declared = declared_per_column(categories, names, len(is_real))
-    for position in is_real.nonzero()[0].tolist():
-        if declared[position] is not None:
-            raise ValueError(
-                f"categories declares levels for {column_title(names, position)}, "
-                "which items says to read as numbers"
-            )
-    return list(compress(declared, (~is_real).tolist()))
+def total_weight(table: Table, weights: Weights) -> float:
+    return len(table) if weights is None else float(np.asarray(weights).sum())
 
 
-def split_columns(
-    table: Table, names: tuple[Hashable, ...] | None, is_real: NDArray[np.bool_]
-) -> tuple[Table, Floats]:
-    """The coded columns, which keep their titles, and the values of the real ones."""
-    if not is_real.any():
-        return table, np.empty((len(table), 0))
-    titles = pd.Index(names or range(len(is_real)), dtype=object, tupleize_cols=False)
-    frame = pd.DataFrame(table, copy=False).set_axis(titles, axis=1)
-    return frame.iloc[:, ~is_real], read_reals(frame.iloc[:, is_real])
+def _rows_of(table: Table, is_read: NDArray[np.bool_]) -> Table:
+    """A row that is left out adds no level, and its answers raise no error."""
+    return table if is_read.all() else table[is_read]
+
+
+def _with_blanks(codes: Codes, is_read: NDArray[np.bool_]) -> Codes:
+    if len(codes) == len(is_read):
+        return codes
+    every_row = np.full((len(is_read), codes.shape[1]), MISSING, np.int16)
+    every_row[is_read] = codes
+    return every_row

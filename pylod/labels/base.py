@@ -25,6 +25,7 @@ from pylod.data.estimator import DiscreteEstimator
 from pylod.data.levels import Declared, Levels
 from pylod.data.partitions import RemoteCases
 from pylod.data.schema import Schema
+from pylod.labels.second_argument import warn_if_not_labels
 from pylod.metrics.encoder import Encoder
 from pylod.metrics.exact import drop_incomplete
 from pylod.mixture.criteria import criteria
@@ -52,9 +53,11 @@ class LabelModel(TransformerMixin, DensityMixin, DiscreteEstimator):
     _fitted = ("_fit",)
     _fit: Fit
 
-    # For a subclass whose constructor is older than these settings.
+    # For the models that lack these settings, and subclasses that are older than they are.
     items: str | Mapping[Any, str] = "categorical"
     variances: str = "free"
+    covariates: Sequence[Hashable] | None = None
+    dependent: Sequence[Sequence[Hashable]] | None = None
 
     def __init__(
         self,
@@ -103,7 +106,10 @@ class LabelModel(TransformerMixin, DensityMixin, DiscreteEstimator):
         """Fit from every start and keep the best. Weights count as frequencies; `y` is ignored."""
         self._forget()
         recipe = recipe_of(self)
-        return fit_to_cases(self, recipe, *recipe.read_anywhere(X, sample_weight))
+        schema, cases = recipe.read_anywhere(X, sample_weight)
+        if y is not None and sample_weight is None and schema.is_discrete:
+            warn_if_not_labels(y, cases)
+        return fit_to_cases(self, recipe, schema, cases)
 
     @classmethod
     def from_parameters(cls, prior: ArrayLike, emissions: Sequence[ArrayLike]) -> Self:
@@ -133,14 +139,18 @@ class LabelModel(TransformerMixin, DensityMixin, DiscreteEstimator):
 
     @property
     def prior_(self) -> Floats:
-        """p(y), shape (joint states,). The first latent varies slowest."""
+        """p(y), shape (joint states,). The first latent varies slowest.
+
+        With covariates z, it is the mean of p(y|z) over the training rows.
+        """
         return fit_of(self).mixture.prior
 
     @property
     def emissions_(self) -> list[Floats]:
-        """p(x_i|y): one (joint states, levels) array per variable.
+        """p(x_i|y): one (joint states, levels) array per item.
 
-        For a continuous item, the two columns are the mean and the variance.
+        A continuous item has columns for the mean and the variance, and a count one for the rate.
+        Dependent columns are one item, whose levels are the cells of their table.
         """
         return fit_of(self).mixture.emissions
 
@@ -207,7 +217,10 @@ class LabelModel(TransformerMixin, DensityMixin, DiscreteEstimator):
         return np.array([f"latent{j}_state{k}" for j, n in sizes for k in range(n)], dtype=object)
 
     def sample(self, n: int = 1, random_state: Seed = None) -> tuple[Table, NDArray[np.int64]]:
-        """Draw `n` rows in the labels of the training data, and their joint latent states."""
+        """Draw `n` rows in the labels of the training data, and their joint latent states.
+
+        The rows hold the items alone. With covariates, the states are drawn from `prior_`.
+        """
         fit = fit_of(self)
         check_count("n", n, 1, MAX_RESULT_VALUES // (len(fit.schema) + 4))
         codes, values, states = fit.mixture.sample(n, as_generator(random_state))
@@ -230,6 +243,8 @@ class LabelModel(TransformerMixin, DensityMixin, DiscreteEstimator):
             owner=type(self).__name__,
             items=self.items,
             options={name: getattr(self, name) for name in TERM_OPTIONS},
+            covariates=self.covariates,
+            dependent=self.dependent,
             n_init=self.n_init,
             max_iter=self.max_iter,
             tol=self.tol,
@@ -288,10 +303,14 @@ def fit_of(model: LabelModel) -> Fit:
     if not check_label_model(model).__sklearn_is_fitted__():
         check_is_fitted(model)
     fit, structure = model._fit, model._fit.structure
-    recipe = model._recipe(structure.latent_shape)
-    return replace(
-        fit, recipe=replace(recipe, items=structure.declared_items, options=structure.options)
+    recipe = replace(
+        model._recipe(structure.latent_shape),
+        items=structure.declared_items,
+        options=structure.options,
+        covariates=structure.schema.covariates and structure.schema.covariates.names,
+        dependent=structure.dependent,
     )
+    return replace(fit, recipe=recipe)
 
 
 def holding(model: Model, fit: Fit) -> Model:

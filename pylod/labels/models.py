@@ -1,6 +1,6 @@
 """The four label models of Terazono's paper."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Self
 
@@ -27,11 +27,17 @@ class SLModel(LabelModel):
     ----------
     n_states : int
         The number of latent states (classes).
-    items : {"categorical", "continuous"} or dict
+    items : {"categorical", "ordinal", "continuous", "count"} or dict
         The kind of every item, or of some by column name (in an array, by position); the rest are
-        categorical. A continuous item is normal within each class.
+        categorical. Within a class, an ordinal item has adjacent-category logits, a continuous
+        one is normal, and a count is Poisson.
     variances : {"free", "equal"}
         Whether each class has its own variance of a continuous item, or all share one.
+    covariates : list of columns, optional
+        Columns of X that are no items, and on which the prior depends by a multinomial logit.
+        Rows that lack one are left out of the fit. For `SLModel` only.
+    dependent : list of groups of columns, optional
+        Each group, such as `("a", "b")`, is one joint categorical item. For `SLModel` only.
     n_init : int
         Random starts. The one with the highest objective is kept.
     max_iter : int
@@ -66,7 +72,7 @@ class SLModel(LabelModel):
     Attributes
     ----------
     categories_ : list of arrays
-        Each column's levels, in the order of the columns of `emissions_`; None if it is continuous.
+        Each column's levels, in the order of the columns of `emissions_`; None if it has none.
     latent_shape_ : tuple of int
         The number of states of each latent.
     n_parameters_ : int
@@ -80,6 +86,47 @@ class SLModel(LabelModel):
     objective_trace_ : array
         Its mean objective at the start and after each of its first 10,000 steps.
     """
+
+    def __init__(
+        self,
+        n_states: int | Sequence[int] = 2,
+        *,
+        items: str | Mapping[Any, str] = "categorical",
+        variances: str = "free",
+        covariates: Sequence[Hashable] | None = None,
+        dependent: Sequence[Sequence[Hashable]] | None = None,
+        n_init: int = 20,
+        max_iter: int = 5000,
+        tol: float = 1e-8,
+        accelerate: bool = True,
+        init: str | tuple[ArrayLike, Sequence[ArrayLike]] = "random",
+        smoothing: float = 0.0,
+        lod_weight: float = 0.0,
+        categories: Declared = "auto",
+        handle_unknown: str = "error",
+        random_state: Seed = None,
+        n_threads: int | None = None,
+        verbose: bool = False,
+    ) -> None:
+        super().__init__(
+            n_states,
+            items=items,
+            variances=variances,
+            n_init=n_init,
+            max_iter=max_iter,
+            tol=tol,
+            accelerate=accelerate,
+            init=init,
+            smoothing=smoothing,
+            lod_weight=lod_weight,
+            categories=categories,
+            handle_unknown=handle_unknown,
+            random_state=random_state,
+            n_threads=n_threads,
+            verbose=verbose,
+        )
+        self.covariates = covariates
+        self.dependent = dependent
 
 
 LatentClassModel = SLModel

@@ -21,10 +21,10 @@ from pylod.labels.base import LabelModel, fit_of, fit_to_cases, recipe_of
 from pylod.labels.bijection import BIJECTIONS
 from pylod.labels.junction import Junction, output_shape
 from pylod.labels.stack_encoder import StackEncoder
+from pylod.mixture.kinds import roles_of
 from pylod.mixture.latents import side_by_side
 from pylod.mixture.prediction import check_result_size
 from pylod.mixture.recipe import Recipe
-from pylod.mixture.structure import item_kinds, reads_reals
 
 MAX_TABLE_VALUES = 2**24  # of p(higher state | lower state)
 
@@ -203,8 +203,10 @@ def _check_higher(bottom: Recipe, lower: Recipe, higher: Recipe) -> None:
         )
     if not isinstance(higher.categories, str):
         raise ValueError("it declares categories, but only the first layer sees the data")
-    if any(reads_reals(item_kinds(higher.items, None, len(sizes)))):
-        raise ValueError("it takes real values, but the latents below it are discrete")
+    if any(roles_of(higher.kinds(None, len(sizes)))):
+        raise ValueError(
+            "it takes real values or covariates, but the latents below it are discrete"
+        )
     n_states = higher.structure(Schema.coded(Levels.numbered(sizes))).n_classes
     n_widest = max(n_below, math.prod(bottom.latent_shape))
     if n_widest * n_states > MAX_TABLE_VALUES:

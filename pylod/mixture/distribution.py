@@ -1,7 +1,7 @@
 """The distribution that every label model holds: p(x, y) = p(y) Π_i p(x_i|y)."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -10,11 +10,12 @@ from numpy.typing import NDArray
 
 from pylod._kernels import infer
 from pylod._support.draws import draw_categories
-from pylod._support.types import Codes, Floats
-from pylod.data.cases import Cases, is_gap
+from pylod._support.types import MISSING, Codes, Floats
+from pylod.data.cases import Cases, collapse, is_gap
 from pylod.mixture.structure import Structure
 from pylod.mixture.terms.base import ItemTerm
-from pylod.mixture.terms.categorical import towards_uniform
+from pylod.mixture.terms.categorical import CategoricalItems
+from pylod.mixture.terms.dependent import JointItem
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,29 +32,66 @@ class Mixture:
 
     @property
     def answer_probabilities(self) -> Floats:
-        """p(x_i = k|y): a row for each level of each coded column."""
+        """p(x_i = k|y): a row for each level of each coded item."""
         return self.parameters[self.structure.answer_rows]
 
     @cached_property
     def emissions(self) -> list[Floats]:
-        """For each column, a table with a row per class, in the user's units."""
+        """For each item, a table with a row per class, in the user's units."""
         table = self.structure.in_user_units(self.parameters)
         table.flags.writeable = False
         return [rows.T for rows in self.structure.per_item(table)]
 
-    def as_init(self, nudge: float = 0.0) -> tuple[Floats, list[Floats]]:
+    def nudged(self, nudge: float) -> "Mixture":
         """A value for `init`. `nudge` moves it off any exact zero, which no fit could leave."""
-        items = zip(self.structure.term_of_column(), self.emissions, strict=True)
-        return towards_uniform(self.prior, nudge), [term.nudged(e, nudge) for term, e in items]
+        structure = self.structure
+        items = zip(structure.item_columns(), self.emissions, strict=True)
+        table = structure.table_of(self.prior, [term.nudged(e, nudge) for (term, _), e in items])
+        table[structure.shape.rows[0]] = structure.prior.nudged(self._prior_block, nudge)
+        return replace(self, parameters=table)
 
     def infer(self, cases: Cases, keep: bool = True) -> tuple[Floats, Floats]:
-        """log p(x) and, if it is to be kept, p(y|x)."""
-        shape, (reals, constant) = self.structure.shape, self.structure.inputs(cases)
+        """log p(x) and, if it is to be kept, p(y|x). With covariates z, both are given z.
+
+        A case that lacks a covariate takes the shares as its prior.
+        """
+        structure = self.structure
+        log_likelihood, posterior = self._infer(self.parameters, cases, keep)
+        if not structure.schema.covariates:
+            return log_likelihood, posterior
+        if (is_lacking := structure.schema.roles.lack_covariates(cases.values)).any():
+            table = self.parameters.copy()
+            table[structure.shape.rows[0]] = structure.prior.block_of(self.prior)
+            log_likelihood[is_lacking], own = self._infer(table, cases.taken(is_lacking), keep)
+            posterior[is_lacking[: len(posterior)]] = own
+        if keep and (is_ruled_out := log_likelihood == -np.inf).any():
+            posterior[is_ruled_out] = self.class_priors(cases.taken(is_ruled_out))
+        return log_likelihood, posterior
+
+    def _infer(self, table: Floats, cases: Cases, keep: bool) -> tuple[Floats, Floats]:
+        shape, (codes, reals, constant) = self.structure.shape, self.structure.inputs(cases)
+        table = self.structure.for_kernels(table)
         log_likelihood, posterior = infer.posterior(
-            shape, self.parameters, cases.codes, reals, keep=keep, n_threads=self.n_threads
+            shape, table, codes, reals, keep=keep, n_threads=self.n_threads
         )
         log_likelihood += constant
         return log_likelihood, posterior
+
+    @property
+    def _prior_block(self) -> Floats:
+        return self.parameters[self.structure.shape.rows[0]]
+
+    def class_priors(self, cases: Cases) -> Floats:
+        """p(y|z), shape (cases, classes)."""
+        return self.structure.prior.given(self._prior_block, cases)
+
+    def class_log_densities(self, cases: Cases) -> Floats:
+        """log p(x|y), shape (cases, classes)."""
+        one_class, columns = self.structure.with_latents((1,)), []
+        for column in self.parameters.T:
+            table = np.r_[1, column[1:]][:, None]
+            columns.append(Mixture(one_class, table, self.n_threads).log_likelihood(cases))
+        return np.column_stack(columns)
 
     def posterior(self, cases: Cases) -> Floats:
         return self.infer(cases)[1]
@@ -69,31 +107,93 @@ class Mixture:
         return np.concatenate([reduce(posterior) for _, posterior in self.infer_in_blocks(cases)])
 
     def sample(self, n: int, rng: np.random.Generator) -> tuple[Codes, Floats, NDArray[np.int64]]:
-        """The codes and the values of `n` rows, and the classes that they were drawn from."""
-        schema, classes = self.structure.schema, rng.choice(len(self.prior), n, p=self.prior)
-        codes, values = (
-            np.empty((n, len(schema.levels)), np.int16),
-            np.empty((n, len(schema.scales))),
-        )
-        for term, emission, column in self._columns_of(codes, values):
-            column[:] = term.draw(emission, classes, rng)
-        return codes, values, classes
+        """The codes and the values of `n` rows, and their classes, drawn from the shares."""
+        classes = rng.choice(len(self.prior), n, p=self.prior)
+        return *self._answers(classes, rng), classes
+
+    def simulate(self, like: Cases, rng: np.random.Generator) -> Cases:
+        """New answers for these cases, whose weights are whole, with their gaps and covariates."""
+        of_row = np.arange(len(like)).repeat(like.weights.astype(np.int64))
+        if self.structure.schema.covariates:
+            classes = draw_categories(self.class_priors(like), of_row, rng)
+        else:
+            classes = rng.choice(len(self.prior), len(of_row), p=self.prior)
+        (codes, answers), values = self._answers(classes, rng), like.values[of_row]
+        codes[is_gap(like.codes)[of_row]] = MISSING
+        np.copyto(items := values[:, : answers.shape[1]], answers, where=~is_gap(items))
+        return collapse(codes, values=values)
+
+    def blanked(self, cases: Cases) -> Cases:
+        """All that `simulate` needs of them: a zero for each answer, their gaps and covariates."""
+        values = cases.values.copy()
+        answers = values[:, : len(self.structure.schema.centres)]
+        answers[~is_gap(answers)] = 0
+        return collapse(np.minimum(cases.codes, 0), cases.weights, values)
 
     def fill_gaps(self, cases: Cases, rng: np.random.Generator | None = None) -> None:
         """In place: with each gap's best guess or, given `rng`, with a joint draw for each case."""
         posterior = self.posterior(cases)
         classes = None if rng is None else draw_categories(posterior, np.arange(len(cases)), rng)
-        for term, emission, column in self._columns_of(cases.codes, cases.values):
-            gaps = is_gap(column)
+        for term, emission, columns in self._items_in(cases.codes, cases.values):
             if rng is None or classes is None:
-                column[gaps] = term.best_guess(emission, posterior[gaps])
+                term.guess_into(emission, columns, posterior)
             else:
-                column[gaps] = term.draw(emission, classes[gaps], rng)
+                term.draw_into(emission, columns, classes, rng)
 
-    def _columns_of(self, codes: Codes, values: Floats) -> Iterator[tuple[ItemTerm, Floats, Any]]:
-        """For each column of X: its term, its emission, and a view of its codes or values."""
+    def gap_probabilities(self, cases: Cases) -> list[Floats]:
+        """For each coded column, p(x_i|the case's answers), which holds where x_i is a gap."""
+        posterior = self.posterior(cases)
+        by_column: dict[int, Floats] = {}
+        items = zip(
+            self._items_in(cases.codes, cases.values), self.structure.item_columns(), strict=True
+        )
+        for (term, emission, columns), (_, members) in items:
+            if isinstance(term, CategoricalItems):
+                by_column.update(
+                    zip(members, term.predictive(emission, columns, posterior), strict=True)
+                )
+        return [by_column[column] for column in sorted(by_column)]
+
+    def two_way_tables(self) -> Floats:
+        """p(x_i = k, x_j = l) for i ≠ j, with a row and a column per level of each coded column."""
+        schema, rows = self.structure.schema, self.structure.shape.rows[1:]
+        counts = schema.levels.counts
+        levels_of = np.split(np.arange(counts.sum()), counts.cumsum()[:-1])
+        margins, within = np.empty((counts.sum(), len(self.prior))), []
+        for term, block in zip(
+            self.structure.items, map(self.parameters.__getitem__, rows), strict=True
+        ):
+            if not term.is_real:
+                own = np.concatenate([levels_of[slot] for slot in term.slots.tolist()])
+                if isinstance(term, JointItem):
+                    cells = term.indicators()
+                    within.append((np.ix_(own, own), (cells.T * (block @ self.prior)) @ cells))
+                    block = cells.T @ block
+                margins[own] = block
+        tables = (margins * self.prior) @ margins.T
+        for where, table in within:
+            tables[where] = table
+        return tables
+
+    def _answers(
+        self, classes: NDArray[np.int64], rng: np.random.Generator
+    ) -> tuple[Codes, Floats]:
+        schema = self.structure.schema
+        codes = np.full((len(classes), len(schema.levels)), MISSING, np.int16)
+        values = np.full((len(classes), len(schema.centres)), np.nan)
+        for term, emission, columns in self._items_in(codes, values):
+            term.draw_into(emission, columns, classes, rng)
+        return codes, values
+
+    def _items_in(
+        self, codes: Codes, values: Floats
+    ) -> Iterator[tuple[ItemTerm, Floats, list[Any]]]:
+        """For each item: its term, its emission, and views of its columns of codes or values."""
         views = self.structure.schema.interleaved(list(codes.T), list(values.T))
-        return zip(self.structure.term_of_column(), self.emissions, views, strict=True)
+        for (term, members), emission in zip(
+            self.structure.item_columns(), self.emissions, strict=True
+        ):
+            yield term, emission, [views[column] for column in members]
 
     def overlap(self, classes: NDArray[np.intp]) -> Floats:
         """How alike each pair of these classes is: see `ItemTerm.overlap`."""

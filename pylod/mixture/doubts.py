@@ -18,15 +18,18 @@ def doubts(fit: Fit, cases: Cases | RemoteCases) -> list[Message]:
     elif len(reasons) > _MANY_COLLAPSED * fit.n_starts:
         text = f"{len(reasons):,} of {fit.n_starts:,} starts collapsed and were set aside: "
         found.append(Message(text + reasons[0], topic="many starts collapsed"))
+    for term, block in fit.structure.blocks(fit.parameters):
+        if doubt := term.doubt(block):
+            found.append(Message(doubt[1], topic=doubt[0]))
     if reason := shortage(fit, cases):
         found.append(Message(reason, topic="unanswered item"))
     return found
 
 
 def shortage(fit: Fit, cases: Cases | RemoteCases) -> str | None:
-    """See `ItemTerm.shortage`. Only a dense term reports any, and only if there are gaps."""
+    """See `ItemTerm.shortage`. Only real items report any, and only if there are gaps."""
     structure = fit.structure
-    if structure.schema.is_discrete or (isinstance(cases, Cases) and cases.is_complete.all()):
+    if not structure.schema.real_titles or (isinstance(cases, Cases) and cases.is_complete.all()):
         return None
     source = lay_out(structure, cases, False, fit.recipe.n_threads)
     statistics = source.expect(fit.parameters)[0] * cases.total

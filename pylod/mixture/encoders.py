@@ -7,6 +7,7 @@ import numpy as np
 from scipy.special import entr
 
 from pylod._kernels import infer
+from pylod._kernels.shapes import Shape
 from pylod._support.types import Codes, Floats
 from pylod.data.cases import Cases
 from pylod.metrics.encoder import Encoder, self_information
@@ -42,8 +43,8 @@ class MixtureEncoder(Encoder):
     def log_likelihood(self, codes: Codes) -> Floats:
         return self.mixture.log_likelihood(Cases.each_once(codes))
 
-    def components(self) -> Floats:
-        return self.mixture.parameters
+    def components(self) -> Floats | None:
+        return None if self.mixture.structure.joint_items else self.mixture.parameters
 
     def log_normaliser(self) -> float:
         return self.log_normaliser_of(self_information(self.prior()))
@@ -63,12 +64,13 @@ class MixtureEncoder(Encoder):
 
     def _sum(self, kernel: Callable[..., float], *arguments: Floats) -> float:
         self.check_enumerable()
-        shape, parameters = self.mixture.structure.shape, self.mixture.parameters
-        return kernel(shape, parameters, *arguments, n_threads=self.n_threads)
+        # A state of X has no gaps, so a joint item is a plain variable here.
+        plain = Shape(self.mixture.structure.shape.n_levels, self.latent_shape)
+        return kernel(plain, self.mixture.parameters, *arguments, n_threads=self.n_threads)
 
 
 class RealEncoder(RowEncoder):
-    """Of items that include real numbers. X has no states to list, only its own rows."""
+    """Of a model with real items or covariates. X has no states to list, only its own rows."""
 
     def __init__(self, mixture: Mixture, posterior_of: Callable[[Any], Floats]) -> None:
         super().__init__(posterior_of, mixture.prior, mixture.structure.schema.names)

@@ -60,8 +60,8 @@ class Fit:
     def refit(
         self, cases: Cases, *, frozen: Collection[Term] = (), nudge: float = 0.0, **changes: Any
     ) -> Self:
-        """Carry on from these parameters (see `Mixture.as_init`). The classes keep their order."""
-        recipe = self.recipe.but(init=self.mixture.as_init(nudge), **changes)
+        """Carry on from these parameters (see `Mixture.nudged`). The classes keep their order."""
+        recipe = self.recipe.but(init=self.mixture.nudged(nudge), **changes)
         starts = train(recipe, self.structure, cases, frozen)
         logits = None if starts.logits is None else starts.logits[0]
         return type(self)(recipe, self.structure, starts.parameters[0], logits, starts)
@@ -132,15 +132,14 @@ class Fit:
 
         def posterior_of(X: Any) -> Floats:
             rows = self.rows(X)
-            return (self.mixture.posterior if is_exact else self.recognition)(rows)[
-                rows.case_of_row
-            ]
+            posteriors = self.mixture.posterior(rows) if is_exact else self.recognition(rows)
+            return posteriors[rows.case_of_row]
 
         return RealEncoder(self.mixture, posterior_of)
 
 
 def _collapses(structure: Structure, starts: Starts) -> dict[int, str]:
-    if structure.schema.is_discrete:  # probabilities are bounded
+    if not structure.schema.real_titles:  # probabilities are bounded
         return {}
     reasons = enumerate(map(structure.collapse, starts.parameters))
     return {start: reason for start, reason in reasons if reason}

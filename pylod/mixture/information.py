@@ -14,6 +14,7 @@ from pylod._support.types import Floats
 from pylod.data.cases import Cases
 from pylod.mixture.distribution import Mixture
 from pylod.mixture.source import MemorySource
+from pylod.mixture.terms.base import Evidence
 
 MAX_INFORMATION_SIDE = 5000  # parameters
 
@@ -52,7 +53,8 @@ class Information:
         source = MemorySource(self._structure, cases, n_threads=self._mixture.n_threads)
         statistics = source.expect(self._mixture.parameters)[0] * cases.total
         parts = zip(self._parts, self._structure.shape.statistic_rows, strict=True)
-        return block_diag(*(part.curvature(statistics[rows], pseudo_count) for part, rows in parts))
+        evidence = Evidence(cases, self._mixture.posterior, pseudo_count)
+        return block_diag(*(part.curvature(statistics[rows], evidence) for part, rows in parts))
 
     def second_moment(self, cases: Cases) -> Floats:
         """Σ_x w(x) Σ_y r(y) s(x, y) s(x, y)ᵀ."""
@@ -62,10 +64,12 @@ class Information:
                 total[np.ix_(used, used)] += (scores.T * (posterior * block.weights)) @ scores
         return total
 
-    def standard_errors(self, covariance: Floats) -> Floats:
+    def standard_errors(self, covariance: Floats, cases: Cases) -> Floats:
         """A table shaped like the parameters, in the user's units."""
         parts = zip(self._parts, self._spans, strict=True)
-        return self._structure.joined([part.errors(covariance[span, span]) for part, span in parts])
+        return self._structure.joined(
+            [part.errors(covariance[span, span], cases) for part, span in parts]
+        )
 
     def _by_class(self, cases: Cases) -> Iterator[tuple[Floats, NDArray[np.int64], Floats]]:
         """For each class y: r(y), the coordinates that it uses, and s(x, y) in those."""

@@ -156,7 +156,7 @@ class LodTrainer:
 
 
 def check_trainable(structure: Structure, lod_weight: float) -> None:
-    structure.require_discrete("lod_weight")
+    structure.require_free_tables("lod_weight")
     levels = structure.schema.levels
     if lod_weight > MAX_LOD_WEIGHT:
         raise ValueError(f"lod_weight is {lod_weight:g}, and the limit is {MAX_LOD_WEIGHT:g}")

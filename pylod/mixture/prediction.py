@@ -11,7 +11,10 @@ from pylod._support.checks import warn
 from pylod._support.messages import Advice, Message
 from pylod._support.types import Floats
 from pylod.data.access import open_rows
+from pylod.data.cases import Cases
 from pylod.data.columns import Table
+from pylod.data.design import Weights
+from pylod.data.schema import total_weight
 from pylod.mixture.fit import Fit
 
 MAX_RESULT_VALUES = 2**31
@@ -23,7 +26,12 @@ def score_rows(fit: Fit, X: Any) -> Any:
 
 def mean_score(fit: Fit, X: Any, sample_weight: ArrayLike | None) -> tuple[float, float]:
     """The mean log-likelihood, and the total weight."""
-    return open_rows(X, sample_weight).mean(partial(_mean_score, fit.without_starts()))
+    parts = open_rows(X, sample_weight).gather(partial(_mean_score, fit.without_starts()))
+    means, kept, totals = np.array(parts).T
+    if not kept.any() and not fit.schema.covariates:
+        return 0.0, totals.sum()  # no answer at all has probability one
+    fit.schema.roles.note_left_out(kept.sum(), totals.sum())
+    return float((means * (kept / kept.sum())).sum()), float(kept.sum())
 
 
 def reduce_posteriors(fit: Fit, X: Any, reduce: Callable[[Floats], Any]) -> Any:
@@ -42,18 +50,27 @@ def check_result_size(n_rows: int, n_columns: int) -> None:
 
 
 def _score_rows(fit: Fit, table: Table) -> Floats:
-    cases = fit.rows(table)
+    cases = _rows(fit, table)
     return _note_ruled_out(fit.mixture.log_likelihood(cases))[cases.case_of_row]
 
 
-def _mean_score(fit: Fit, table: Table, weights: ArrayLike | None) -> tuple[float, float]:
-    cases = fit.cases(table, weights)
-    return cases.mean(_note_ruled_out(fit.mixture.log_likelihood(cases))), cases.total
+def _mean_score(fit: Fit, table: Table, weights: Weights) -> tuple[float, float, float]:
+    """Over the usable cases; then their weight, and that of all the rows."""
+    cases = fit.schema.usable_cases(table, weights, fit.recipe.handle_unknown, fit.recipe.owner)
+    mean = cases.mean(_note_ruled_out(fit.mixture.log_likelihood(cases))) if len(cases) else 0.0
+    return mean, cases.total, total_weight(table, weights)
+
+
+def _rows(fit: Fit, table: Table) -> Cases:
+    cases = fit.rows(table)
+    if n_lacking := cases.weights[fit.schema.roles.lack_covariates(cases.values)].sum():
+        warn(f"{n_lacking:,.0f} rows lack a covariate, and take the classes' shares as their prior")
+    return cases
 
 
 def _reduce_posteriors(fit: Fit, reduce: Callable[[Floats], Any], width: int, table: Table) -> Any:
     check_result_size(len(table), width)
-    cases, scores, results = fit.rows(table), [], []
+    cases, scores, results = _rows(fit, table), [], []
     for log_likelihood, posterior in fit.mixture.infer_in_blocks(cases):
         scores.append(log_likelihood)
         results.append(reduce(posterior))

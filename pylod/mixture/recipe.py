@@ -1,6 +1,6 @@
 """An estimator's settings as a value, which is all that the engine knows of estimators."""
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
@@ -12,12 +12,14 @@ from pylod._support.checks import check_choice, check_count, check_non_negative
 from pylod._support.types import Seed
 from pylod.data.access import InMemory, open_rows
 from pylod.data.cases import Cases
-from pylod.data.levels import Declared
+from pylod.data.covariates import Covariates
+from pylod.data.levels import Declared, declared_per_column
 from pylod.data.partitions import RemoteCases
-from pylod.data.schema import Schema
+from pylod.data.schema import COVARIATE, Roles, Schema
+from pylod.mixture.kinds import check_items, check_order, column_kinds, roles_of
 from pylod.mixture.latents import check_latent_size
-from pylod.mixture.structure import Structure, check_items, item_kinds, reads_reals
-from pylod.mixture.terms import TERM_OPTIONS
+from pylod.mixture.structure import Structure
+from pylod.mixture.terms import ITEM_KINDS, TERM_OPTIONS
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +32,8 @@ class Recipe:
     owner: str = "the model"  # for messages
     items: str | Mapping[Any, str] = "categorical"
     options: Mapping[str, str] = field(default_factory=dict)
+    covariates: Any = None
+    dependent: Any = None
     method: str = "exact"
     n_init: int = 20
     max_iter: int = 5000
@@ -77,7 +81,11 @@ class Recipe:
         return replace(self, verbose=False, **changes).checked()
 
     def structure(self, schema: Schema) -> Structure:
-        return Structure(schema, self.latent_shape, self.product_prior, self.items, self.options)
+        form = self.product_prior, self.items, self.options, self.dependent
+        return Structure(schema, self.latent_shape, *form)
+
+    def kinds(self, names: tuple[Hashable, ...] | None, n_columns: int) -> list[str]:
+        return column_kinds(self.items, self.covariates, names, n_columns)
 
     def read(self, X: Any, sample_weight: ArrayLike | None) -> tuple[Schema, Cases]:
         """Learn the columns from rows in memory."""
@@ -89,5 +97,22 @@ class Recipe:
         return self._learn(open_rows(X, sample_weight))
 
     def _learn(self, rows: Any) -> Any:
-        is_real = np.array(reads_reals(item_kinds(self.items, rows.names, rows.n_columns)))
-        return rows.learn(is_real, self.categories, self.handle_unknown)
+        kinds = self.kinds(rows.names, rows.n_columns)
+        roles = Roles(rows.names, roles_of(kinds))
+        if COVARIATE in roles.of_column:
+            roles = roles._replace(covariates=_learn_covariates(rows, roles))
+        schema, cases = rows.learn(roles, self.categories, self.handle_unknown)
+        ordered = {name for name, kind in ITEM_KINDS.items() if kind.needs_order}
+        if ordered.intersection(kinds):
+            declared = declared_per_column(self.categories, rows.names, rows.n_columns)
+            for column, labels in enumerate(schema.categories):
+                if kinds[column] in ordered and declared[column] is None:
+                    check_order(roles, column, labels, rows.dtype_of(column))
+        return schema, cases
+
+
+def _learn_covariates(rows: Any, roles: Roles) -> Covariates:
+    def gather(function: Any) -> list[Any]:
+        return rows.gather(lambda table, weights: function(roles.part(table, COVARIATE), weights))
+
+    return Covariates.gathered(tuple(roles.titles(COVARIATE)), gather)

@@ -50,7 +50,7 @@ class RecognitionEncoder(Encoder):
     def log_likelihood(self, codes: Codes) -> Floats:
         return self.exact.log_likelihood(codes)
 
-    def components(self) -> Floats:
+    def components(self) -> Floats | None:
         return self.exact.components()
 
     def posterior(self, codes: Codes) -> Floats:

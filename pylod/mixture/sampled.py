@@ -25,7 +25,7 @@ def wake_sleep(
     rng: np.random.Generator,
 ) -> Floats:
     """Trains each table of `parameters` in place, and returns its recognition logits."""
-    structure.require_discrete("method='sampled'")
+    structure.require_free_tables("method='sampled'")
     if not isinstance(cases, Cases):
         raise ValueError("method='sampled' needs the data in memory: use method='exact'")
     if not cases.is_complete.all():

@@ -5,14 +5,16 @@ from typing import Any
 import numpy as np
 
 from pylod._support.checks import check_choice, check_count
+from pylod.data.covariates import Covariates
 from pylod.data.levels import Levels
 from pylod.data.reals import MAX_MAGNITUDE
-from pylod.data.schema import Schema
+from pylod.data.schema import COVARIATE, REAL, Roles, Schema
 from pylod.mixture.fit import Fit
+from pylod.mixture.kinds import roles_of
 from pylod.mixture.recipe import Recipe
 from pylod.mixture.starts import Starts
-from pylod.mixture.structure import Structure, reads_reals
-from pylod.mixture.terms import TERM_OPTIONS
+from pylod.mixture.structure import Structure
+from pylod.mixture.terms import ITEM_KINDS, TERM_OPTIONS
 
 
 def fit_state(fit: Fit) -> dict[str, Any]:
@@ -20,13 +22,15 @@ def fit_state(fit: Fit) -> dict[str, Any]:
     structure, schema, starts = fit.structure, fit.schema, fit.starts
     state: dict[str, Any] = {"latent_shape": list(structure.latent_shape)}
     state["levels"] = schema.levels if len(schema.levels) else None
-    if set(structure.kinds) != {"categorical"}:
+    if set(structure.kinds) != {"categorical"} or structure.dependent:
         state["items"] = {
             "names": None if schema.names is None else list(schema.names),
             "kinds": structure.kinds,
             "options": structure.options,
             "centres": schema.centres,
             "scales": schema.scales,
+            "dependent": structure.dependent,
+            "covariates": schema.covariates and _covariates_state(schema.covariates),
         }
     if starts is None:
         return state | {"parameters": fit.parameters}
@@ -64,17 +68,41 @@ def _structure(
     levels, kinds = levels or Levels((), ()), saved["kinds"]
     names = None if saved["names"] is None else tuple(saved["names"])
     centres, scales = np.array([saved["centres"], saved["scales"]], np.float64)
-    schema = Schema(names, np.array(reads_reals(kinds)), levels, centres, scales)
-    items = dict(zip(schema.titles, kinds, strict=True))
-    coded = tuple(schema.coded_titles)
-    if centres.shape != (schema.is_real.sum(),) or len(coded) != len(levels):
+    roles = Roles(names, roles_of(kinds))
+    if COVARIATE in roles.of_column:
+        roles = roles._replace(covariates=_covariates(saved["covariates"], roles))
+    schema = Schema(roles, levels, centres, scales)
+    kind_of = dict(zip(schema.titles, kinds, strict=True))
+    items = {title: kind for title, kind in kind_of.items() if kind in ITEM_KINDS}
+    coded, n_reals = tuple(schema.coded_titles), roles.of_column.count(REAL)
+    if centres.shape != (n_reals,) or len(coded) != len(levels) or len(kind_of) != len(kinds):
         raise ValueError("the kinds of item do not match the columns")
     if levels.names != (names if schema.is_discrete else coded):
         raise ValueError("the names of the columns do not agree")
     if not ((abs(centres) <= MAX_MAGNITUDE) & (scales >= 0) & (scales <= MAX_MAGNITUDE)).all():
         raise ValueError("the centre or the scale of a column is out of range")
     options = {k: check_choice(k, v, TERM_OPTIONS[k]) for k, v in saved["options"].items()}
-    return Structure(schema, sizes, product_prior, items, options)
+    return Structure(schema, sizes, product_prior, items, options, saved["dependent"])
+
+
+def _covariates_state(covariates: Covariates) -> dict[str, Any]:
+    return {
+        "levels": [x if x is None else Levels((x,)) for x in covariates.levels],
+        "centres": covariates.centres,
+        "scales": covariates.scales,
+        "lowest": covariates.lowest,
+        "highest": covariates.highest,
+    }
+
+
+def _covariates(saved: dict[str, Any], roles: Roles) -> Covariates:
+    levels = tuple(x if x is None else x.categories[0] for x in saved["levels"])
+    numbers = np.array([saved[key] for key in ("centres", "scales", "lowest", "highest")], float)
+    covariates = Covariates(tuple(roles.titles(COVARIATE)), levels, *numbers)
+    is_sound = (abs(numbers) <= MAX_MAGNITUDE).all() and numbers[1].min() >= 1 / MAX_MAGNITUDE
+    if not is_sound or numbers.shape != (4, len(covariates.terms)):
+        raise ValueError("the covariates do not match their terms")
+    return covariates
 
 
 def _starts(saved: dict[str, Any], structure: Structure) -> Starts:

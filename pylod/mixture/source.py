@@ -37,13 +37,14 @@ class MemorySource(Source):
         total: float | None = None,
     ) -> None:
         self._arguments = structure, cases, product_posterior, n_threads, total
+        self._structure = structure
         self._product_posterior, self._n_threads = product_posterior, n_threads
         shares = cases.weights / (total or cases.total)
         np.minimum(shares, 1, out=shares)  # the total may have been summed in another order
-        reals, constants = structure.inputs(cases)
+        codes, reals, constants = structure.inputs(cases)
         log_constant = 0.0 if reals is None else float((shares * constants).sum())
         self._laid_out = LaidOut(
-            structure.shape, cases.codes, shares, reals, log_constant, n_threads=n_threads
+            structure.shape, codes, shares, reals, log_constant, n_threads=n_threads
         )
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -52,7 +53,9 @@ class MemorySource(Source):
 
     def expect(self, parameters: Floats) -> tuple[Floats, float]:
         return self._laid_out.expect(
-            parameters, product_posterior=self._product_posterior, n_threads=self._n_threads
+            self._structure.for_kernels(parameters),
+            product_posterior=self._product_posterior,
+            n_threads=self._n_threads,
         )
 
     def for_kernel(self) -> LaidOut:

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from pylod._support.checks import check_choice
 from pylod._support.messages import Argument, Message
 from pylod._support.types import Floats
+from pylod.mixture.distribution import Mixture
 from pylod.mixture.latents import marginals
 from pylod.mixture.structure import Structure
 
@@ -38,6 +39,8 @@ def initial_parameters(
     structure: Structure, init: Any, n_init: int, rng: np.random.Generator
 ) -> Floats:
     """One table of parameters per start."""
+    if isinstance(init, Mixture):
+        return init.parameters.copy()[None]
     if isinstance(init, tuple | list) and len(init) == 2:
         return _given(structure, init)[None]
     check_choice("init, unless it is a pair (prior, emissions),", init, ["random"])

@@ -8,22 +8,27 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from pylod._kernels.shapes import MAX_PARAMETER_ROWS, Shape
-from pylod._support.checks import check_choice, check_distributions, check_numbers
-from pylod._support.types import Floats, Labels
+from pylod._support.checks import check_distributions, check_numbers
+from pylod._support.types import Codes, Floats, Labels
 from pylod.data.cases import Cases
 from pylod.data.columns import MAX_LEVELS
-from pylod.data.levels import by_column
-from pylod.data.schema import Schema
+from pylod.data.schema import CODED, COVARIATE, Schema
+from pylod.mixture.kinds import column_kinds, dependent_groups, roles_of
 from pylod.mixture.latents import check_latent_size
 from pylod.mixture.terms import ITEM_KINDS, TERM_OPTIONS
 from pylod.mixture.terms.base import ItemTerm, Term
+from pylod.mixture.terms.dependent import JointItem
+from pylod.mixture.terms.logit import LogitPrior
 from pylod.mixture.terms.prior import Prior
 
 MAX_PARAMETERS = 2**24
 
 
 class Structure:
-    """`items` and `options` are the estimators' arguments. Raises if the model is too large."""
+    """Its last three arguments are the estimators'. Raises if the model is too large.
+
+    An item is a column of X, or a group of dependent ones. Items go by their first columns.
+    """
 
     def __init__(
         self,
@@ -32,28 +37,54 @@ class Structure:
         product_prior: bool = False,
         items: str | Mapping[Any, str] = "categorical",
         options: Mapping[str, str] | None = None,
+        dependent: Any = None,
     ) -> None:
         self.schema, self.latent_shape = schema, tuple(latent_shape)
         self.n_classes = check_latent_size(latent_shape)
-        self.kinds = item_kinds(items, schema.names, len(schema))
-        self.declared_items = items if isinstance(items, str) else dict(items)
-        if reads_reals(self.kinds) != schema.is_real.tolist():
+        covariates = schema.covariates
+        self.kinds = column_kinds(items, covariates and covariates.names, schema.names, len(schema))
+        if roles_of(self.kinds) != schema.roles.of_column:
             raise ValueError("items does not match the way in which the columns were read")
+        self.declared_items = items if isinstance(items, str) else dict(items)
         defaults = {name: choices[0] for name, choices in TERM_OPTIONS.items()}
         self.options = defaults | dict(options or {})
+
         self.prior = Prior(self.latent_shape, product_prior)
-        self._used_kinds = [name for name in ITEM_KINDS if name in self.kinds]
+        if covariates:
+            self.prior = LogitPrior(self.n_classes, covariates)
+        groups = dependent_groups(dependent, self.kinds, schema.names)
+        self.joint_items = [JointItem(schema, np.array(group), self.options) for group in groups]
         self.items = [
-            ITEM_KINDS[name](schema, _positions(self.kinds, name), self.options)
-            for name in self._used_kinds
+            *self._single_items({c for group in groups for c in group}),
+            *self.joint_items,
         ]
         self.terms: list[Term] = [self.prior, *self.items]
-        counts = schema.levels.counts
+        firsts = [columns[0] for term in self.items for columns in term.members()]
+        self._order = sorted(range(len(firsts)), key=firsts.__getitem__)
+
+        # The kernels have a variable for each coded item, where its first column is.
+        counts, self._is_variable = schema.levels.counts.copy(), np.ones(len(schema.levels), bool)
+        for item in self.joint_items:
+            counts[item.slots[0]], self._is_variable[item.slots[1:]] = item.counts[0], False
+        counts, variable_of_slot = counts[self._is_variable], self._is_variable.cumsum() - 1
         _check_levels(counts)
-        self.shape = Shape(counts, latent_shape, [term.for_kernels() for term in self.terms])
+        self.shape = Shape(
+            counts, latent_shape, [t.for_kernels(variable_of_slot) for t in self.terms]
+        )
         _check_table(*self.shape.table)
         self.answer_rows = slice(1, 1 + int(counts.sum()))  # every p(x_i = k|y)
         self.n_parameters = sum(term.n_parameters(self.n_classes) for term in self.terms)
+
+    def _single_items(self, taken: set[int]) -> Iterator[ItemTerm]:
+        for name, kind in ITEM_KINDS.items():
+            if name in self.kinds:
+                columns = [c for c, own in enumerate(self.kinds) if own == name and c not in taken]
+                if columns:
+                    yield kind(self.schema, np.array(columns), self.options)
+
+    @property
+    def dependent(self) -> list[list[Hashable]] | None:
+        return [item.titles for item in self.joint_items] or None
 
     @property
     def n_cells(self) -> float:
@@ -61,15 +92,28 @@ class Structure:
         return self.schema.levels.n_states if self.schema.is_discrete else math.inf
 
     def with_latents(self, latent_shape: Sequence[int]) -> "Structure":
-        product_prior = self.prior.is_product
-        return Structure(
-            self.schema, latent_shape, product_prior, self.declared_items, self.options
-        )
+        form = self.prior.is_product, self.declared_items, self.options, self.dependent
+        return Structure(self.schema, latent_shape, *form)
 
-    def require_discrete(self, purpose: Any) -> None:
-        for column in np.flatnonzero(self.schema.is_real)[:1].tolist():
+    def require_discrete(self, purpose: str) -> None:
+        for column, role in enumerate(
+            () if self.schema.is_discrete else self.schema.roles.of_column
+        ):
             name, kind = self.schema.titles[column], self.kinds[column]
-            raise ValueError(f"{purpose} needs discrete items, and column {name!r} is {kind}")
+            if role == COVARIATE:
+                raise ValueError(f"{purpose} is not defined with covariates, such as {name!r}")
+            if role != CODED:
+                kind = "a count" if kind == "count" else kind
+                raise ValueError(f"{purpose} needs discrete items, and column {name!r} is {kind}")
+
+    def require_free_tables(self, purpose: str) -> None:
+        self.require_discrete(purpose)
+        for term in self.items:
+            if type(term) is not ITEM_KINDS["categorical"]:
+                raise ValueError(
+                    f"{purpose} needs plain categorical items, and column {term.titles[0]!r} is "
+                    + ("dependent" if term in self.joint_items else self.kinds[term.columns[0]])
+                )
 
     def blocks(self, tables: NDArray[Any]) -> Iterator[tuple[Term, NDArray[Any]]]:
         """Each term, with its rows of a table or of a stack of tables."""
@@ -92,21 +136,25 @@ class Structure:
         return self.joined([term.in_user_units(block) for term, block in self.blocks(table)])
 
     def per_item(self, table: Floats) -> list[Floats]:
-        """Each column's rows of any table that is shaped like the parameters."""
+        """Each item's rows of any table that is shaped like the parameters."""
         parts = []
         for term, block in self.item_blocks(table):
             parts.append(np.split(block, np.cumsum(list(map(len, term.row_labels())))[:-1]))
-        return self.in_column_order(parts)
+        return self.in_item_order(parts)
 
     def row_labels(self) -> list[Labels]:
-        return self.in_column_order([term.row_labels() for term in self.items])
+        return self.in_item_order([term.row_labels() for term in self.items])
 
-    def term_of_column(self) -> list[ItemTerm]:
-        return self.in_column_order([[term] * len(term.columns) for term in self.items])
+    def item_titles(self) -> list[Hashable]:
+        return self.in_item_order([term.item_titles() for term in self.items])
 
-    def in_column_order(self, per_term: Sequence[Sequence[Any]]) -> list[Any]:
-        sources = dict(zip(self._used_kinds, map(iter, per_term), strict=True))
-        return [next(sources[kind]) for kind in self.kinds]
+    def item_columns(self) -> list[tuple[ItemTerm, list[int]]]:
+        """Each item's term, and its columns of X."""
+        return self.in_item_order([[(t, columns) for columns in t.members()] for t in self.items])
+
+    def in_item_order(self, per_term: Sequence[Sequence[Any]]) -> list[Any]:
+        flat = [entry for entries in per_term for entry in entries]
+        return [flat[i] for i in self._order]
 
     def table_of(self, prior: ArrayLike, emissions: Sequence[ArrayLike]) -> Floats:
         """A user's parameters as one table, checked."""
@@ -118,10 +166,11 @@ class Structure:
                 f"init has {len(shares)} states and levels {sizes}, but the model has "
                 f"{self.n_classes} states and the data have levels {needed}"
             )
-        blocks = [
-            term.block_of([emissions[i] for i in term.columns.tolist()]) for term in self.items
-        ]
-        return self.joined([shares[None], *blocks])
+        by_term = iter(
+            [emission for _, emission in sorted(zip(self._order, emissions, strict=True))]
+        )
+        blocks = [term.block_of([next(by_term) for _ in term.members()]) for term in self.items]
+        return self.joined([self.prior.block_of(shares), *blocks])
 
     def check_tables(self, tables: Floats) -> Floats:
         """A stack of tables from outside, such as a file."""
@@ -139,32 +188,28 @@ class Structure:
             filter(None, (term.collapse(block) for term, block in self.blocks(table))), None
         )
 
-    def inputs(self, cases: Cases) -> tuple[Floats | None, Floats | float]:
-        """The real columns that the kernels read, and the log-density that they leave out."""
-        if self.schema.is_discrete:
-            return None, 0.0
-        parts = [term.inputs(cases.values[:, term.slots]) for term in self.items if term.is_dense]
+    def inputs(self, cases: Cases) -> tuple[Codes, Floats | None, Floats | float]:
+        """The codes and the real columns that the kernels read, and the log-density they omit."""
+        codes = cases.codes
+        if self.joint_items:
+            codes = codes.copy()
+            for item in self.joint_items:
+                codes[:, item.slots[0]] = item.joint_codes(cases.codes)
+            codes = np.ascontiguousarray(codes[:, self._is_variable])
+        parts = [part for term in self.terms if (part := term.inputs(cases))]
+        if not parts:
+            return codes, None, 0.0
         columns, constants = zip(*parts, strict=True)
-        return np.ascontiguousarray(np.hstack(columns)), sum(constants)
+        reals = columns[0] if len(columns) == 1 else np.hstack(columns)
+        return codes, np.ascontiguousarray(reals), sum(constants)
 
-
-def item_kinds(items: Any, names: tuple[Hashable, ...] | None, n_columns: int) -> list[str]:
-    check_items(items)
-    if isinstance(items, str):
-        return [items] * n_columns
-    return [kind or "categorical" for kind in by_column("items", items, names, n_columns)]
-
-
-def check_items(items: Any) -> None:
-    if not isinstance(items, Mapping):
-        check_choice("items, unless it is a dict by column,", items, ITEM_KINDS)
-        return
-    for column, kind in items.items():
-        check_choice(f"items[{column!r}]", kind, ITEM_KINDS)
-
-
-def reads_reals(kinds: Sequence[str]) -> list[bool]:
-    return [ITEM_KINDS[kind].is_dense for kind in kinds]
+    def for_kernels(self, tables: Floats) -> Floats:
+        """With covariates, the kernels take the prior from its term alone, and row 0 as ones."""
+        if not self.schema.covariates:
+            return tables
+        tables = tables.copy()
+        tables[..., 0, :] = 1
+        return tables
 
 
 def count_levels(emissions: Sequence[ArrayLike], n_classes: int) -> list[int]:
@@ -179,10 +224,6 @@ def count_levels(emissions: Sequence[ArrayLike], n_classes: int) -> list[int]:
                 "each table needs the shape (joint latent states, levels)"
             )
     return [table.shape[1] for table in tables]
-
-
-def _positions(kinds: list[str], name: str) -> NDArray[np.intp]:
-    return np.array([column for column, kind in enumerate(kinds) if kind == name])
 
 
 def _check_levels(counts: NDArray[np.int64]) -> None:

@@ -19,6 +19,7 @@ from pylod.mixture.source import lay_out
 from pylod.mixture.starts import Starts, initial_parameters
 from pylod.mixture.structure import Structure
 from pylod.mixture.terms.base import Term
+from pylod.mixture.terms.logit import LogitPrior
 
 
 def train(
@@ -49,13 +50,14 @@ def _iterate(
     parameters: Floats,
     frozen: Collection[Term] = (),
 ) -> Starts:
-    """EM or exact wake-sleep from each table of `parameters`, which are overwritten."""
+    """EM or exact wake-sleep from each table of `parameters`, which may be overwritten."""
     source = lay_out(structure, cases, recipe.product_posterior, recipe.n_threads)
+    tables = structure.for_kernels(parameters)
     with progress(bool(recipe.verbose), len(parameters), "start") as on_progress:
         results = fit.fit(
             structure.shape,
             source.for_kernel(),
-            parameters,
+            tables,
             product_posterior=recipe.product_posterior,
             accelerate=bool(recipe.accelerate),
             pseudo_count=recipe.pseudo_count(cases.total),
@@ -65,4 +67,9 @@ def _iterate(
             n_threads=recipe.n_threads,
             on_progress=on_progress,
         )
-    return Starts(parameters, *results)
+    if isinstance(structure.prior, LogitPrior):
+        rows, statistic_rows = structure.shape.rows[0], structure.shape.statistic_rows[0]
+        for table in tables:
+            statistics = source.expect(table)[0][statistic_rows]
+            table[rows] = structure.prior.finished(table[rows], statistics)
+    return Starts(tables, *results)

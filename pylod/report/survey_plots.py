@@ -46,7 +46,9 @@ def plot_profiles(
     """
     profiles = split_by_item(profile_table(model))
     fit = fit_of(model)
-    chosen = list(fit.schema.coded_titles if items is None else items)
+    chosen = (
+        [i for i in profiles if i not in fit.schema.real_titles] if items is None else list(items)
+    )
     if not chosen or any(item in fit.schema.real_titles for item in chosen):
         fit.structure.require_discrete("a plot of answers")
     if not chosen or any(item not in profiles for item in chosen):

@@ -12,10 +12,12 @@
 /* The prior, or a group of items of one kind (see terms/term.h). */
 typedef struct {
     int kind; /* a position in TERM_KINDS */
+    int64_t n_settings;
     const double *settings;
-    int64_t n_columns;
-    const int64_t *variables;                       /* of a table map */
-    int64_t first_real, first_row, first_statistic; /* of a dense term */
+    int64_t n_variables;
+    const int64_t *variables; /* the coded ones whose tables it fills */
+    int64_t n_reals, first_real;
+    int64_t first_row, n_rows, first_statistic, n_statistics; /* beyond those tables */
 } model_term;
 
 typedef struct {

@@ -14,24 +14,32 @@ typedef struct {
     vec *factorising;
     vec *prepared;            /* dense terms: see prepare_terms */
     vec *log_densities;       /* dense terms: like `joint`, less each pattern's largest */
+    vec *kept;                /* dense terms: see e_step */
 } workspace;
 
 typedef struct {
     int64_t first, size; /* in patterns; both are whole tiles */
 } block;
 
-INLINE real_block reals_of(const layout *data, block part)
+/* The block as the dense terms see it. They add to `logs`, or tally into `statistics`. */
+INLINE e_step dense_step(const layout *data, block part, workspace *work, vec *logs,
+                         vec *statistics)
 {
     real_block reals = data->reals;
     reals.reals += part.first / TILE * reals.tile_stride;
     reals.size = part.size;
-    return reals;
+    return (e_step){data->shape, work->prepared, reals, work->stride, logs, work->kept,
+                    work->joint, work->weight, data->shares + part.first, statistics};
 }
+
+/* Stands for -inf where something finite must be taken out of a pattern that is ruled out. */
+#define LOWEST_PEAK -1e300
 
 #define gather_narrow PER_ISA(gather_narrow)
 #define gather_underflowed PER_ISA(gather_underflowed)
 #define scatter_narrow PER_ISA(scatter_narrow)
 #define apply_densities PER_ISA(apply_densities)
+#define add_densities_in_logs PER_ISA(add_densities_in_logs)
 #define gather_wide PER_ISA(gather_wide)
 #define scatter_wide PER_ISA(scatter_wide)
 
@@ -47,6 +55,7 @@ double gather_underflowed(const layout *data, block part, int64_t p, const vec *
 double apply_densities(const layout *data, block part, workspace *work);
 double gather_wide(const layout *data, block part, workspace *work);
 
+void add_densities_in_logs(const layout *data, block part, workspace *work);
 void scatter_wide(const layout *data, block part, workspace *work);
 
 #endif

@@ -38,6 +38,7 @@ team form_team(const layout *data, bool product_posterior, int n_threads, arena 
             .factorising = ARENA_ARRAY(memory, vec, factorise_scratch_size(data->shape)),
             .prepared = ARENA_ARRAY(memory, vec, is_dense ? size_of_statistics(data) : 0),
             .log_densities = ARENA_ARRAY(memory, vec, is_dense ? n_slices * stride : 0),
+            .kept = ARENA_ARRAY(memory, vec, is_dense ? n_slices * stride : 0),
         };
     return crew;
 }
@@ -92,9 +93,10 @@ static double tally_block(const team *crew, block part, const vec *parameters, w
     for (int64_t p = 0; crew->product_posterior && p < part.size; p += LANES)
         factorise_patterns(data->shape, work->joint + p, work->stride, work->factorising);
     (data->is_wide ? scatter_wide : scatter_narrow)(data, part, work);
-    if (is_dense)
-        tally_terms(data->shape, reals_of(data, part), work->joint, work->stride, work->weight,
-                    statistics);
+    if (is_dense) {
+        e_step step = dense_step(data, part, work, NULL, statistics);
+        tally_terms(&step);
+    }
     return log_likelihood;
 }
 

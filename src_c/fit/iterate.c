@@ -2,7 +2,6 @@
 #include "fit/iterate.h"
 
 #include "common/denormals.h"
-#include "common/factorise.h"
 
 #define SHORTEST_LEAP 2.0 /* in steps; the bound on a leap's length starts here */
 #define LEAP_GROWTH 4.0   /* the bound follows a good leap up, and a bad one down, by this factor */
@@ -20,7 +19,7 @@ solver make_solver(const mixture_shape *shape, const fit_plan *plan, team crew, 
     for (int i = 0; i < N_BUFFERS; i++)
         self.buffers[i] = ARENA_ARRAY(memory, vec, self.size);
     self.statistics = ARENA_ARRAY(memory, vec, count_slices(shape) * shape->n_statistics);
-    self.factorising = ARENA_ARRAY(memory, vec, factorise_scratch_size(shape));
+    self.scratch = ARENA_ARRAY(memory, vec, m_step_scratch_size(shape));
     if (plan->remote_expect) {
         self.sent = ARENA_ARRAY(memory, double, shape->n_rows * shape->n_states);
         self.received = ARENA_ARRAY(memory, double, shape->n_statistics * shape->n_states);
@@ -45,7 +44,7 @@ static point step(const solver *self, vec *parameters, vec *next)
     const fit_plan *plan = self->plan;
     double log_likelihood = plan->remote_expect ? expect_remotely(self, parameters)
                                                 : expect(&self->crew, parameters, self->statistics);
-    m_step update = {parameters, self->statistics, next, plan->pseudo_count, self->factorising};
+    m_step update = {parameters, self->statistics, next, plan->pseudo_count, self->scratch};
     maximise_terms(self->shape, plan->is_frozen, &update);
     double penalty = smoothing_penalty(self->shape, plan->pseudo_count, parameters);
     return (point){parameters, next, log_likelihood, log_likelihood + penalty};

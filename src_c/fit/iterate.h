@@ -12,7 +12,7 @@ typedef struct {
     const fit_plan *plan;
     team crew;
     int64_t size; /* of a set of parameters, in vecs */
-    vec *buffers[N_BUFFERS], *statistics, *factorising;
+    vec *buffers[N_BUFFERS], *statistics, *scratch;
     double *sent, *received; /* for plan->remote_expect */
 } solver;
 

@@ -199,7 +199,8 @@ status lay_out(layout *self, const mixture_shape *shape, const pattern_table *da
     }
     if (memory->failed)
         return STATUS_NO_MEMORY;
-    self->work_per_pattern += 2 * shape->n_reals;
+    if (shape->n_reals)
+        self->work_per_pattern += shape->n_statistics - shape->n_probabilities + 4;
     cut_shards(self);
     return job_status(run);
 }

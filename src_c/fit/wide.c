@@ -29,8 +29,7 @@ double gather_wide(const layout *data, block part, workspace *work)
     for (; s < data->n_slices; s++)
         gather_slices(data, part, work, s, 1);
     if (data->shape->n_reals)
-        add_log_densities(data->shape, work->prepared, reals_of(data, part), work->joint,
-                          work->stride);
+        add_densities_in_logs(data, part, work);
 
     double taken_out = 0;
     for (int64_t p = 0; p < part.size; p++)

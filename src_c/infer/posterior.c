@@ -34,14 +34,16 @@ static void find_log_joint(const query *self, int64_t first, int64_t size, uint3
         }
 }
 
-/* `scratch` holds BLOCK vecs for each slice, and then the block's real values. */
+/* `scratch` holds twice BLOCK vecs for each slice, and then the block's real values. */
 static void add_dense_terms(const query *self, int64_t first, int64_t size, vec *scratch,
                             vec *joint)
 {
-    double *tiles = (double *)(scratch + self->n_slices * BLOCK);
+    int64_t n_vecs = self->n_slices * BLOCK;
+    double *tiles = (double *)(scratch + 2 * n_vecs);
     real_block part = tile_reals(self->shape, self->rows, first, size, tiles);
-    memset(scratch, 0, (size_t)(self->n_slices * BLOCK) * sizeof(vec));
-    add_log_densities(self->shape, self->prepared, part, scratch, BLOCK);
+    memset(scratch, 0, (size_t)n_vecs * sizeof(vec));
+    add_log_densities(&(e_step){self->shape, self->prepared, part, BLOCK, scratch,
+                                .kept = scratch + n_vecs});
     for (int64_t p = 0; p < size; p++)
         for (int64_t s = 0; s < self->n_slices; s++)
             joint[p * self->n_slices + s] += scratch[s * BLOCK + p];
@@ -74,7 +76,7 @@ static status posterior(const mixture_shape *shape, const double *parameters,
     arena memory = {0};
     query self = {shape, parameters, rows, n_slices, open_log_table(shape, &memory),
                   log_likelihood, posteriors, NULL};
-    int64_t n_dense = shape->n_reals ? n_slices * BLOCK + shape->n_reals * BLOCK / LANES : 0;
+    int64_t n_dense = shape->n_reals ? 2 * n_slices * BLOCK + shape->n_reals * BLOCK / LANES : 0;
     vec *dense = ARENA_ARRAY(&memory, vec, n_threads * n_dense);
     self.prepared = ARENA_ARRAY(&memory, vec, n_dense ? n_slices * shape->n_statistics : 0);
     vec *joints = ARENA_ARRAY(&memory, vec, n_threads * n_slices * BLOCK);

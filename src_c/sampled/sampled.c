@@ -5,7 +5,6 @@
 
 #include "common/arena.h"
 #include "common/denormals.h"
-#include "common/factorise.h"
 #include "common/random.h"
 #include "common/wait.h"
 #include "terms/sum.h"
@@ -134,7 +133,7 @@ static status wake_sleep(const mixture_shape *shape, const pattern_table *data,
                          const sampled_plan *plan, job *run)
 {
     int n_threads = job_threads(run, INFINITY, plan->n_starts);
-    int64_t size = count_slices(shape) * shape->n_rows, n_scratch = factorise_scratch_size(shape);
+    int64_t size = count_slices(shape) * shape->n_rows, n_scratch = m_step_scratch_size(shape);
     arena memory = {0};
     double *running_shares = ARENA_ARRAY(&memory, double, data->n_patterns);
     learner *learners = ARENA_ARRAY(&memory, learner, n_threads);

@@ -1,16 +1,10 @@
 /* Categorical items: p(x_i | y) is a free table. */
-#include "terms/term.h"
+#include "terms/normalise.h"
 
-INLINE void normalise(int64_t n_levels, vec pseudo_count, const vec *previous, const vec *counts,
-                      vec *next)
+static bool measure(const mixture_shape *shape, model_term *self)
 {
-    vec total = {0};
-    for (int64_t k = 0; k < n_levels; k++)
-        total += counts[k] + pseudo_count;
-    vec_mask is_empty = total < LEAST_COUNT;
-    vec inverse = 1.0 / vec_where(is_empty, vec_all(1), total);
-    for (int64_t k = 0; k < n_levels; k++)
-        next[k] = vec_where(is_empty, previous[k], (counts[k] + pseudo_count) * inverse);
+    (void)shape;
+    return self->n_variables && !self->n_settings;
 }
 
 static void maximise(const mixture_shape *shape, const model_term *self, const m_step *step)
@@ -20,11 +14,11 @@ static void maximise(const mixture_shape *shape, const model_term *self, const m
         const vec *previous = step->previous + s * shape->n_rows;
         const vec *counts = step->statistics + s * shape->n_statistics;
         vec *next = step->next + s * shape->n_rows;
-        for (const int64_t *i = self->variables; i < self->variables + self->n_columns; i++) {
+        for (const int64_t *i = self->variables; i < self->variables + self->n_variables; i++) {
             int64_t row = shape->first_row[*i];
             normalise(shape->n_levels[*i], pseudo_count, previous + row, counts + row, next + row);
         }
     }
 }
 
-const term_kind PER_ISA(free_tables_term) = {{.name = "free_tables"}, .maximise = maximise};
+const term_kind PER_ISA(free_tables_term) = {"free_tables", measure, .maximise = maximise};

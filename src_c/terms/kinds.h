@@ -2,18 +2,17 @@
 #ifndef PYLOD_KINDS_H
 #define PYLOD_KINDS_H
 
-#include <stdint.h>
+#include "common/mixture.h"
 
 /* Each NAME is a `term_kind PER_ISA(NAME_term)` in this folder. */
-#define TERM_KINDS(KIND) KIND(free_prior) KIND(product_prior) KIND(free_tables) KIND(normal)
+#define TERM_KINDS(KIND)                                                                         \
+    KIND(free_prior) KIND(product_prior) KIND(logit_prior)                                       \
+    KIND(free_tables) KIND(adjacent_logits) KIND(joint_table) KIND(normal) KIND(poisson)
 
-typedef struct {
-    const char *name;
-    int64_t n_settings;
-    int64_t n_rows, n_statistics; /* per column of a dense term; zero for a table map */
-} term_sizes;
+/* NULL past the last kind. Every instruction set gives the same answers. */
+const char *name_of_kind_portable(int kind);
 
-/* NULL past the last kind. Every instruction set gives the same answer. */
-const term_sizes *sizes_of_kind_portable(int kind);
+/* Sets the term's n_rows and n_statistics. False if its columns or settings do not suit its kind. */
+bool measure_term_portable(const mixture_shape *shape, model_term *self);
 
 #endif

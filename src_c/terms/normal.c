@@ -11,6 +11,13 @@ enum { LEAST_VARIANCE, IS_SHARED, N_SETTINGS };
 /* Of the sum of squares: a smaller spread about the mean cannot be told from rounding. */
 #define ROUNDING 1e-13
 
+static bool measure(const mixture_shape *shape, model_term *self)
+{
+    (void)shape;
+    self->n_rows = self->n_reals * N_ROWS, self->n_statistics = self->n_reals * N_STATISTICS;
+    return !self->n_variables && self->n_settings == N_SETTINGS;
+}
+
 static void share_variance(const mixture_shape *shape, vec variance, vec *item)
 {
     for (int64_t s = 0; s < count_slices(shape); s++)
@@ -20,7 +27,7 @@ static void share_variance(const mixture_shape *shape, vec variance, vec *item)
 static void maximise(const mixture_shape *shape, const model_term *self, const m_step *step)
 {
     const vec least = vec_all(self->settings[LEAST_VARIANCE]);
-    for (int64_t i = 0; i < self->n_columns; i++) {
+    for (int64_t i = 0; i < self->n_reals; i++) {
         int64_t row = self->first_row + i * N_ROWS, at = self->first_statistic + i * N_STATISTICS;
         vec all_counts = {0}, all_spreads = {0};
         for (int64_t s = 0; s < count_slices(shape); s++) {
@@ -43,10 +50,13 @@ static void maximise(const mixture_shape *shape, const model_term *self, const m
     }
 }
 
-static void prepare(const model_term *self, const vec *parameters, vec *prepared)
+static void prepare(const mixture_shape *shape, const model_term *self, const vec *parameters,
+                    vec *prepared)
 {
+    (void)shape;
+    parameters += self->first_row;
     const double log_two_pi = 1.8378770664093454836;
-    for (int64_t i = 0; i < self->n_columns; i++, parameters += N_ROWS, prepared += N_STATISTICS) {
+    for (int64_t i = 0; i < self->n_reals; i++, parameters += N_ROWS, prepared += N_STATISTICS) {
         vec variance = vec_max(parameters[VARIANCE], vec_all(self->settings[LEAST_VARIANCE]));
         for (int lane = 0; lane < LANES; lane++)
             prepared[SLOPE][lane] = sqrt(0.5 / variance[lane]);
@@ -55,23 +65,22 @@ static void prepare(const model_term *self, const vec *parameters, vec *prepared
     }
 }
 
-/* `value` in every lane if x is an answer, and zero if it is a gap. */
-INLINE vec unless_gap(vec x, vec value) { return (vec)((x == x) & (vec_mask)value); }
-
-INLINE void add_tiles(const model_term *self, const vec *prepared, real_block part, bool has_gaps,
-                      vec *logs)
+INLINE void add_slice(const model_term *self, const e_step *step, int64_t s, bool has_gaps)
 {
+    const vec *prepared = step->prepared + own_statistics(step->shape, self, s);
+    vec *logs = step->logs + s * step->stride;
     vec heights = {0};
-    for (int64_t i = 0; !has_gaps && i < self->n_columns; i++)
+    for (int64_t i = 0; !has_gaps && i < self->n_reals; i++)
         heights += prepared[i * N_STATISTICS + LOG_HEIGHT];
-    for (int64_t tile = 0; tile < part.size; tile += TILE, part.reals += part.tile_stride) {
+    for (int64_t tile = 0; tile < step->part.size; tile += TILE) {
+        const double *reals = own_reals(self, step, tile);
         vec sum[TILE];
         for (int p = 0; p < TILE; p++)
             sum[p] = logs[tile + p] + heights;
-        for (int64_t i = 0; i < self->n_columns; i++) {
+        for (int64_t i = 0; i < self->n_reals; i++) {
             const vec *item = prepared + i * N_STATISTICS;
             for (int p = 0; p < TILE; p++) {
-                vec x = vec_all(part.reals[i * TILE + p]), d = item[SLOPE] * x - item[OFFSET];
+                vec x = vec_all(reals[i * TILE + p]), d = item[SLOPE] * x - item[OFFSET];
                 if (has_gaps)
                     sum[p] += unless_gap(x, item[LOG_HEIGHT] - d * d);
                 else
@@ -83,26 +92,29 @@ INLINE void add_tiles(const model_term *self, const vec *prepared, real_block pa
     }
 }
 
-static void add_log_density(const model_term *self, const vec *prepared, real_block part, vec *logs)
+static void add_log_density(const model_term *self, const e_step *step)
 {
-    if (part.has_gaps)
-        add_tiles(self, prepared, part, true, logs);
-    else
-        add_tiles(self, prepared, part, false, logs);
+    for (int64_t s = 0; s < count_slices(step->shape); s++)
+        if (step->part.has_gaps)
+            add_slice(self, step, s, true);
+        else
+            add_slice(self, step, s, false);
 }
 
-INLINE void tally_tiles(const model_term *self, real_block part, bool has_gaps, const vec *joint,
-                        const double *weight, vec *statistics)
+INLINE void tally_slice(const model_term *self, const e_step *step, int64_t s, bool has_gaps)
 {
+    const vec *joint = step->joint + s * step->stride;
+    vec *statistics = step->statistics + own_statistics(step->shape, self, s);
     vec total = {0};
-    for (int64_t tile = 0; tile < part.size; tile += TILE, part.reals += part.tile_stride) {
+    for (int64_t tile = 0; tile < step->part.size; tile += TILE) {
+        const double *reals = own_reals(self, step, tile);
         vec posterior[TILE];
         for (int p = 0; p < TILE; p++)
-            total += posterior[p] = joint[tile + p] * weight[tile + p];
-        for (int64_t i = 0; i < self->n_columns; i++) {
+            total += posterior[p] = joint[tile + p] * step->weight[tile + p];
+        for (int64_t i = 0; i < self->n_reals; i++) {
             vec *sums = statistics + i * N_STATISTICS, count = {0}, sum = {0}, squares = {0};
             for (int p = 0; p < TILE; p++) {
-                vec x = vec_all(part.reals[i * TILE + p]);
+                vec x = vec_all(reals[i * TILE + p]);
                 if (has_gaps)
                     count += unless_gap(x, posterior[p]), x = unless_gap(x, x);
                 vec weighted = posterior[p] * x;
@@ -113,28 +125,27 @@ INLINE void tally_tiles(const model_term *self, real_block part, bool has_gaps, 
                 sums[COUNT] += count;
         }
     }
-    for (int64_t i = 0; !has_gaps && i < self->n_columns; i++)
+    for (int64_t i = 0; !has_gaps && i < self->n_reals; i++)
         statistics[i * N_STATISTICS + COUNT] += total;
 }
 
-static void tally(const model_term *self, real_block part, const vec *joint, const double *weight,
-                  vec *statistics)
+static void tally(const model_term *self, const e_step *step)
 {
-    if (part.has_gaps)
-        tally_tiles(self, part, true, joint, weight, statistics);
-    else
-        tally_tiles(self, part, false, joint, weight, statistics);
+    for (int64_t s = 0; s < count_slices(step->shape); s++)
+        if (step->part.has_gaps)
+            tally_slice(self, step, s, true);
+        else
+            tally_slice(self, step, s, false);
 }
 
 static void confine(const model_term *self, const vec *latest, vec *leap)
 {
-    for (int64_t row = VARIANCE; row < self->n_columns * N_ROWS; row += N_ROWS) {
+    for (int64_t row = VARIANCE; row < self->n_reals * N_ROWS; row += N_ROWS) {
         vec lowest = vec_max(LEAP_FLOOR * latest[row], vec_all(self->settings[LEAST_VARIANCE]));
         leap[row] = vec_max(leap[row], vec_min(lowest, latest[row])); /* spare lanes stay zero */
     }
 }
 
 const term_kind PER_ISA(normal_term) = {
-    {"normal", N_SETTINGS, N_ROWS, N_STATISTICS},
-    maximise, prepare, add_log_density, tally, confine,
+    "normal", measure, maximise, prepare, add_log_density, tally, confine,
 };

@@ -2,6 +2,12 @@
 #include "common/factorise.h"
 #include "terms/term.h"
 
+static bool measure(const mixture_shape *shape, model_term *self)
+{
+    (void)shape;
+    return !self->n_variables && !self->n_settings;
+}
+
 static void maximise_free(const mixture_shape *shape, const model_term *self, const m_step *step)
 {
     (void)self;
@@ -30,6 +36,6 @@ static void maximise_product(const mixture_shape *shape, const model_term *self,
         *cell_of(step->next, shape->n_rows, 0, y) = states[y][0];
 }
 
-const term_kind PER_ISA(free_prior_term) = {{.name = "free_prior"}, .maximise = maximise_free};
-const term_kind PER_ISA(product_prior_term) = {{.name = "product_prior"},
+const term_kind PER_ISA(free_prior_term) = {"free_prior", measure, .maximise = maximise_free};
+const term_kind PER_ISA(product_prior_term) = {"product_prior", measure,
                                                .maximise = maximise_product};

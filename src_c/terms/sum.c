@@ -3,18 +3,19 @@
 #define LIST_KIND(name) &PER_ISA(name##_term),
 static const term_kind *const kinds[] = {TERM_KINDS(LIST_KIND) NULL};
 
-const term_sizes *PER_ISA(sizes_of_kind)(int kind)
-{
-    return kinds[kind] ? &kinds[kind]->sizes : NULL;
-}
+const char *PER_ISA(name_of_kind)(int kind) { return kinds[kind] ? kinds[kind]->name : NULL; }
 
-INLINE bool is_dense(const model_term *self) { return kinds[self->kind]->sizes.n_rows > 0; }
+bool PER_ISA(measure_term)(const mixture_shape *shape, model_term *self)
+{
+    const term_kind *kind = kinds[self->kind];
+    return (self->n_reals > 0) == (kind->add_log_density != NULL) && kind->measure(shape, self);
+}
 
 /* The first dense term from `from` on, or NULL. */
 static const model_term *next_dense(const mixture_shape *shape, const model_term *from)
 {
     for (; from < shape->terms + shape->n_terms; from++)
-        if (is_dense(from))
+        if (from->n_reals)
             return from;
     return NULL;
 }
@@ -30,13 +31,11 @@ static void keep_rows(const mixture_shape *shape, const m_step *step, int64_t fi
 
 static void keep_term(const mixture_shape *shape, const model_term *self, const m_step *step)
 {
-    if (is_dense(self))
-        keep_rows(shape, step, self->first_row, self->n_columns * kinds[self->kind]->sizes.n_rows);
-    else if (self->n_columns == 0)
+    if (self == shape->terms)
         keep_rows(shape, step, 0, 1);
-    else
-        for (const int64_t *i = self->variables; i < self->variables + self->n_columns; i++)
-            keep_rows(shape, step, shape->first_row[*i], shape->n_levels[*i]);
+    for (const int64_t *i = self->variables; i < self->variables + self->n_variables; i++)
+        keep_rows(shape, step, shape->first_row[*i], shape->n_levels[*i]);
+    keep_rows(shape, step, self->first_row, self->n_rows);
 }
 
 void maximise_terms(const mixture_shape *shape, const uint8_t *is_frozen, const m_step *step)
@@ -62,7 +61,8 @@ void confine_leap(const mixture_shape *shape, const vec *latest, vec *leap)
         for (int64_t row = 0; row < shape->n_probabilities; row++)
             leap[row] = vec_min(vec_max(leap[row], LEAP_FLOOR * latest[row]), vec_all(1));
         FOR_EACH_DENSE(t, shape)
-            kinds[t->kind]->confine(t, latest + t->first_row, leap + t->first_row);
+            if (kinds[t->kind]->confine)
+                kinds[t->kind]->confine(t, latest + t->first_row, leap + t->first_row);
         latest += shape->n_rows, leap += shape->n_rows;
     }
 }
@@ -84,31 +84,18 @@ void prepare_terms(const mixture_shape *shape, const vec *parameters, vec *prepa
 {
     FOR_EACH_DENSE(t, shape)
         for (int64_t s = 0; s < count_slices(shape); s++)
-            kinds[t->kind]->prepare(t, parameters + s * shape->n_rows + t->first_row,
-                                    prepared + s * shape->n_statistics + t->first_statistic);
+            kinds[t->kind]->prepare(shape, t, parameters + s * shape->n_rows,
+                                    prepared + own_statistics(shape, t, s));
 }
 
-INLINE real_block columns_of(const model_term *self, real_block part)
+void add_log_densities(const e_step *step)
 {
-    part.reals += self->first_real * TILE;
-    return part;
+    FOR_EACH_DENSE(t, step->shape)
+        kinds[t->kind]->add_log_density(t, step);
 }
 
-void add_log_densities(const mixture_shape *shape, const vec *prepared, real_block part, vec *logs,
-                       int64_t stride)
+void tally_terms(const e_step *step)
 {
-    FOR_EACH_DENSE(t, shape)
-        for (int64_t s = 0; s < count_slices(shape); s++) {
-            const vec *own = prepared + s * shape->n_statistics + t->first_statistic;
-            kinds[t->kind]->add_log_density(t, own, columns_of(t, part), logs + s * stride);
-        }
-}
-
-void tally_terms(const mixture_shape *shape, real_block part, const vec *joint, int64_t stride,
-                 const double *weight, vec *statistics)
-{
-    FOR_EACH_DENSE(t, shape)
-        for (int64_t s = 0; s < count_slices(shape); s++)
-            kinds[t->kind]->tally(t, columns_of(t, part), joint + s * stride, weight,
-                                  statistics + s * shape->n_statistics + t->first_statistic);
+    FOR_EACH_DENSE(t, step->shape)
+        kinds[t->kind]->tally(t, step);
 }

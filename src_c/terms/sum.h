@@ -2,6 +2,7 @@
 #ifndef PYLOD_SUM_H
 #define PYLOD_SUM_H
 
+#include "common/factorise.h"
 #include "terms/term.h"
 
 #define maximise_terms PER_ISA(maximise_terms)
@@ -11,6 +12,11 @@
 #define prepare_terms PER_ISA(prepare_terms)
 #define add_log_densities PER_ISA(add_log_densities)
 #define tally_terms PER_ISA(tally_terms)
+
+INLINE int64_t m_step_scratch_size(const mixture_shape *shape)
+{
+    return factorise_scratch_size(shape) + shape->n_statistics - shape->n_probabilities;
+}
 
 /* `is_frozen` is NULL, or flags the terms that keep their previous parameters. */
 void maximise_terms(const mixture_shape *shape, const uint8_t *is_frozen, const m_step *step);
@@ -29,10 +35,7 @@ real_block tile_reals(const mixture_shape *shape, const pattern_table *data, int
 /* `prepared` is shaped like the statistics. */
 void prepare_terms(const mixture_shape *shape, const vec *parameters, vec *prepared);
 
-/* In these two, the slices of `logs` and `joint` lie `stride` apart. */
-void add_log_densities(const mixture_shape *shape, const vec *prepared, real_block part, vec *logs,
-                       int64_t stride);
-void tally_terms(const mixture_shape *shape, real_block part, const vec *joint, int64_t stride,
-                 const double *weight, vec *statistics);
+void add_log_densities(const e_step *step);
+void tally_terms(const e_step *step);
 
 #endif

@@ -1,7 +1,7 @@
 /* What a kind of term implements: a few functions, each called once per block or per step.
  *
- * A table map leaves the E-step to the grouped tables, and has only `maximise`.
- * A dense term adds to log p(x, y) from real values, and has all the functions.
+ * A table map leaves the E-step to the grouped tables, and has only `measure` and `maximise`.
+ * A dense term adds to log p(x, y) from real values.
  * Every table is in slices (see common/slices.h), whose spare lanes hold zeros. */
 #ifndef PYLOD_TERM_H
 #define PYLOD_TERM_H
@@ -15,35 +15,68 @@ typedef struct {
     const vec *previous, *statistics;
     vec *next;
     double pseudo_count; /* as a part of the total weight */
-    vec *scratch;        /* of factorise_scratch_size */
+    vec *scratch;        /* of m_step_scratch_size */
 } m_step;
 
-/* Whole tiles of patterns in one slice. A tile holds TILE values of each real column in turn. */
+/* Whole tiles of patterns. A tile holds TILE values of each real column in turn. */
 typedef struct {
     int64_t size;        /* in patterns */
-    const double *reals; /* the first tile's first column of this term */
+    const double *reals; /* the first tile's first column */
     int64_t tile_stride;
     bool has_gaps;
 } real_block;
 
+/* A block of the E-step. The slices of `logs`, `kept` and `joint` lie `stride` apart. */
 typedef struct {
-    term_sizes sizes;
+    const mixture_shape *shape;
+    const vec *prepared; /* shaped like the statistics */
+    real_block part;
+    int64_t stride;
+    vec *logs;
+    vec *kept; /* the prior's own, from `add_log_density` to `tally` */
+
+    /* For `tally`: pattern p counts joint[p] * weight[p], which sums to shares[p]. */
+    const vec *joint;
+    const double *weight, *shares;
+    vec *statistics;
+} e_step;
+
+typedef struct {
+    const char *name;
+    /* See measure_term. */
+    bool (*measure)(const mixture_shape *shape, model_term *self);
     /* Writes the term's rows of `next`. A state without cases keeps its `previous` ones. */
     void (*maximise)(const mixture_shape *shape, const model_term *self, const m_step *step);
 
-    /* The rest see one slice, and only the term's own rows of it. */
-
-    /* What `add_log_density` needs of the parameters, in as many rows as there are statistics. */
-    void (*prepare)(const model_term *self, const vec *parameters, vec *prepared);
-    /* Adds a finite number to logs[p], leaving out what depends on the data alone. */
-    void (*add_log_density)(const model_term *self, const vec *prepared, real_block part,
-                            vec *logs);
-    /* Adds the patterns to the statistics. Pattern p counts joint[p] * weight[p]. */
-    void (*tally)(const model_term *self, real_block part, const vec *joint, const double *weight,
-                  vec *statistics);
-    /* Makes valid parameters of a `leap` that was extrapolated beyond `latest`. */
+    /* From a slice of the parameters, what `add_log_density` needs, in the term's own rows. */
+    void (*prepare)(const mixture_shape *shape, const model_term *self, const vec *parameters,
+                    vec *own);
+    /* Adds to `logs`, leaving out what depends on the data alone. It may add -inf, never NaN. */
+    void (*add_log_density)(const model_term *self, const e_step *step);
+    /* Adds the block to the term's statistics. */
+    void (*tally)(const model_term *self, const e_step *step);
+    /* Optional: makes its rows valid in a slice of a `leap`, extrapolated beyond `latest`. */
     void (*confine)(const model_term *self, const vec *latest, vec *leap);
 } term_kind;
+
+/* Where a term's statistics, or what it prepared, begin in slice s. */
+INLINE int64_t own_statistics(const mixture_shape *shape, const model_term *self, int64_t s)
+{
+    return s * shape->n_statistics + self->first_statistic;
+}
+
+/* The term's first column, in the tile that begins with pattern `first`. */
+INLINE const double *own_reals(const model_term *self, const e_step *step, int64_t first)
+{
+    return step->part.reals + first / TILE * step->part.tile_stride + self->first_real * TILE;
+}
+
+/* `value` in every lane if x is an answer, and zero if it is a gap. */
+INLINE vec unless_gap(vec x, vec value) { return (vec)((x == x) & (vec_mask)value); }
+
+/* The part of a Newton step on a softmax that is sure to gain, if the whole step would move no two
+ * logits more than `reach` apart: the curvature then changes by at most e^reach (Bach 2010). */
+INLINE double safe_fraction(double reach) { return reach > 0 ? log1p(reach) / reach : 1; }
 
 #define DECLARE_KIND(name) extern const term_kind PER_ISA(name##_term);
 TERM_KINDS(DECLARE_KIND)

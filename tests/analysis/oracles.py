@@ -23,7 +23,8 @@ def mixed_survey(n=600, gaps=0.0, seed=0):
     )
     codes, _ = truth.sample(n, random_state=seed)
     X = pd.DataFrame({k: np.array(v)[codes[:, i]] for i, (k, v) in enumerate(LABELS.items())})
-    return X.mask(np.random.default_rng(seed + 1).random(X.shape) < gaps)
+    is_gap = np.random.default_rng(seed + 1).random(X.shape) < gaps
+    return X.mask(is_gap & ~is_gap.all(axis=1, keepdims=True))  # a blank row would be left out
 
 
 def separated(shares, n_items=8, n=1000, seed=0, sureness=0.88):

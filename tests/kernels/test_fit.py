@@ -153,7 +153,7 @@ def test_wrong_shapes_never_reach_c():
 @pytest.mark.parametrize("frozen", [0, 1, 2])
 def test_a_frozen_term_keeps_its_rows_while_the_others_step(frozen, isa):
     _, prior, emissions, codes, shares = problem("uneven")
-    terms = [("free_prior", (), ()), ("free_tables", [0, 2], ()), ("free_tables", [1], ())]
+    terms = [("free_prior", (), 0, ()), ("free_tables", [0, 2], 0, ()), ("free_tables", [1], 0, ())]
     shape, start = Shape([2, 3, 6], (2, 3), terms), oracles.as_table(prior, emissions)
     expected = oracles.as_table(*oracles.step(prior, emissions, codes, shares, False, False, 0))
     rows = [[0], [1, 2, 6, 7, 8, 9, 10, 11], [3, 4, 5]][frozen]
@@ -168,12 +168,12 @@ def test_a_frozen_term_keeps_its_rows_while_the_others_step(frozen, isa):
 @pytest.mark.parametrize(
     "terms",
     [
-        [("free_tables", [0, 1], ())],
-        [("free_prior", (), ()), ("free_tables", [0], ())],
-        [("free_prior", (), ()), ("free_tables", [0, 2], ())],
-        [("free_prior", (), ()), ("free_tables", [-1, 0], ())],
-        [("free_prior", (), ()), ("free_tables", [0, 1], ()), ("free_tables", [1], ())],
-        [("free_prior", (), [1.0]), ("free_tables", [0, 1], ())],
+        [("free_tables", [0, 1], 0, ())],
+        [("free_prior", (), 0, ()), ("free_tables", [0], 0, ())],
+        [("free_prior", (), 0, ()), ("free_tables", [0, 2], 0, ())],
+        [("free_prior", (), 0, ()), ("free_tables", [-1, 0], 0, ())],
+        [("free_prior", (), 0, ()), ("free_tables", [0, 1], 0, ()), ("free_tables", [1], 0, ())],
+        [("free_prior", (), 0, [1.0]), ("free_tables", [0, 1], 0, ())],
     ],
 )
 def test_terms_that_do_not_share_out_the_table_never_reach_c(terms):

@@ -16,7 +16,7 @@ from pylod._kernels.fit import LaidOut
 from pylod.data.partitions import Kept
 from pylod.mixture import source
 from tests import oracles
-from tests.mixture.oracles import mixed_frame
+from tests.mixture.oracles import STUDY, mixed_frame, study_frame
 
 da = pytest.importorskip("dask.array")
 dd = pytest.importorskip("dask.dataframe")
@@ -69,6 +69,18 @@ def test_continuous_items_fit_as_in_memory(columns, cluster):
     assert_allclose(np.hstack(remote.emissions_), np.hstack(local.emissions_), rtol=1e-9)
     assert remote.log_likelihood_ == pytest.approx(local.log_likelihood_, abs=1e-9)
     assert_array_equal(local.predict_proba(lazy).compute(), local.predict_proba(frame))
+
+
+@pytest.mark.filterwarnings("ignore:.*are left out")
+def test_every_kind_of_column_fits_as_in_memory():
+    frame = study_frame().sort_values("z", ignore_index=True)  # the last part lacks a covariate
+    model = SLModel(**STUDY, n_init=1, max_iter=6, tol=0, random_state=0)
+    with pytest.importorskip("dask").config.set(scheduler="synchronous"):
+        lazy = dd.from_pandas(frame, npartitions=30)
+        remote, local = clone(model).fit(lazy), model.fit(frame)
+        assert remote.bic(lazy) == pytest.approx(local.bic(frame), rel=1e-10)
+    assert_allclose(remote.prior_, local.prior_, rtol=1e-9)
+    assert_allclose(np.hstack(remote.emissions_), np.hstack(local.emissions_), rtol=1e-8)
 
 
 def test_each_partition_is_laid_out_once(monkeypatch):

@@ -15,7 +15,8 @@ from tests.mixture import oracles
 
 X, ITEMS = oracles.mixed_frame()
 KINDS = list(ITEMS.values())
-C, R = "categorical", "continuous"
+pytestmark = pytest.mark.filterwarnings("ignore:.*are left out")
+C, R, N = "categorical", "continuous", "count"
 
 # Kinds, classes, rows and the share of gaps: partly filled vectors and tiles, several shards, no
 # categorical item at all, the log-space path of wide data, and densities that underflow.
@@ -25,6 +26,7 @@ CASES = {
     "mixed": ([R, C, R, C], 9, 203, 0.2),
     "long": ([C, R, R], 5, 9001, 0.1),
     "wide": ([C] * 280 + [R] * 2, 2, 150, 0.05),
+    "counts": ([N, R, C, N], 6, 203, 0.2),
     "many reals": ([R] * 500 + [C], 2, 40, 0),
 }
 
@@ -81,8 +83,7 @@ def test_a_row_that_the_tables_and_the_densities_pull_apart_is_redone_in_logs(is
 
 
 @pytest.mark.parametrize("variances", ["free", "equal"])
-@pytest.mark.parametrize("method", ["observed", "opg", "sandwich"])
-def test_standard_errors_match_finite_differences(method, variances):
+def test_standard_errors_match_finite_differences(variances):
     weights = np.random.default_rng(0).integers(1, 4, len(X))
     fit = SLModel(2, items=ITEMS, variances=variances, tol=1e-14, random_state=0)
     fit.fit(X, sample_weight=weights)
@@ -96,22 +97,22 @@ def test_standard_errors_match_finite_differences(method, variances):
     jacobian = np.zeros((len(moves), *table.shape))
     for k, move in enumerate(moves):
         jacobian[k][tuple(zip(*move, strict=True))] = list(move.values())
-    steps = 1e-4 * jacobian * np.where(table > 10, 10, 1)
-    jacobian = steps / 1e-4
+    jacobian *= np.where(table > 10, 10, 1)
 
-    def scores(at):
-        def log_p(t):
-            return oracles.infer(t[0], [part.T for part in np.split(t[1:], [2, 5, 7])], KINDS, X)[0]
+    def moved(theta):
+        return table + np.tensordot(theta, jacobian, 1)
 
-        return np.array([log_p(at + step) - log_p(at - step) for step in steps]) / 2e-4
+    def log_p(theta):
+        prior, *parts = np.split(moved(theta), [1, 3, 6, 8])
+        return oracles.infer(prior[0], [part.T for part in parts], KINDS, X.to_numpy())[0]
 
-    outer = scores(table) * weights @ scores(table).T
-    bread = np.linalg.inv([(scores(table - h) - scores(table + h)) @ weights / 2e-4 for h in steps])
-    covariance = {"observed": bread, "opg": np.linalg.inv(outer), "sandwich": bread @ outer @ bread}
-    expected = np.sqrt(np.einsum("ary,ab,bry->ry", jacobian, covariance[method], jacobian))
-    errors = pylod.standard_errors(fit, X, weights, method=method)
-    assert fit.n_parameters_ == len(moves)
-    assert_allclose(np.vstack([errors.shares, errors.profiles]), expected, rtol=1e-4)
+    theta = np.zeros(fit.n_parameters_)
+    _, bread, outer = oracles.sandwich_parts(log_p, theta, weights)
+    methods = {"observed": bread, "opg": np.linalg.inv(outer), "sandwich": bread @ outer @ bread}
+    for method, covariance in methods.items():
+        errors = pylod.standard_errors(fit, X, weights, method=method)
+        expected = oracles.delta_method(moved, theta, covariance)
+        assert_allclose(np.vstack([errors.shares, errors.profiles]), expected, rtol=1e-4)
 
 
 def test_bootstrap_errors_are_in_the_units_of_the_items(model):

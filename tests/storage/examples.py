@@ -57,6 +57,15 @@ NEWER_EXAMPLES = {
     "SLModel-continuous": lambda: pylod.SLModel(
         items={"code": "continuous"}, variances="equal", **_LABELS | {"max_iter": 2}
     ).fit(X),
+    "SLModel-study": lambda: pylod.SLModel(
+        items={"code": "count"},
+        covariates=["word"],
+        dependent=[("flag", "half")],
+        **_LABELS | {"max_iter": 2},
+    ).fit(X),
+    "SLModel-ordinal": lambda: pylod.SLModel(
+        items="ordinal", categories={"word": ["non", "né", "oui"]}, **_LABELS
+    ).fit(X),
 }
 
 

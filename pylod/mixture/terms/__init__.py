@@ -3,10 +3,14 @@
 from pylod.mixture.terms.base import ItemTerm
 from pylod.mixture.terms.categorical import CategoricalItems
 from pylod.mixture.terms.continuous import ContinuousItems
+from pylod.mixture.terms.count import CountItems
+from pylod.mixture.terms.ordinal import OrdinalItems
 
 ITEM_KINDS: dict[str, type[ItemTerm]] = {
     "categorical": CategoricalItems,
+    "ordinal": OrdinalItems,
     "continuous": ContinuousItems,
+    "count": CountItems,
 }
 
 # The estimators' arguments that choose among the forms of a term. The first choice is the default.

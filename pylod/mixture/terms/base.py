@@ -5,15 +5,27 @@ class. Those rows are its `block`, and only the term knows what they mean.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, ClassVar
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from typing import Any, ClassVar, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+from scipy.special import ndtri
 
 from pylod._support.types import Floats, Labels
-from pylod.data.cases import Cases
+from pylod.data.cases import Cases, is_gap
 from pylod.data.schema import Schema
+
+# Its kind in src_c/terms/, its variables, its number of real columns and its settings.
+KernelTerm: TypeAlias = tuple[str, ArrayLike, int, ArrayLike]
+
+
+class Evidence(NamedTuple):
+    """What a term may need for its curvature, where its statistics are not enough."""
+
+    cases: Cases
+    posterior: Callable[[Cases], Floats]
+    pseudo_count: float
 
 
 class Coordinates(ABC):
@@ -26,11 +38,11 @@ class Coordinates(ABC):
         """For each class y: the coordinates that it uses, and s(x, y) in those for every case."""
 
     @abstractmethod
-    def curvature(self, statistics: Floats, pseudo_count: float) -> Floats:
+    def curvature(self, statistics: Floats, evidence: Evidence) -> Floats:
         """Minus the Hessian of the expected log p(x, y), from the term's total statistics."""
 
     @abstractmethod
-    def errors(self, covariance: Floats) -> Floats:
+    def errors(self, covariance: Floats, cases: Cases) -> Floats:
         """The delta method: a block of standard errors in the user's units, NaN where fixed."""
 
 
@@ -38,8 +50,8 @@ class Term(ABC):
     """The prior, or all the items of one kind."""
 
     @abstractmethod
-    def for_kernels(self) -> tuple[str, ArrayLike, ArrayLike]:
-        """Its kind in src_c/terms/, its columns and its settings."""
+    def for_kernels(self, variable_of_slot: NDArray[np.intp]) -> KernelTerm:
+        """`variable_of_slot` gives the kernels' variable for each column of the cases' codes."""
 
     @abstractmethod
     def n_parameters(self, n_classes: int) -> int: ...
@@ -60,6 +72,14 @@ class Term(ABC):
     def merged(self, block: Floats, shares: Floats) -> Floats:
         """One class's column in place of these classes, which have these shares of the cases."""
 
+    def inputs(self, cases: Cases) -> tuple[Floats, Floats] | None:
+        """A dense term's columns as C reads them, and each case's log-density that C leaves out."""
+        return None
+
+    def doubt(self, block: Floats) -> tuple[str, str] | None:
+        """A topic and a description, if these parameters should not be taken at face value."""
+        return None
+
     def in_user_units(self, block: Floats) -> Floats:
         return block
 
@@ -74,7 +94,8 @@ class ItemTerm(Term):
     An item's emission is its rows of the block, transposed and in the user's units.
     """
 
-    is_dense: ClassVar[bool] = False  # whether it reads real values, and not codes
+    is_real: ClassVar[bool] = False  # whether it reads real values, and not codes
+    needs_order: ClassVar[bool] = False
     options: ClassVar[Mapping[str, tuple[str, ...]]] = {}
 
     def __init__(
@@ -82,6 +103,20 @@ class ItemTerm(Term):
     ) -> None:
         self.columns = columns
         self.slots = schema.slots(columns)  # in the cases' codes or values
+        self._schema = schema
+
+    @property
+    def titles(self) -> list[Hashable]:
+        """Of its columns."""
+        titles = self._schema.titles
+        return [titles[column] for column in self.columns.tolist()]
+
+    def members(self) -> list[list[int]]:
+        """For each item, the columns of X that it is made of."""
+        return [[column] for column in self.columns.tolist()]
+
+    def item_titles(self) -> list[Hashable]:
+        return self.titles
 
     @abstractmethod
     def row_labels(self) -> Sequence[Labels]:
@@ -113,6 +148,44 @@ class ItemTerm(Term):
         """If a class has cases, but none that tell some of its parameters, a description."""
         return None
 
-    def inputs(self, values: Floats) -> tuple[Floats, Floats]:
-        """A dense term's columns as C reads them, and each case's log-density that C leaves out."""
-        raise NotImplementedError
+    def draw_into(
+        self,
+        emission: Floats,
+        columns: Sequence[NDArray[Any]],
+        classes: NDArray[np.int64],
+        rng: np.random.Generator,
+    ) -> None:
+        """Fills the gaps in an item's columns of codes or values, for cases of these classes."""
+        gaps = is_gap(columns[0])
+        columns[0][gaps] = self.draw(emission, classes[gaps], rng)
+
+    def guess_into(
+        self, emission: Floats, columns: Sequence[NDArray[Any]], posterior: Floats
+    ) -> None:
+        gaps = is_gap(columns[0])
+        columns[0][gaps] = self.best_guess(emission, posterior[gaps])
+
+
+class RealItems(ItemTerm):
+    """Items of real values. The first of each item's statistics is the weight of its answers."""
+
+    is_real = True
+
+    def __init__(
+        self, schema: Schema, columns: NDArray[np.intp], options: Mapping[str, str]
+    ) -> None:
+        super().__init__(schema, columns, options)
+        self.centres, self.scales = schema.centres[self.slots], schema.scales[self.slots]
+
+    def normal_draws(self, draws: Floats) -> Floats:
+        """From exponential ones. The more items, the narrower, so that no class starves at once."""
+        return ndtri(np.exp(-draws).clip(1e-9, 1 - 1e-9)) * min(1, 4 / np.sqrt(len(self.columns)))
+
+    def shortage(self, statistics: Floats, class_sizes: Floats) -> str | None:
+        answered = statistics[:: len(statistics) // len(self.columns)]
+        for i, y in np.argwhere(answered < np.minimum(0.5, class_sizes / 100))[:1]:
+            return (
+                f"no case of class {y} answered column {self.titles[i]!r}, so its profile there "
+                "is arbitrary, and so is whatever is imputed from it"
+            )
+        return None

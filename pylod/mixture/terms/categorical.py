@@ -12,7 +12,7 @@ from pylod._support.draws import draw_categories
 from pylod._support.types import MISSING, Floats, Labels
 from pylod.data.cases import Cases, one_hot
 from pylod.data.schema import Schema
-from pylod.mixture.terms.base import Coordinates, ItemTerm
+from pylod.mixture.terms.base import Coordinates, Evidence, ItemTerm, KernelTerm
 
 _MAX_FLAT_VARIABLES = 16
 
@@ -26,8 +26,8 @@ class CategoricalItems(ItemTerm):
         self.counts = schema.levels.counts[self.slots]
         self.firsts = self.counts.cumsum() - self.counts
 
-    def for_kernels(self) -> tuple[str, ArrayLike, ArrayLike]:
-        return "free_tables", self.slots, ()
+    def for_kernels(self, variable_of_slot: NDArray[np.intp]) -> KernelTerm:
+        return "free_tables", variable_of_slot[self.slots], 0, ()
 
     def n_parameters(self, n_classes: int) -> int:
         return n_classes * int((self.counts - 1).sum())
@@ -47,7 +47,12 @@ class CategoricalItems(ItemTerm):
         check_probabilities(blocks, np.add.reduceat(blocks, self.firsts, axis=1))
 
     def coordinates(self, block: Floats, is_held: NDArray[np.bool_]) -> Coordinates:
-        return _LogOdds(self, block, is_held)
+        return LogOdds(self, block, is_held)
+
+    def is_fixed(self, is_held: NDArray[np.bool_]) -> NDArray[np.bool_]:
+        """The probabilities that are held at 0, or so left at 1."""
+        n_varying = np.add.reduceat(~is_held, self.firsts, dtype=np.int64)
+        return is_held | (n_varying == 1).repeat(self.counts, axis=0)
 
     def merged(self, block: Floats, shares: Floats) -> Floats:
         return (block * shares).sum(axis=1) / shares.sum()
@@ -56,7 +61,7 @@ class CategoricalItems(ItemTerm):
         return [self.levels.categories[slot] for slot in self.slots.tolist()]
 
     def block_of(self, emissions: Sequence[ArrayLike]) -> Floats:
-        named = zip(self.columns.tolist(), emissions, strict=True)
+        named = zip((columns[0] for columns in self.members()), emissions, strict=True)
         return np.vstack([check_distributions(f"emissions[{i}]", table, 2).T for i, table in named])
 
     def draw(
@@ -66,6 +71,12 @@ class CategoricalItems(ItemTerm):
 
     def best_guess(self, emission: Floats, posterior: Floats) -> NDArray[Any]:
         return (posterior @ emission).argmax(axis=1)
+
+    def predictive(
+        self, emission: Floats, columns: Sequence[NDArray[Any]], posterior: Floats
+    ) -> list[Floats]:
+        """For each of an item's columns, p(its level|the case's answers), where it has a gap."""
+        return [posterior @ emission]
 
     def overlap(self, block: Floats) -> Floats:
         roots = np.sqrt(block)
@@ -86,14 +97,13 @@ def check_probabilities(blocks: Floats, totals: Floats) -> None:
         raise ValueError("the probabilities do not sum to 1")
 
 
-class _LogOdds(Coordinates):
+class LogOdds(Coordinates):
     """Class by class, each probability that is not held against the largest of its item."""
 
     def __init__(self, term: CategoricalItems, block: Floats, is_held: NDArray[np.bool_]) -> None:
         self._term, self._emissions = term, block.T
         self._item = np.arange(len(term.counts)).repeat(term.counts)
-        n_varying = np.add.reduceat(~is_held, term.firsts, dtype=np.int64)
-        self._is_fixed = is_held | (n_varying == 1)[self._item]
+        self._is_fixed = term.is_fixed(is_held)
         is_free = ~is_held.T
         for first, rows in zip(term.firsts, np.split(block, term.firsts[1:]), strict=True):
             is_free[np.arange(block.shape[1]), first + rows.argmax(axis=0)] = False
@@ -107,16 +117,16 @@ class _LogOdds(Coordinates):
         for emission, free, own in zip(self._emissions, self._free, self._own, strict=True):
             yield own, answers[:, free] - answered[:, self._item[free]] * emission[free]
 
-    def curvature(self, statistics: Floats, pseudo_count: float) -> Floats:
+    def curvature(self, statistics: Floats, evidence: Evidence) -> Floats:
         """One multinomial for each item in each class."""
-        answered = np.add.reduceat(statistics + pseudo_count, self._term.firsts)
+        answered = np.add.reduceat(statistics + evidence.pseudo_count, self._term.firsts)
         classes = enumerate(self._free)
         parts = (
             answered[self._item[free], y, None] * self._jacobian(y)[free] for y, free in classes
         )
         return block_diag(*parts)
 
-    def errors(self, covariance: Floats) -> Floats:
+    def errors(self, covariance: Floats, cases: Cases) -> Floats:
         variances = np.empty(self._is_fixed.shape)
         for y, own in enumerate(self._own):
             jacobian = self._jacobian(y)

@@ -9,13 +9,12 @@ from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from scipy.special import ndtri
 
 from pylod._support.types import Floats, Labels
 from pylod.data.cases import Cases
 from pylod.data.reals import MAX_MAGNITUDE
 from pylod.data.schema import Schema
-from pylod.mixture.terms.base import Coordinates, ItemTerm
+from pylod.mixture.terms.base import Coordinates, Evidence, KernelTerm, RealItems
 
 # Of the item's own variance. Without a floor, a class on one value has an infinite likelihood.
 # It is low, since one outlier or far-off class can make up nearly all of that variance.
@@ -24,38 +23,35 @@ _MEAN, _VARIANCE = np.s_[..., 0::2, :], np.s_[..., 1::2, :]
 _ROW_LABELS = np.array(["mean", "variance"], object)
 
 
-class ContinuousItems(ItemTerm):
-    is_dense = True
+class ContinuousItems(RealItems):
     options: ClassVar = {"variances": ("free", "equal")}
 
     def __init__(
         self, schema: Schema, columns: NDArray[np.intp], options: Mapping[str, str]
     ) -> None:
         super().__init__(schema, columns, options)
-        titles = schema.titles
-        self.titles = [titles[column] for column in columns.tolist()]
         self.is_shared = options["variances"] == "equal"
-        self.centres, self.scales = schema.centres[self.slots], schema.scales[self.slots]
         for i in np.flatnonzero(self.scales < 1 / MAX_MAGNITUDE)[:1]:
             raise ValueError(
                 f"column {self.titles[i]!r} does not vary, as in data of one sample, so it cannot "
                 "be a continuous item: leave it out"
             )
 
-    def for_kernels(self) -> tuple[str, ArrayLike, ArrayLike]:
-        return "normal", self.slots, [LEAST_VARIANCE, self.is_shared]
+    def for_kernels(self, variable_of_slot: NDArray[np.intp]) -> KernelTerm:
+        return "normal", (), len(self.slots), [LEAST_VARIANCE, self.is_shared]
 
-    def inputs(self, values: Floats) -> tuple[Floats, Floats]:
+    def inputs(self, cases: Cases) -> tuple[Floats, Floats]:
+        values = cases.values.take(self.slots, axis=1)
         log_jacobians = -np.einsum("ri,i->r", ~np.isnan(values), np.log(self.scales))
-        return (values - self.centres) / self.scales, log_jacobians
+        values -= self.centres
+        values /= self.scales
+        return values, log_jacobians
 
     def n_parameters(self, n_classes: int) -> int:
         return len(self.columns) * (n_classes + (1 if self.is_shared else n_classes))
 
     def start(self, draws: Floats) -> Floats:
-        """Normal means, the closer together the more items there are, so that no class starves."""
-        uniform = np.exp(-draws).clip(1e-9, 1 - 1e-9)
-        draws[_MEAN] = ndtri(uniform[_MEAN]) * min(1, 4 / np.sqrt(len(self.columns)))
+        draws[_MEAN] = self.normal_draws(draws[_MEAN])
         draws[_VARIANCE] = 1
         return draws
 
@@ -70,14 +66,6 @@ class ContinuousItems(ItemTerm):
                 "outliers and codes for missing answers in it, or fit fewer classes"
                 + ", or use variances='equal'"
                 * (not self.is_shared)
-            )
-        return None
-
-    def shortage(self, statistics: Floats, class_sizes: Floats) -> str | None:
-        for i, y in np.argwhere(statistics[0::3] < np.minimum(0.5, class_sizes / 100))[:1]:
-            return (
-                f"no case of class {y} answered column {self.titles[i]!r}, so its mean and "
-                "variance there are arbitrary, and so is whatever is imputed from them"
             )
         return None
 
@@ -144,7 +132,7 @@ class _MeansAndLogVariances(Coordinates):
         self.size = term.n_parameters(block.shape[1])
 
     def scores(self, cases: Cases) -> Iterator[tuple[NDArray[np.int64], Floats]]:
-        values, _ = self._term.inputs(cases.values[:, self._term.slots])
+        values, _ = self._term.inputs(cases)
         for used, mean, variance in zip(
             self._of_cell.T, self._means.T, self._variances.T, strict=True
         ):
@@ -152,7 +140,7 @@ class _MeansAndLogVariances(Coordinates):
             both = np.stack([pull, (pull * (values - mean) - 1) / 2], axis=2)
             yield used, np.nan_to_num(both).reshape(len(cases), -1)
 
-    def curvature(self, statistics: Floats, pseudo_count: float) -> Floats:
+    def curvature(self, statistics: Floats, evidence: Evidence) -> Floats:
         count, total, squares = statistics[0::3], statistics[1::3], statistics[2::3]
         shift = total - count * self._means  # Σ (x - mean)
         spread = squares - self._means * (total + shift)  # Σ (x - mean)²
@@ -163,7 +151,7 @@ class _MeansAndLogVariances(Coordinates):
         np.add.at(matrix, (variance, variance), spread / (2 * self._variances))
         return matrix
 
-    def errors(self, covariance: Floats) -> Floats:
+    def errors(self, covariance: Floats, cases: Cases) -> Floats:
         errors = np.sqrt(covariance.diagonal())[self._of_cell]
         errors[_VARIANCE] *= self._variances
         return errors * self._term.units

@@ -4,13 +4,14 @@ import math
 from collections.abc import Iterator
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
+from pylod._support.checks import check_distributions
 from pylod._support.types import Floats
 from pylod.data.cases import Cases
 from pylod.mixture.latents import marginals, product
-from pylod.mixture.terms.base import Coordinates, Term
-from pylod.mixture.terms.categorical import check_probabilities
+from pylod.mixture.terms.base import Coordinates, Evidence, KernelTerm, Term
+from pylod.mixture.terms.categorical import check_probabilities, towards_uniform
 
 
 class Prior(Term):
@@ -20,8 +21,8 @@ class Prior(Term):
         self.is_product = is_product
         self.factors = latent_shape if is_product else (math.prod(latent_shape),)
 
-    def for_kernels(self) -> tuple[str, ArrayLike, ArrayLike]:
-        return "product_prior" if self.is_product else "free_prior", (), ()
+    def for_kernels(self, variable_of_slot: NDArray[np.intp]) -> KernelTerm:
+        return "product_prior" if self.is_product else "free_prior", (), 0, ()
 
     def n_parameters(self, n_classes: int) -> int:
         return sum(self.factors) - len(self.factors)
@@ -31,6 +32,16 @@ class Prior(Term):
 
     def constrained(self, tables: Floats) -> Floats:
         return product(marginals(tables, self.factors)) if self.is_product else tables
+
+    def block_of(self, shares: Floats) -> Floats:
+        return shares[None]
+
+    def nudged(self, block: Floats, nudge: float) -> Floats:
+        return self.constrained(check_distributions("prior", towards_uniform(block, nudge), 2))
+
+    def given(self, block: Floats, cases: Cases) -> Floats:
+        """Each case's prior, shape (cases, classes)."""
+        return np.broadcast_to(block[0], (len(cases), block.shape[1]))
 
     def check(self, blocks: Floats) -> None:
         check_probabilities(blocks, blocks.sum(axis=-1))
@@ -58,8 +69,8 @@ class _PriorOdds(Coordinates):
         for scores in self._scores:
             yield np.arange(self.size), np.broadcast_to(scores, (len(cases), self.size))
 
-    def curvature(self, statistics: Floats, pseudo_count: float) -> Floats:
-        return (statistics + pseudo_count).sum() * self._scores.T @ self._jacobian
+    def curvature(self, statistics: Floats, evidence: Evidence) -> Floats:
+        return (statistics + evidence.pseudo_count).sum() * self._scores.T @ self._jacobian
 
-    def errors(self, covariance: Floats) -> Floats:
+    def errors(self, covariance: Floats, cases: Cases) -> Floats:
         return np.sqrt(np.abs((self._jacobian @ covariance * self._jacobian).sum(axis=1)))[None]

@@ -1,0 +1,174 @@
+"""Covariates: a number enters as it is, and anything else as indicators against its first level."""
+
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, NamedTuple, Self, TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from pylod._support.types import MISSING, Floats, Labels
+from pylod.data.columns import read_columns
+from pylod.data.levels import Levels, candidate_levels, listed, select_by_name, sorted_labels
+from pylod.data.reals import MAX_MAGNITUDE, Spread, read_reals
+
+MAX_COVARIATE_TERMS = 100
+_COLLINEAR = 1e-10  # of a term's variance, left unexplained by those before it
+
+# Calls a function of (frame, weights) on each part of the rows, and lists the results.
+Gather: TypeAlias = Callable[[Callable[[pd.DataFrame, Floats | None], Any]], list[Any]]
+
+
+@dataclass(frozen=True, eq=False)
+class Covariates:
+    """`levels` is None for a number. The other fields describe the terms in the training data."""
+
+    names: tuple[Hashable, ...]
+    levels: tuple[Labels | None, ...]
+    centres: Floats
+    scales: Floats
+    lowest: Floats
+    highest: Floats
+
+    @classmethod
+    def learn(cls, frame: pd.DataFrame, weights: Floats | None = None) -> Self:
+        """From the rows that have every covariate. Raises unless the terms can be told apart."""
+        return cls.gathered(tuple(frame.columns), lambda function: [function(frame, weights)])
+
+    @classmethod
+    def gathered(cls, names: tuple[Hashable, ...], gather: Gather) -> Self:
+        found = [part for part in gather(_levels_in) if part is not None]
+        if not found:
+            raise ValueError("no row has all the covariates")
+        levels = tuple(_merged_levels(parts) for parts in zip(*found, strict=True))
+        terms = _term_names(names, levels)
+        for name, labels in zip(names, levels, strict=True):
+            if labels is not None and len(labels) == 1:
+                raise ValueError(f"covariate {name!r} is constant: leave it out")
+        if len(terms) > MAX_COVARIATE_TERMS:
+            name, _ = max(zip(names, levels, strict=True), key=lambda pair: np.size(pair[1]))  # type: ignore[arg-type]
+            raise ValueError(
+                f"the covariates make {len(terms):,} terms, and the limit is "
+                f"{MAX_COVARIATE_TERMS}: use fewer, or merge the levels of {name!r}"
+            )
+        parts = [part for part in gather(partial(_moments, names, levels)) if part is not None]
+        spread = Spread.pooled([part.spread for part in parts])
+        _check_rank(terms, spread, parts)
+        lowest, highest = (
+            np.min([p.lowest for p in parts], 0),
+            np.max([p.highest for p in parts], 0),
+        )
+        return cls(names, levels, spread.means, np.sqrt(spread.variances), lowest, highest)
+
+    @property
+    def terms(self) -> list[str]:
+        """The columns of `matrix`, such as "age" and "region: North"."""
+        return _term_names(self.names, self.levels)
+
+    @property
+    def covariate_of_term(self) -> list[Hashable]:
+        pairs = zip(self.names, self.levels, strict=True)
+        return [name for name, x in pairs for _ in range(1 if x is None else len(x) - 1)]
+
+    def matrix(self, frame: pd.DataFrame) -> Floats:
+        """A column per term, and no intercept. A row that lacks a covariate is all NaN."""
+        return _matrix(self.names, self.levels, select_by_name(frame, self.names))
+
+    def describe(self) -> object:
+        """Equal for covariates that make the same matrix."""
+        return self.names, [x if x is None else x.tolist() for x in self.levels]
+
+
+class _Moments(NamedTuple):
+    spread: Spread
+    scatter: Floats  # Σ w (z - mean)(z - mean)ᵀ
+    lowest: Floats
+    highest: Floats
+
+
+def _term_names(names: Sequence[Hashable], levels: Sequence[Labels | None]) -> list[str]:
+    terms = []
+    for name, labels in zip(names, levels, strict=True):
+        terms += [str(name)] if labels is None else [f"{name}: {label}" for label in labels[1:]]
+    return terms
+
+
+def _levels_in(frame: pd.DataFrame, weights: Floats | None) -> list[Any] | None:
+    """For each column, None if it holds numbers, or else its levels and any declared order."""
+    frame = frame[frame.notna().all(axis=1).to_numpy()].infer_objects()
+    found: list[Any] = []
+    for i, dtype in enumerate(frame.dtypes):
+        if not len(frame) or (dtype.kind in "biuf" and not isinstance(dtype, pd.CategoricalDtype)):
+            found.append(None)
+            continue
+        columns = read_columns(frame.iloc[:, [i]])
+        order = candidate_levels(columns)[0] if columns.is_categorical[0] else None
+        found.append((columns.values[0][np.unique(columns.codes)], order))
+    return found if len(frame) else None
+
+
+def _merged_levels(parts: Sequence[Any]) -> Labels | None:
+    """The levels that occur: in a categorical's own order, and otherwise sorted."""
+    if all(part is None for part in parts):
+        return None
+    if any(part is None for part in parts):
+        raise ValueError("a covariate holds numbers in some partitions and text in others")
+    labels, order = pd.unique(np.concatenate([part[0] for part in parts])), parts[0][1]
+    if order is None:
+        return sorted_labels(labels)
+    return labels[pd.Index(order).get_indexer(pd.Index(labels)).argsort(kind="stable")]
+
+
+def _matrix(
+    names: Sequence[Hashable], levels: Sequence[Labels | None], frame: pd.DataFrame
+) -> Floats:
+    is_complete, parts = frame.notna().all(axis=1).to_numpy(), []
+    for i, (name, labels) in enumerate(zip(names, levels, strict=True)):
+        column = frame.iloc[:, [i]]
+        if labels is None:
+            parts.append(read_reals(column))
+            continue
+        codes = Levels((labels,), (name,)).encode(column, "missing")
+        if (is_unseen := is_complete & (codes[:, 0] == MISSING)).any():
+            unseen = column.iloc[is_unseen, 0].unique().tolist()
+            raise ValueError(
+                f"covariate {name!r} holds {listed(unseen)}, which the fit never saw "
+                f"({listed(labels.tolist())}): recode it, or write it as a gap"
+            )
+        parts.append(codes == np.arange(1, len(labels)))
+    matrix = np.hstack(parts, dtype=np.float64)
+    matrix[~is_complete] = np.nan
+    return matrix
+
+
+def _moments(
+    names: Sequence[Hashable], levels: Sequence[Labels | None], frame: pd.DataFrame, weights: Any
+) -> _Moments | None:
+    matrix = _matrix(names, levels, frame)
+    is_complete = ~np.isnan(matrix[:, 0])
+    if not is_complete.any():
+        return None
+    weights = (np.ones(len(matrix)) if weights is None else np.asarray(weights))[is_complete, None]
+    matrix = matrix[is_complete]
+    spread = Spread.of(matrix, weights)
+    centred = matrix - spread.means
+    return _Moments(spread, (centred * weights).T @ centred, matrix.min(axis=0), matrix.max(axis=0))
+
+
+def _check_rank(terms: list[str], spread: Spread, parts: list[_Moments]) -> None:
+    scales = np.sqrt(spread.variances)
+    for j in np.flatnonzero(scales < 1 / MAX_MAGNITUDE)[:1]:
+        raise ValueError(f"covariate {terms[j]!r} is constant: leave it out")
+    scatter = np.zeros((len(terms), len(terms)))
+    for part in parts:
+        shift = part.spread.means - spread.means
+        scatter += part.scatter + part.spread.weights[0] * np.outer(shift, shift)
+    correlations = scatter / spread.weights[0] / np.outer(scales, scales)
+    for j in range(1, len(terms)):
+        slopes = np.linalg.solve(correlations[:j, :j], correlations[:j, j])
+        if 1 - slopes @ correlations[:j, j] < _COLLINEAR:
+            others = [terms[k] for k in np.flatnonzero(np.abs(slopes) > 1e-4)]
+            raise ValueError(
+                f"covariate {terms[j]!r} is collinear with {listed(others)}: leave one of them out"
+            )

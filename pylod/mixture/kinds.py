@@ -1,0 +1,98 @@
+"""The arguments `items`, `covariates` and `dependent`, which say what each column of X is."""
+
+import numbers
+from collections.abc import Hashable, Mapping, Sequence
+from decimal import Decimal
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pylod._support.checks import check_choice
+from pylod._support.types import Labels
+from pylod.data.levels import by_column, listed
+from pylod.data.schema import CODED, COVARIATE, REAL, Roles
+from pylod.mixture.terms import ITEM_KINDS
+
+_COVARIATE = "covariate"  # stands for a column's kind
+
+Names = tuple[Hashable, ...] | None
+
+
+def column_kinds(items: Any, covariates: Any, names: Names, n_columns: int) -> list[str]:
+    check_items(items)
+    is_dict = isinstance(items, Mapping)
+    declared = by_column("items", items, names, n_columns) if is_dict else [None] * n_columns
+    kinds = [kind or "categorical" for kind in declared] if is_dict else [items] * n_columns
+    for column in positions("covariates", covariates, names, n_columns):
+        if declared[column]:
+            raise ValueError(f"column {_title(names, column)!r} is both an item and a covariate")
+        kinds[column] = _COVARIATE
+    if kinds.count(_COVARIATE) == n_columns:
+        raise ValueError("every column of X is a covariate, which leaves no items")
+    return kinds
+
+
+def check_items(items: Any) -> None:
+    if not isinstance(items, Mapping):
+        check_choice("items, unless it is a dict by column,", items, ITEM_KINDS)
+        return
+    for column, kind in items.items():
+        check_choice(f"items[{column!r}]", kind, ITEM_KINDS)
+
+
+def roles_of(kinds: Sequence[str]) -> tuple[int, ...]:
+    roles = {name: REAL if kind.is_real else CODED for name, kind in ITEM_KINDS.items()}
+    return tuple(map((roles | {_COVARIATE: COVARIATE}).__getitem__, kinds))
+
+
+def positions(argument: str, columns: Any, names: Names, n_columns: int) -> list[int]:
+    """Of columns that are listed by name or, if X has no names, by position."""
+    if columns is None:
+        return []
+    if not isinstance(columns, list | tuple | range | pd.Index | np.ndarray) or not all(
+        isinstance(column, Hashable) for column in columns
+    ):
+        raise ValueError(f"{argument} must be a list of columns of X, got {columns!r:.80}")
+    wanted = {column: rank for rank, column in enumerate(columns, 1)}
+    if len(wanted) < len(columns):
+        raise ValueError(f"{argument} names a column twice: {listed(list(columns))}")
+    ranks = by_column(argument, wanted, names, n_columns)
+    return [column for column, rank in enumerate(ranks) if rank]
+
+
+def dependent_groups(dependent: Any, kinds: Sequence[str], names: Names) -> list[list[int]]:
+    """The positions of each group's members, in the order of the columns."""
+    if dependent is None:
+        return []
+    if not isinstance(dependent, list | tuple):
+        raise ValueError(f'dependent must be a list like [("a", "b")], got {dependent!r:.80}')
+    groups = [positions("each group in dependent", group, names, len(kinds)) for group in dependent]
+    taken: set[int] = set()
+    for group in groups:
+        if len(group) < 2:
+            raise ValueError("each group in dependent needs two columns or more")
+        for column in group:
+            title = _title(names, column)
+            if kinds[column] != "categorical":
+                raise ValueError(f"dependent items must be categorical, and {title!r} is not")
+            if column in taken:
+                raise ValueError(f"column {title!r} is in two groups of dependent: join them")
+            taken.add(column)
+    return groups
+
+
+def check_order(roles: Roles, column: int, labels: Labels, dtype: Any) -> None:
+    """For the levels of an ordinal item that `categories` did not declare."""
+    values = labels.tolist()
+    is_numeric = all(isinstance(x, numbers.Real | Decimal) for x in values)
+    is_ordered = isinstance(dtype, pd.CategoricalDtype) and dtype.ordered
+    if not (is_ordered or len(values) <= 2 or (is_numeric and values == sorted(values))):
+        raise ValueError(
+            f"the order of the levels of column {_title(roles.names, column)!r} is not known "
+            f"({listed(values)}): declare it in categories, or pass an ordered categorical"
+        )
+
+
+def _title(names: Names, column: int) -> Hashable:
+    return column if names is None else names[column]

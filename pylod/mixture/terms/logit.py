@@ -1,0 +1,140 @@
+"""A prior with covariates: p(y|z) is a multinomial logit.
+
+Row 0 of the block is the mean of p(y|z) over the training cases. Then come the coefficients of an
+intercept and of each standardised term, which are fixed only up to a shift common to the classes.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import softmax
+
+from pylod._support.types import Floats
+from pylod.data.cases import Cases
+from pylod.data.covariates import Covariates
+from pylod.mixture.terms.base import Coordinates, Evidence, KernelTerm
+from pylod.mixture.terms.prior import Prior
+
+# Logits between two classes, across a two-valued term or one standard deviation of another.
+_SEPARATING = 8.0
+
+
+class LogitPrior(Prior):
+    def __init__(self, n_classes: int, covariates: Covariates) -> None:
+        super().__init__((n_classes,), False)
+        self.covariates, self.n_terms = covariates, len(covariates.centres)
+
+    def for_kernels(self, variable_of_slot: NDArray[np.intp]) -> KernelTerm:
+        z = self.covariates
+        reach = np.maximum(z.highest - z.centres, z.centres - z.lowest) / z.scales
+        return "logit_prior", (), 1 + self.n_terms, [1, *reach]
+
+    def inputs(self, cases: Cases) -> tuple[Floats, Floats]:
+        z = (cases.values[:, -self.n_terms :] - self.covariates.centres) / self.covariates.scales
+        return np.column_stack([np.ones(len(z)), np.where(np.isnan(z), 0, z)]), np.zeros(len(z))
+
+    def n_parameters(self, n_classes: int) -> int:
+        return (n_classes - 1) * (1 + self.n_terms)
+
+    def start(self, draws: Floats) -> Floats:
+        return self.block_of(draws[..., 0, :] / draws[..., 0, :].sum(axis=-1, keepdims=True))
+
+    def block_of(self, shares: Floats) -> Floats:
+        """In which the covariates have no effect."""
+        block = np.zeros((*shares.shape[:-1], 2 + self.n_terms, shares.shape[-1]))
+        block[..., 0, :], block[..., 1, :] = shares, np.log(np.maximum(shares, 1e-300))
+        return block
+
+    def nudged(self, block: Floats, nudge: float) -> Floats:
+        return block
+
+    def check(self, blocks: Floats) -> None:
+        super().check(blocks[..., :1, :])
+        if not (np.abs(blocks) < 1e15).all():
+            raise ValueError("a coefficient is out of range")
+
+    def finished(self, block: Floats, statistics: Floats) -> Floats:
+        """With its shares, and with coefficients about their mean, so that fits can be compared."""
+        shares = statistics[2 + self.n_terms] / statistics[2 + self.n_terms].sum()
+        return np.vstack([shares, block[1:] - (block[1:] * shares).sum(axis=1, keepdims=True)])
+
+    def given(self, block: Floats, cases: Cases) -> Floats:
+        logits = np.einsum("rj,jy->ry", self.inputs(cases)[0], block[1:])
+        return np.where(np.isnan(cases.values[:, -1:]), block[0], softmax(logits, axis=1))
+
+    def coordinates(self, block: Floats, is_held: NDArray[np.bool_]) -> Coordinates:
+        return _Coefficients(self, block)
+
+    def merged(self, block: Floats, shares: Floats) -> Floats:
+        return self.block_of(np.ones(1))[:, 0]
+
+    @property
+    def to_user_units(self) -> Floats:
+        """Times a class's coefficients, it gives those of the terms as the user measured them."""
+        matrix = np.diag([1, *(1 / self.covariates.scales)])
+        matrix[0, 1:] = -self.covariates.centres / self.covariates.scales
+        return matrix
+
+    def in_user_units(self, block: Floats) -> Floats:
+        """The coefficients are against the first class."""
+        return np.vstack([block[0], self.to_user_units @ (block[1:] - block[1:, :1])])
+
+    def doubt(self, block: Floats) -> tuple[str, str] | None:
+        z = self.covariates
+        is_two_valued = np.isclose(
+            (z.highest - z.centres) * (z.centres - z.lowest) / z.scales**2, 1
+        )
+        units = np.where(is_two_valued, (z.highest - z.lowest) / z.scales, 1)
+        slopes = block[2:, block[0] > 1e-7]
+        for j in np.flatnonzero(np.ptp(slopes, axis=1) * units > _SEPARATING)[:1]:
+            return "separation", (
+                f"covariate {z.terms[j]!r} all but rules out a class, so its coefficients and "
+                "their errors mean little (separation): merge its levels, or leave it out"
+            )
+        return None
+
+
+class _Coefficients(Coordinates):
+    """For each class after the first, its standardised coefficients less those of the first."""
+
+    def __init__(self, term: LogitPrior, block: Floats) -> None:
+        self._term, self._block = term, block
+        self.size = term.n_parameters(block.shape[1])
+
+    def scores(self, cases: Cases) -> Iterator[tuple[NDArray[np.int64], Floats]]:
+        z, p = self._term.inputs(cases)[0], self._term.given(self._block, cases)
+        for is_own in np.eye(p.shape[1]):
+            yield np.arange(self.size), _per_class(is_own - p, z)
+
+    def curvature(self, statistics: Floats, evidence: Evidence) -> Floats:
+        """Σ w (diag p - p pᵀ) ⊗ z zᵀ."""
+        matrix, width = np.zeros((self.size, self.size)), 1 + self._term.n_terms
+        of_class = np.arange(self.size) // width
+        for cases in evidence.cases.in_blocks(self.size):
+            z, p = self._term.inputs(cases)[0], self._term.given(self._block, cases)
+            weighted = (_per_class(p, z) * cases.weights[:, None]).T
+            matrix += np.tile(weighted @ z, p.shape[1] - 1) * (of_class[:, None] == of_class)
+            matrix -= weighted @ _per_class(p, z)
+        return matrix
+
+    def errors(self, covariance: Floats, cases: Cases) -> Floats:
+        """A share varies with the coefficients, and with the covariates that were drawn."""
+        shares, to_user = self._block[0], self._term.to_user_units
+        jacobian, spread = np.zeros((len(shares), self.size)), np.zeros(len(shares))
+        for block in cases.in_blocks(self.size):
+            z, p = self._term.inputs(block)[0], self._term.given(self._block, block)
+            weighted = p * block.weights[:, None] / cases.total
+            for y, is_own in enumerate(np.eye(len(shares))):
+                jacobian[y] += weighted[:, y] @ _per_class(is_own - p, z)
+            spread += block.weights @ np.square(p - shares) / cases.total**2
+        errors = np.full(self._block.shape, np.nan)
+        errors[0] = np.sqrt((jacobian @ covariance * jacobian).sum(axis=1) + spread)
+        for y, own in enumerate(np.arange(self.size).reshape(-1, len(to_user)), 1):
+            errors[1:, y] = np.sqrt((to_user @ covariance[np.ix_(own, own)] * to_user).sum(axis=1))
+        return errors
+
+
+def _per_class(factors: Floats, z: Floats) -> Floats:
+    """For each class after the first, its factor times each term."""
+    return (factors[:, 1:, None] * z[:, None, :]).reshape(len(z), -1)

@@ -1,0 +1,118 @@
+"""Ordinal items: adjacent-category logits, log p(x = c|y) = a_c + b_y c + const.
+
+c is a level's position. The block holds the probabilities, as for categorical items.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from scipy.special import softmax
+
+from pylod._support.types import MISSING, Floats
+from pylod.data.cases import Cases
+from pylod.data.schema import Schema
+from pylod.mixture.terms.base import Coordinates, Evidence, KernelTerm
+from pylod.mixture.terms.categorical import CategoricalItems
+
+MAX_ORDERED_LEVELS = 64  # as in src_c/terms/ordinal.c
+
+
+class OrdinalItems(CategoricalItems):
+    needs_order = True
+
+    def __init__(
+        self, schema: Schema, columns: NDArray[np.intp], options: Mapping[str, str]
+    ) -> None:
+        super().__init__(schema, columns, options)
+        for i in np.flatnonzero(self.counts > MAX_ORDERED_LEVELS)[:1]:
+            raise ValueError(
+                f"column {self.titles[i]!r} has {self.counts[i]:,} levels, and the limit for an "
+                f"ordinal item is {MAX_ORDERED_LEVELS}: make it continuous"
+            )
+
+    def for_kernels(self, variable_of_slot: NDArray[np.intp]) -> KernelTerm:
+        return "adjacent_logits", variable_of_slot[self.slots], 0, ()
+
+    def n_parameters(self, n_classes: int) -> int:
+        return int((self.counts - 1).sum() + (n_classes - 1) * (self.counts > 1).sum())
+
+    def start(self, draws: Floats) -> Floats:
+        return self._nearest(super().start(draws))
+
+    def block_of(self, emissions: Sequence[ArrayLike]) -> Floats:
+        return self._nearest(super().block_of(emissions))
+
+    def coordinates(self, block: Floats, is_held: NDArray[np.bool_]) -> Coordinates:
+        return _AdjacentLogits(self, block, is_held)
+
+    def _nearest(self, blocks: Floats) -> Floats:
+        """The tables of our form whose logs are closest to these. Unused levels stay at zero."""
+        for table in np.split(blocks, self.firsts[1:], axis=-2):
+            is_used = table.reshape(-1, *table.shape[-2:]).any(axis=(0, 2))
+            scores = np.flatnonzero(is_used)[:, None] - np.flatnonzero(is_used).mean()
+            logs = np.log(np.maximum(table[..., is_used, :], 1e-300))
+            slopes = (scores * logs).sum(axis=-2, keepdims=True) / (np.square(scores).sum() or 1)
+            levels = (logs - scores * slopes).mean(axis=-1, keepdims=True)
+            table[..., is_used, :] = softmax(levels + scores * slopes, axis=-2)
+        return blocks
+
+
+class _AdjacentLogits(Coordinates):
+    """Item by item: a_c for each used level but the likeliest, then b_y for each class but one.
+
+    `_gradients[i][y]` is ∂ log p(c|y) / ∂θ, with a row per level and a column per coordinate in
+    `_used[i][y]`.
+    """
+
+    def __init__(self, term: OrdinalItems, block: Floats, is_held: NDArray[np.bool_]) -> None:
+        self._term, self._is_held, self.size = term, is_held, 0
+        self._tables = np.split(block, term.firsts[1:])
+        self._used: list[list[NDArray[np.int64]]] = []
+        self._gradients: list[list[Floats]] = []
+        for table, held in zip(self._tables, np.split(is_held, term.firsts[1:]), strict=True):
+            scores = np.arange(len(table), dtype=np.float64)
+            free = np.flatnonzero(~held.all(axis=1) & (scores != table.sum(axis=1).argmax()))
+            # A class that gives one answer only has an infinite slope, which stays as it is.
+            has_slope = (~held).sum(axis=0) > 1
+            has_slope[(scores**2 @ table - (scores @ table) ** 2).argmax()] = False
+            intercepts = self.size + np.arange(len(free))
+            slopes = self.size + len(free) + has_slope.cumsum() - 1
+            features = np.column_stack([np.eye(len(table))[:, free], scores])
+            used, gradients = [], []
+            for p, slope, is_free in zip(table.T, slopes, has_slope, strict=True):
+                used.append(np.append(intercepts, [slope] * int(is_free)).astype(np.int64))
+                gradients.append((features - p @ features)[:, : len(used[-1])])
+            self._used.append(used)
+            self._gradients.append(gradients)
+            self.size += len(free) + int(has_slope.sum())
+
+    def scores(self, cases: Cases) -> Iterator[tuple[NDArray[np.int64], Floats]]:
+        columns = cases.codes[:, self._term.slots].T
+        by_class = zip(
+            zip(*self._used, strict=True), zip(*self._gradients, strict=True), strict=True
+        )
+        for used, gradients in by_class:
+            parts = [
+                g[x] * (x != MISSING)[:, None] for g, x in zip(gradients, columns, strict=True)
+            ]
+            yield np.concatenate(used), np.hstack(parts)
+
+    def curvature(self, statistics: Floats, evidence: Evidence) -> Floats:
+        answered = np.add.reduceat(statistics + evidence.pseudo_count, self._term.firsts)
+        matrix = np.zeros((self.size, self.size))
+        for i, y, p, used, gradient in self._cells():
+            matrix[np.ix_(used, used)] += answered[i, y] * (gradient.T * p) @ gradient
+        return matrix
+
+    def errors(self, covariance: Floats, cases: Cases) -> Floats:
+        errors = np.empty(self._is_held.shape)
+        for i, y, p, used, gradient in self._cells():
+            variances = (gradient @ covariance[np.ix_(used, used)] * gradient).sum(axis=1)
+            errors[self._term.firsts[i] + np.arange(len(p)), y] = p * np.sqrt(np.abs(variances))
+        return np.where(self._term.is_fixed(self._is_held), np.nan, errors)
+
+    def _cells(self) -> Iterator[tuple[int, int, Floats, NDArray[np.int64], Floats]]:
+        for i, table in enumerate(self._tables):
+            for y, p in enumerate(table.T):
+                yield i, y, p, self._used[i][y], self._gradients[i][y]

@@ -1,0 +1,20 @@
+/* From a variable's counts to its probabilities, for one slice of states. */
+#ifndef PYLOD_NORMALISE_H
+#define PYLOD_NORMALISE_H
+
+#include "terms/term.h"
+
+/* `counts` may be `next`. */
+INLINE void normalise(int64_t n_levels, vec pseudo_count, const vec *previous, const vec *counts,
+                      vec *next)
+{
+    vec total = {0};
+    for (int64_t k = 0; k < n_levels; k++)
+        total += counts[k] + pseudo_count;
+    vec_mask is_empty = total < LEAST_COUNT;
+    vec inverse = 1.0 / vec_where(is_empty, vec_all(1), total);
+    for (int64_t k = 0; k < n_levels; k++)
+        next[k] = vec_where(is_empty, previous[k], (counts[k] + pseudo_count) * inverse);
+}
+
+#endif
