@@ -31,6 +31,8 @@ from .labels.stack import Stack as Stack
 from .markov.chains import MarkovChain as MarkovChain
 from .markov.chains import UnrolledChain as UnrolledChain
 from .metrics.adapter import make_encoder as make_encoder
+from .metrics.codes.encoder import make_code_encoder as make_code_encoder
+from .metrics.codes.report import code_report as code_report
 from .metrics.estimate import Estimate as Estimate
 from .metrics.exact import latent_surprise as latent_surprise
 from .metrics.exact import lod as lod
@@ -38,9 +40,12 @@ from .metrics.exact import mutual_information as mutual_information
 from .metrics.exact import virtual_probability as virtual_probability
 from .metrics.explain import LodExplanation as LodExplanation
 from .metrics.explain import explain_lod as explain_lod
+from .metrics.gain import lod_gain as lod_gain
+from .metrics.information import estimate_mutual_information as estimate_mutual_information
 from .metrics.intervals import bootstrap_lod as bootstrap_lod
 from .metrics.intervals import bootstrap_mutual_information as bootstrap_mutual_information
 from .metrics.intervals import estimate_lod as estimate_lod
+from .metrics.loss import lod_loss as lod_loss
 from .metrics.tables import latent_surprise_from_tables as latent_surprise_from_tables
 from .metrics.tables import lod_from_tables as lod_from_tables
 from .metrics.tables import log_likelihood_from_tables as log_likelihood_from_tables

@@ -8,12 +8,19 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from pylod._support.blocks import blocks
-from pylod._support.checks import check_weights
+from pylod._support.checks import check_count, check_non_negative, check_weights
 from pylod._support.types import Floats, Labels
 from pylod.data.cases import weighted_rows
 from pylod.data.columns import as_table, column_names
 from pylod.data.levels import Declared, Levels, learn_levels
-from pylod.metrics.foreign import check_prior, declare_levels, read_posterior, take_rows
+from pylod.metrics.foreign import (
+    MAX_LATENT_STATES,
+    add_posteriors,
+    check_prior,
+    declare_levels,
+    read_posterior,
+    take_rows,
+)
 
 _TRIAL_ROWS = 16
 
@@ -35,11 +42,14 @@ def make_encoder(
     X: Any = None,
     sample_weight: ArrayLike | None = None,
     categories: Declared | None = None,
+    smoothing: float = 0.0,
+    n_states: int | None = None,
 ) -> FunctionEncoder:
     """An encoder for `lod`, `mutual_information` and the other measures, from any model.
 
     The measures take every object that has `predict_proba(X)` and `prior_`, and optionally
-    `categories_` and `feature_names_in_`. This function builds such an object.
+    `categories_` and `feature_names_in_`. This function builds such an object. For a code of
+    several positions see `make_code_encoder`.
 
     Parameters
     ----------
@@ -55,7 +65,12 @@ def make_encoder(
     categories : "auto", list or dict, optional
         Each column's levels, which define the observed space. `posterior` is then shown rows made
         of them: as a data frame if `X` is one or `categories` is a dict. Without categories the
-        rows may hold anything, such as real numbers, and LOD needs `support="observed"`.
+        rows may hold anything, such as real numbers, and `lod_gain` needs a `background`.
+    smoothing : float
+        A count added to every state of the aggregate posterior, so that other rows may have
+        codes that `X` lacks.
+    n_states : int, optional
+        The size of the codebook, if it may go beyond the largest code of `X`.
 
     Returns
     -------
@@ -72,7 +87,14 @@ def make_encoder(
     if X is None and sample_weight is not None:
         raise ValueError("sample_weight was given without X")
     levels = None if categories is None else _levels(categories, X, sample_weight)
-    states = _aggregate(posterior, X, sample_weight) if prior is None else check_prior(prior)
+    check_non_negative("smoothing", smoothing)
+    if prior is None:
+        counts = _expected_counts(posterior, X, sample_weight, n_states) + smoothing
+        states = counts / counts.sum()
+    elif smoothing or n_states is not None:
+        raise ValueError("smoothing and n_states shape the aggregate posterior: leave out prior")
+    else:
+        states = check_prior(prior)
     if levels is None:
         return FunctionEncoder(
             posterior, states, None, None if X is None else column_names(as_table(X))
@@ -89,9 +111,14 @@ def _levels(categories: Declared, X: Any, sample_weight: ArrayLike | None) -> Le
     return declare_levels(categories, categories if isinstance(categories, Mapping) else None)
 
 
-def _aggregate(
-    posterior: Callable[[Any], ArrayLike], X: Any, sample_weight: ArrayLike | None
+def _expected_counts(
+    posterior: Callable[[Any], ArrayLike],
+    X: Any,
+    sample_weight: ArrayLike | None,
+    n_states: int | None,
 ) -> Floats:
+    if n_states is not None:
+        check_count("n_states", n_states, 1, MAX_LATENT_STATES)
     table = as_table(X)
     weights = check_weights(sample_weight, len(table))
     weights = np.ones(len(table)) if weights is None else weights
@@ -102,21 +129,11 @@ def _aggregate(
 
     # A few rows show how wide the posterior is, and so how many to ask for at a time.
     trial, rest = np.split(np.flatnonzero(weights), [_TRIAL_ROWS])
-    first = read(trial, None)
-    n_states = first.shape[1] if first.ndim == 2 else None
-    total = _added(np.zeros(0), first, weights[trial])
+    first = read(trial, n_states)
+    n_states = first.shape[1] if first.ndim == 2 else n_states
+    total = add_posteriors(np.zeros(n_states or 0), first, weights[trial])
     for some in blocks(len(rest), first[0].size):
         block = read(rest[some], n_states)
         n_states = block.shape[1] if block.ndim == 2 else n_states
-        total = _added(total, block, weights[rest[some]])
-    return total / total.sum()
-
-
-def _added(total: Floats, block: NDArray[Any], weights: Floats) -> Floats:
-    """`total` and the weighted sum of posteriors or of codes. New codes make it longer."""
-    if block.ndim == 1:
-        part = np.bincount(block, weights, minlength=len(total)).astype(np.float64)
-    else:
-        part = np.einsum("x,xy->y", weights, block)
-    part[: len(total)] += total
-    return part
+        total = add_posteriors(total, block, weights[rest[some]])
+    return total

@@ -77,10 +77,25 @@ class Encoder(ABC):
         """What `surprise` leaves out of f(x), such as an RBM's log Z."""
         return 0.0
 
+    def surprise_range(self) -> tuple[float, float]:
+        """Bounds on `surprise` that hold for every state of X."""
+        prior, offset = self.prior(), self.surprise_offset()
+        with np.errstate(divide="ignore"):
+            return float(-np.log(prior.max()) - offset), float(-np.log(prior.min()) - offset)
+
+    def unit_logits(self, codes: Codes) -> Floats | None:
+        """Each binary latent's log odds, shape (rows, latents), if p(y|x) is their product."""
+        return None
+
     @property
     def samples_surprise(self) -> bool:
         """Whether estimates should use `sample_surprise`, as `surprise` is out of reach or slow."""
         return False
+
+    @property
+    def lists_states(self) -> bool:
+        """Whether estimates may use tables over the joint latent states."""
+        return not self.samples_surprise
 
     def sample_surprise(self, codes: Codes, n_samples: int, rng: np.random.Generator) -> Floats:
         """Independent unbiased draws of f(x) less `estimate_offset`, shape (rows, n_samples)."""
@@ -135,7 +150,7 @@ class Encoder(ABC):
             raise ValueError(
                 f"the observed space has about 10^{np.log10(self.levels.counts).sum():.1f} states, "
                 f"and the limit for an exact sum over it is {self.max_observed_states:,}. "
-                "For LOD use estimate_lod; for mutual information pass the data X"
+                "Use lod_gain or estimate_lod; for mutual information pass the data X"
             )
         return n_states
 

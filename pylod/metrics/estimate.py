@@ -13,6 +13,21 @@ class Estimate(NamedTuple):
     high: float
 
 
+class DrawnEstimate(Estimate):
+    """An `Estimate` that knows how many draws carry it: infinitely many, if nothing was drawn."""
+
+    effective_draws = math.inf
+
+    def __repr__(self) -> str:
+        return f"{Estimate(*self)!r}"[:-1] + f", effective_draws={self.effective_draws:.6g})"
+
+
+def carried_by(effective_draws: float, estimate: Estimate) -> DrawnEstimate:
+    drawn = DrawnEstimate(*map(float, estimate))
+    drawn.effective_draws = float(effective_draws)
+    return drawn
+
+
 def exactly(value: float) -> Estimate:
     return Estimate(float(value), 0.0, float(value), float(value))
 
@@ -35,6 +50,10 @@ def add_estimates(*terms: Estimate) -> Estimate:
         value - math.hypot(*(term.value - term.low for term in terms)),
         value + math.hypot(*(term.high - term.value for term in terms)),
     )
+
+
+def negated(estimate: Estimate) -> Estimate:
+    return Estimate(-estimate.value, estimate.stderr, -estimate.high, -estimate.low)
 
 
 def not_negative(estimate: Estimate) -> Estimate:

@@ -14,6 +14,7 @@ from pylod.metrics.encoder import Encoder
 
 SUPPORTS = ("full", "observed")
 _FEW_ROWS = 30
+_NEARLY_ALL = 0.9
 
 
 def lod(
@@ -36,8 +37,8 @@ def lod(
         How often each row occurs.
     support : {"full", "observed"}
         "full" normalises q over every state of X, as the paper does. "observed", our
-        variation, normalises it over the distinct rows of X, and works at any size. It warns
-        when q rests on a few of them.
+        variation, normalises it over the distinct rows of X. It warns when those are nearly all
+        the rows, or q rests on a few of them. For wide or real-valued data use `lod_gain`.
     posterior : {"generative", "recognition"}
         The exact posterior, or the factorial one of a CI or ICI model.
     """
@@ -114,7 +115,7 @@ def lod_of_cases(encoder: Encoder, cases: Cases, support: str = "full") -> float
     if np.isinf(surprise).any():
         return np.inf
     if support == "observed":
-        warn_if_few_rows(cases, surprise)
+        warn_of_observed_support(cases, surprise)
     log_c = encoder.log_normaliser() if support == "full" else float(logsumexp(-surprise))
     log_shares = np.log(cases.weights) - np.log(cases.total)
     return max(cases.mean(log_shares + surprise) + log_c, 0.0)  # rounding may dip below 0
@@ -125,9 +126,14 @@ def effective_rows(surprise: Floats) -> float:
     return float(1 / np.square(softmax(-surprise)).sum()) if surprise.min() < np.inf else 0.0
 
 
-def warn_if_few_rows(cases: Cases, surprise: Floats) -> None:
-    """A narrow q is no fault where the data are as narrow."""
-    n_effective = effective_rows(surprise)
+def warn_of_observed_support(cases: Cases, surprise: Floats) -> None:
+    if cases.total >= _FEW_ROWS and len(cases) >= _NEARLY_ALL * cases.total:
+        warn(
+            f"{len(cases):,} of the {max(cases.total, len(cases)):,.0f} rows are distinct, so the "
+            "observed-support LOD (our variation) is best for a layer that keeps nothing of "
+            "them. Use lod_gain"
+        )
+    n_effective = effective_rows(surprise)  # a narrow q is no fault where the data are as narrow
     if 0 < n_effective < min(_FEW_ROWS, 0.1 / np.square(cases.shares).sum()):
         warn(
             f"q rests on about {n_effective:.1f} of the {len(cases):,} distinct rows, so the "

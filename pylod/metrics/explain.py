@@ -12,7 +12,7 @@ from pylod._support.types import Codes, Seed
 from pylod.data.cases import distinct_rows, weighted_rows
 from pylod.metrics.dispatch import as_encoder
 from pylod.metrics.encoder import Encoder
-from pylod.metrics.estimate import Estimate, add_estimates, exactly
+from pylod.metrics.estimate import Estimate, add_estimates, exactly, negated
 from pylod.metrics.exact import complete_cases, effective_rows
 from pylod.metrics.measurement import N_DRAWS, check_options, measure
 
@@ -96,12 +96,11 @@ def explain_lod(
         },
         index=pd.Index(_first_positions(encoder, cases.codes, X, sample_weight), name="row"),
     )
-    minus_offset = Estimate(-offset.value, offset.stderr, -offset.high, -offset.low)
     return LodExplanation(
         measured.lod,
         exactly(measured.negative_entropy),
         add_estimates(measured.mean_surprise, offset),
-        add_estimates(measured.log_normaliser, minus_offset),
+        add_estimates(measured.log_normaliser, negated(offset)),
         support,
         effective_rows(measured.surprise),
         table.sort_index().sort_values("lod_share", ascending=False, kind="stable"),

@@ -1,22 +1,26 @@
 """Anybody's model as an encoder. The protocol is stated under `make_encoder`."""
 
 from abc import abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
+from scipy.special import rel_entr
 
+from pylod._support.blocks import blocks
 from pylod._support.checks import check_distributions, counted_rows
 from pylod._support.types import MISSING, Codes, Floats
 from pylod.data.cases import Cases, distinct_rows
 from pylod.data.columns import Table, as_table
 from pylod.data.levels import Levels, learn_levels, select_by_name
-from pylod.metrics.encoder import Encoder
+from pylod.metrics.encoder import Encoder, self_information
 
 MAX_LATENT_STATES = 2**24
 _ROUNDING = 1e-12
+_UNSEEN_CODE = "To give unseen codes some mass, pass smoothing and n_states to make_encoder"
+_HARD_CODE_WIDTH = 1024  # the function may hold a distance to every code, so blocks stay modest
 _BASE = 2**15  # of the digits in which codes spell a row's number
 
 RowName = Callable[[int], str]
@@ -45,7 +49,7 @@ def declare_levels(categories: Any, names: Any = None) -> Levels:
 
 
 def check_prior(prior: ArrayLike) -> Floats:
-    return check_distributions("prior", prior, 1, _tolerance(np.asarray(prior)))
+    return check_distributions("prior", prior, 1, sum_tolerance(np.asarray(prior)))
 
 
 def read_posterior(output: Any, n_rows: int, n_states: int | None, name: RowName) -> NDArray[Any]:
@@ -64,6 +68,7 @@ def read_posterior(output: Any, n_rows: int, n_states: int | None, name: RowName
         for row in np.flatnonzero((values < 0) | (values >= np.int64(limit)))[:1]:
             raise ValueError(
                 f"{name(row)} has the code {values[row]}, and only 0 to {limit - 1:,} have a prior"
+                + (f". {_UNSEEN_CODE}" if n_states and values[row] > 0 else "")
             )
         return values.astype(np.intp)
     if values.shape[1] != (n_states or values.shape[1]):
@@ -77,7 +82,7 @@ def read_posterior(output: Any, n_rows: int, n_states: int | None, name: RowName
             "it must be finite and not negative"
         )
     totals = table.sum(axis=1, keepdims=True)
-    for row in np.flatnonzero(np.abs(totals - 1) > _tolerance(values))[:1]:
+    for row in np.flatnonzero(np.abs(totals - 1) > sum_tolerance(values))[:1]:
         raise ValueError(
             f"the posterior of {name(row)} sums to {totals[row, 0]:.8g}, not to 1. It needs one "
             "column per joint latent state, not one per unit"
@@ -85,8 +90,18 @@ def read_posterior(output: Any, n_rows: int, n_states: int | None, name: RowName
     return table / totals
 
 
-def _tolerance(values: NDArray[Any]) -> float:
+def sum_tolerance(values: NDArray[Any]) -> float:
     return 1e-3 if values.dtype.kind == "f" and values.itemsize < 8 else 1e-6
+
+
+def add_posteriors(total: Floats, block: NDArray[Any], weights: Floats) -> Floats:
+    """`total` and the weighted sum of posteriors or of codes. New codes make it longer."""
+    if block.ndim == 1:
+        part = np.bincount(block, weights, minlength=len(total)).astype(np.float64)
+    else:
+        part = np.einsum("x,xy->y", weights, block)
+    part[: len(total)] += total
+    return part
 
 
 def take_rows(table: Table, positions: NDArray[np.intp]) -> Table:
@@ -123,20 +138,52 @@ class ForeignEncoder(Encoder):
         return cases
 
     def posterior(self, codes: Codes) -> Floats:
+        answer = self._ask(codes)
+        return answer if answer.ndim == 2 else 1.0 * (answer[:, None] == range(len(self._prior)))
+
+    def posterior_mean(self, codes: Codes, values: Floats) -> Floats:
+        answers = (answer for _, answer in self._answers(codes))
+        return np.concatenate([values[a] if a.ndim == 1 else a @ values for a in answers])
+
+    def information(self, codes: Codes) -> Floats:
+        costs, answers = self_information(self._prior), (a for _, a in self._answers(codes))
+        return np.concatenate(
+            [costs[a] if a.ndim == 1 else rel_entr(a, self._prior).sum(axis=1) for a in answers]
+        )
+
+    def aggregate_posterior(self, cases: Cases) -> Floats:
+        total, shares = np.zeros(len(self._prior)), cases.shares
+        for rows, answer in self._answers(cases.codes):
+            total = add_posteriors(total, answer, shares[rows])
+        return total
+
+    def _answers(self, codes: Codes) -> Iterator[tuple[slice, NDArray[Any]]]:
+        """A block at a time. Hard codes are never made into tables, so their blocks are long."""
+        start, width = 0, len(self._prior)
+        while start < len(codes):
+            rows = slice(start, start + next(blocks(len(codes) - start, width)).stop)
+            answer = self._ask(codes[rows])
+            yield rows, answer
+            start, width = rows.stop, max(answer[0].size, min(width, _HARD_CODE_WIDTH))
+
+    def _ask(self, codes: Codes) -> NDArray[Any]:
         def name(row: int) -> str:
             return self._name(codes[row])
 
         output = self.predict_proba(self._rows(codes))
-        table = read_posterior(output, len(codes), len(self._prior), name)
-        if table.ndim == 1:
-            table = (table[:, None] == np.arange(len(self._prior))).astype(np.float64)
-        unused = np.flatnonzero(self._prior == 0)
-        for row, at in np.argwhere(table[:, unused] > _ROUNDING)[:1]:
+        answer = read_posterior(output, len(codes), len(self._prior), name)
+        if answer.ndim == 1:
+            strays = [(row, answer[row]) for row in np.flatnonzero(self._prior[answer] == 0)[:1]]
+        else:
+            unused = np.flatnonzero(self._prior == 0)
+            strays = [(r, unused[at]) for r, at in np.argwhere(answer[:, unused] > _ROUNDING)[:1]]
+            answer[:, unused] = 0
+        for row, state in strays:
             raise ValueError(
-                f"the posterior of {name(row)} puts mass on state {unused[at]}, whose prior is zero"
+                f"the posterior of {name(row)} puts mass on state {state}, whose prior is zero. "
+                + _UNSEEN_CODE
             )
-        table[:, unused] = 0
-        return table
+        return answer
 
     def _name(self, codes: Codes) -> str:
         for row in np.flatnonzero((self._codes == codes).all(axis=1))[:1]:
@@ -189,7 +236,8 @@ class RowEncoder(ForeignEncoder):
     def count_observed_states(self) -> int:
         raise ValueError(
             "this model does not list the states of X, so nothing can be summed over them: give "
-            "it categories, or measure on the rows of X (for LOD, with support='observed')"
+            "it categories if they are discrete. For real values use lod_gain, with "
+            "background='shuffled' or rows of your own"
         )
 
 

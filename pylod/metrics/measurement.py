@@ -11,10 +11,10 @@ from pylod.data.cases import Cases
 from pylod.metrics import normaliser
 from pylod.metrics.encoder import Encoder
 from pylod.metrics.estimate import Estimate, add_estimates, exactly, normal_estimate, not_negative
-from pylod.metrics.exact import SUPPORTS, warn_if_few_rows
+from pylod.metrics.exact import SUPPORTS, warn_of_observed_support
 
 N_DRAWS = 100_000
-_MAX_DRAWS = 10**7
+MAX_DRAWS = 10**7
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,7 +47,7 @@ class Measurement:
 
 def check_options(encoder: Encoder, support: str, n_draws: int) -> None:
     """All that can be refused before the rows are read."""
-    check_count("n_draws", n_draws, 100, _MAX_DRAWS)
+    check_count("n_draws", n_draws, 100, MAX_DRAWS)
     if check_choice("support", support, SUPPORTS) == "full":
         encoder.count_observed_states()
 
@@ -67,7 +67,7 @@ def measure(
     surprise = encoder.surprise(cases.codes)
     most_terms = max(n_draws, encoder.max_observed_states // 64 if prefer_exact else 0)
     if support == "observed":
-        warn_if_few_rows(cases, surprise)
+        warn_of_observed_support(cases, surprise)
         log_c = exactly(logsumexp(-surprise))
     elif encoder.count_observed_states() <= min(most_terms, encoder.max_observed_states):
         log_c = exactly(encoder.log_normaliser())
@@ -83,7 +83,7 @@ def _measure_sampled(
         encoder, cases.codes, n_draws, rng, shares=cases.shares
     )
     if support == "observed":
-        warn_if_few_rows(cases, surprise)
+        warn_of_observed_support(cases, surprise)
         log_c = normaliser.noisy_log_sum(surprise, variance)
     elif encoder.count_observed_states() <= min(n_draws, encoder.max_observed_states):
         every_state = np.vstack(list(encoder.observed_states()))

@@ -1,6 +1,7 @@
 """Estimates of log C, where C = Σ_x exp(-f(x)) has too many terms or only sampled ones."""
 
 import math
+from typing import Any, Protocol
 
 import numpy as np
 from scipy.special import logsumexp, softmax
@@ -9,17 +10,27 @@ from pylod._support.checks import warn
 from pylod._support.types import Codes, Floats
 from pylod.data.cases import Cases
 from pylod.metrics.encoder import Encoder
-from pylod.metrics.estimate import Estimate, normal_estimate
+from pylod.metrics.estimate import DrawnEstimate, Estimate, carried_by, normal_estimate
 from pylod.metrics.proposal import UNIFORM_SHARE, Proposal
 
 SAMPLES_PER_ROW = 16
 _PILOT_SAMPLES = 4
-_MISS_RATE = 0.025  # on each side
-_FEW_EFFECTIVE_DRAWS = 100
+MISS_RATE = 0.025  # on each side
+FEW_EFFECTIVE_DRAWS = 100
 
 
-def least_mean(values: Floats) -> float:
-    """A lower 97.5% confidence bound on the mean of independent values that cannot be negative.
+class SurpriseSampler(Protocol):
+    def sample_surprise(self, rows: Any, n_samples: int, rng: np.random.Generator, /) -> Floats: ...
+
+
+def effective_number(terms: Floats) -> float:
+    """How many equal terms would give a sum as steady as theirs."""
+    largest = terms.max()
+    return float((terms / largest).sum() ** 2 / np.square(terms / largest).sum()) if largest else 0
+
+
+def least_mean(values: Floats, miss_rate: float = MISS_RATE) -> float:
+    """A lower confidence bound, by default 97.5%, on the mean of independent values ≥ 0.
 
     It holds for every distribution and sample size. Were the mean m, staking a part b of one's
     wealth on each y = value / m - 1 would be a fair game, which multiplies that wealth by 40
@@ -33,20 +44,19 @@ def least_mean(values: Floats) -> float:
     gain = np.geomspace(1 / n, 1e3, 3000)[:, None]  # the mean of y, for each m to be tried
     square = (values / mean).var() * (1 + gain) ** 2 + gain**2
     log_wealth = n * (stakes * gain + (stakes + np.log1p(-stakes)) * square)
-    is_ruled_out = logsumexp(log_wealth, axis=1) >= math.log(len(stakes) / _MISS_RATE)
+    is_ruled_out = logsumexp(log_wealth, axis=1) >= math.log(len(stakes) / miss_rate)
     return mean / (1 + float(gain[is_ruled_out.argmax(), 0])) if is_ruled_out.any() else 0.0
 
 
 def bounded_log_normaliser(
     encoder: Encoder, cases: Cases, n_draws: int, rng: np.random.Generator
-) -> Estimate:
+) -> DrawnEstimate:
     """C / |X| is the uniform mean of exp(-f), which lies within the range of the prior.
 
     So the interval can allow for all that the draws have missed, however rare it is.
     """
-    prior, proposal = encoder.prior(), Proposal(encoder, cases, rng)
-    log_scale = math.log(prior.max()) + encoder.surprise_offset()
-    floor = float(prior.min() / prior.max())
+    (least, most), proposal = encoder.surprise_range(), Proposal(encoder, cases, rng)
+    log_scale, floor = -least, math.exp(least - most)
 
     def heights(codes: Codes) -> Floats:
         return np.exp(-encoder.surprise(codes) - log_scale).clip(floor, 1)
@@ -66,17 +76,18 @@ def bounded_log_normaliser(
     worst = max(highest - value, value - lowest)
     stderr = math.sqrt(terms.var() / n_draws + (worst / n_draws) ** 2)
     shift = log_scale + proposal.log_n_states
-    return Estimate(
+    log_c = Estimate(
         math.log(value) + shift,
         math.log1p(stderr / value),
         math.log(low) + shift if low else -math.inf,
         math.log(high) + shift,
     )
+    return carried_by(effective_number(height * weight), log_c)
 
 
 def sampled_surprise(
-    encoder: Encoder,
-    codes: Codes,
+    encoder: SurpriseSampler,
+    codes: Codes | Floats,
     n_extra: int,
     rng: np.random.Generator,
     *,
@@ -130,14 +141,14 @@ def noisy_log_normaliser(
     value = total.value - math.log(n_rows) + proposal.log_n_states
     stderr = math.hypot(terms.std(ddof=1) / math.sqrt(n_rows), total.stderr)
     n_effective = n_rows / np.square(terms).mean()
-    if n_effective >= _FEW_EFFECTIVE_DRAWS:
+    if n_effective >= FEW_EFFECTIVE_DRAWS:
         margin = math.hypot(math.log(least_mean(terms)), total.high - total.value)
         return Estimate(value, stderr, value - margin, value + margin)
     warn(
         f"the sum over every state of X rests on about {n_effective:.1f} of {n_rows:,} draws, so "
         "this LOD is probably too low, and its interval has no upper end. Raise n_draws, or use "
-        "support='observed'"
+        "lod_gain, which has bounds"
     )
     # An unbiased positive estimate is 40 times too large at most once in 40.
-    low = value + math.log(_MISS_RATE) - (total.value - total.low)
+    low = value + math.log(MISS_RATE) - (total.value - total.low)
     return Estimate(value, math.inf, low, math.inf)

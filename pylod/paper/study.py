@@ -191,7 +191,7 @@ def _encode(data: Any, test: Any, largest: Recipe, support: str, needs_complete:
     if support == "full" and levels.n_states > limit:
         raise ValueError(
             f"an exact LOD sums over all states of X, and there are more than the limit of "
-            f"{limit:,}: use fewer columns, or support='observed'"
+            f"{limit:,}: use fewer columns. lod_gain measures wider data"
         )
 
     def rows_of(table: Any) -> Split:

@@ -64,7 +64,7 @@ def test_real_rows_with_repeats_and_the_aggregate_posterior(dtype):
         value = pylod.lod(encoder, data, weights, support="observed")
         assert value == pytest.approx(expected, rel=1e-5)
     for function in pylod.lod, pylod.estimate_lod, pylod.virtual_probability:
-        with pytest.raises(ValueError, match="support='observed'"):
+        with pytest.raises(ValueError, match="lod_gain"):
             function(encoder, X)
 
 

@@ -105,7 +105,7 @@ def test_a_users_frame_with_words_and_gaps():
 
 def test_wide_data_need_the_observed_support():
     wide = {"wide": np.random.default_rng(0).integers(2, size=(40, 50))}
-    with pytest.raises(ValueError, match=r"data set 'wide'.*support='observed'"):
+    with pytest.raises(ValueError, match=r"data set 'wide'.*lod_gain"):
         run_study(wide, **SMALL)
     assert np.isfinite(run_study(wide, **SMALL, support="observed").two_layer.lod).all()
 

@@ -71,6 +71,10 @@ class LayerEncoder(Encoder):
     def sample_surprise(self, codes: Codes, n_samples: int, rng: np.random.Generator) -> Floats:
         return sample_surprise(self.net, self.layer, codes, n_samples, rng)
 
+    def unit_logits(self, codes: Codes) -> Floats | None:
+        is_product = self.layer == 1 and (self.by_recognition or self.net.depth == 0)
+        return self.net.up[0](self.net.layers[0].states(codes)) if is_product else None
+
     def estimate_offset(self, rng: np.random.Generator) -> Estimate:
         if self.net.top.is_enumerable:
             return exactly(self._log_z)

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from scipy.special import entr
+from scipy.special import entr, logit
 
 from pylod._kernels.noisy_or import MAX_ENUMERATED
 from pylod._support.types import Codes, Floats
@@ -72,6 +72,13 @@ class FactorisedCauseEncoder(CauseEncoder):
     """Independent causes with the probabilities of `transform`. f(x) is in reach at any size."""
 
     samples_surprise = False
+
+    @property
+    def lists_states(self) -> bool:
+        return self.network.is_enumerable
+
+    def unit_logits(self, codes: Codes) -> Floats:
+        return logit(self._marginals(codes))
 
     def posterior(self, codes: Codes) -> Floats:
         self._check_table(codes)

@@ -1,0 +1,1 @@
+"""Codes of many positions, as vector quantisers and tokenizers give them."""

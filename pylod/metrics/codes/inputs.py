@@ -1,0 +1,127 @@
+"""The rows that a user's function takes: frames, or arrays and tensors of any shape."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from array_api_compat import array_namespace, is_array_api_obj
+from numpy.typing import ArrayLike, NDArray
+
+from pylod._support.blocks import blocks
+from pylod._support.checks import check_weights
+from pylod._support.types import MISSING, Codes, Floats
+from pylod.data.columns import Table, column_names
+from pylod.data.levels import Levels, learn_levels, select_by_name
+from pylod.metrics.foreign import declare_levels
+
+
+def as_numpy(values: Any) -> NDArray[Any]:
+    """A tensor that is part of a graph must leave it first."""
+    return np.asarray(values.detach() if hasattr(values, "detach") else values)
+
+
+def as_rows(X: Any) -> Table:
+    rows = X if isinstance(X, pd.DataFrame) else as_numpy(X)
+    if rows.ndim == 0 or 0 in rows.shape:
+        raise ValueError(f"X must be an array with at least one row, got shape {rows.shape}")
+    return rows
+
+
+def counted(rows: Table, sample_weight: ArrayLike | None) -> tuple[NDArray[np.intp], Floats]:
+    """The numbers of the rows that have a weight, and their weights."""
+    weights = check_weights(sample_weight, len(rows))
+    weights = np.ones(len(rows)) if weights is None else weights
+    return np.flatnonzero(weights), weights[weights > 0]
+
+
+def flat(rows: Table) -> Table:
+    return rows if isinstance(rows, pd.DataFrame) else rows.reshape(len(rows), -1)
+
+
+@dataclass(frozen=True, eq=False)
+class Inputs:
+    """What the function was first shown, and so what it is always to be shown."""
+
+    empty: Any  # no rows, in the user's kind of container
+    levels: Levels | None  # of the flattened row
+    has_fractions: bool
+
+    @classmethod
+    def of(cls, X: Any, categories: Any) -> Self:
+        rows = as_rows(X)
+        empty = rows[:0].copy()
+        if is_array_api_obj(X):
+            empty = array_namespace(X).asarray(empty)
+        is_binary, has_fractions = _kind_of_values(rows)
+        width, names = math.prod(rows.shape[1:]), column_names(rows)
+        if categories is None:
+            levels = declare_levels([[0, 1]] * width, names) if is_binary else None
+        elif isinstance(categories, str) and has_fractions:
+            raise ValueError(
+                f"categories={categories!r} needs discrete inputs, and X holds real values: leave "
+                "it out, or list the values that a cell may take"
+            )
+        elif isinstance(categories, str | Mapping) or any(map(np.ndim, categories)):
+            levels = learn_levels(flat(rows), categories)[0]
+        else:
+            levels = declare_levels([list(categories)] * width, names)
+        return cls(empty, levels, has_fractions)
+
+    def rows(self, X: Any) -> Table:
+        rows = as_rows(X)
+        if isinstance(self.empty, pd.DataFrame) and isinstance(rows, pd.DataFrame):
+            return select_by_name(rows, tuple(self.empty.columns), "the encoder")
+        if rows.shape[1:] != (shape := tuple(self.empty.shape[1:])):
+            raise ValueError(f"these rows have shape {rows.shape[1:]}, and the encoder's {shape}")
+        return rows
+
+    def shown(self, rows: Table) -> Any:
+        """A copy in the user's kind of container, which the function is free to overwrite."""
+        if isinstance(self.empty, pd.DataFrame):
+            return pd.DataFrame(rows, columns=self.empty.columns, copy=True)
+        dtype = as_numpy(self.empty).dtype
+        values = np.array(rows, dtype if dtype.kind == "f" else None, order="C")
+        return array_namespace(self.empty).asarray(values)
+
+    def observed_levels(self) -> Levels:
+        if self.levels is None:
+            cause = "X holds real values" if self.has_fractions else "its levels are unknown"
+            raise ValueError(
+                f"a uniform background, or a sum over X, needs discrete inputs, and {cause}. Use "
+                "lod_gain with background='shuffled' or rows of your own, or give "
+                "make_code_encoder the categories that a cell may take"
+            )
+        return self.levels
+
+    def encode(self, rows: Table) -> Codes:
+        codes = self.observed_levels().encode(flat(rows), "missing")
+        for row, cell in np.argwhere(codes == MISSING)[:1]:
+            value = np.asarray(flat(rows)[row : row + 1], object)[0, cell]
+            raise ValueError(
+                f"a uniform background, or a sum over X, needs discrete inputs, and X holds "
+                f"{value!r}, which is not among the encoder's categories"
+            )
+        return codes
+
+    def decode(self, codes: Codes) -> Table:
+        rows = self.observed_levels().decode(codes)
+        if isinstance(self.empty, pd.DataFrame):
+            return rows
+        values, dtype = np.asarray(rows), as_numpy(self.empty).dtype
+        if dtype.kind in "biu" and ((narrowed := values.astype(dtype)) == values).all():
+            values = narrowed
+        return values.reshape(len(codes), *self.empty.shape[1:])
+
+
+def _kind_of_values(rows: Table) -> tuple[bool, bool]:
+    """Whether all are 0 or 1, and whether some are no whole numbers."""
+    is_binary = True
+    for some in blocks(len(rows), math.prod(rows.shape[1:])):
+        values = np.asarray(rows[some])
+        if values.dtype.kind == "f" and (values != values.round()).any():
+            return False, True
+        is_binary = is_binary and bool(np.isin(values, (0, 1)).all())
+    return is_binary, False

@@ -1,0 +1,174 @@
+"""Independent and tree-shaped (Chow–Liu) priors over codes, held as the pairs that occur.
+
+Each table is drawn towards a simpler one by a pseudo-count α, so no code is ruled out:
+
+    p(b)     = (n_b + α / K) / (n + α)
+    p(b | a) = (n_ab + α p(b)) / (n_a + α) = p(b) × α / (n_a + α) × (1 + n_ab / α p(b))
+
+So log p(y) is a term for each position, and for each edge a lift that is zero on unseen pairs.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+import scipy.sparse
+from numpy.typing import NDArray
+from scipy.sparse.csgraph import breadth_first_order, minimum_spanning_tree
+from scipy.special import gammaln
+
+from pylod._kernels import codes as kernel
+from pylod._support.types import Floats
+from pylod.metrics.probe import Positions, Surprise, unweighted_rows
+
+MAX_TREE_POSITIONS = 4096
+_PAIRS_PER_CODE = 8  # the search for edges costs no more than this for each code of each row,
+_PAIRS_ALWAYS = 2**29  # or this in all
+_PSEUDO_COUNTS = 2.0 ** np.arange(31)
+_ODDS = 1000  # against finding a table in codes that are pure chance
+
+
+class Edge(NamedTuple):
+    """The lifts, in compressed rows: a row for each code of the parent."""
+
+    parent: int
+    child: int
+    starts: NDArray[np.int64]
+    entries: NDArray[np.int32]
+    lifts: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class TreePrior:
+    """`dependence` is what the edges add to the mean log p(y) of a row that the fit left out.
+
+    `optimism` is how much likelier the fitted rows are than such a row.
+    """
+
+    terms: Floats  # (positions, codes)
+    edges: list[Edge]  # parents come before their children
+    dependence: float
+    optimism: float
+
+    is_closed_form = True
+
+    def log_probability(self, codes: Positions) -> Floats:
+        total = np.zeros(codes.shape[1])
+        for terms, column in zip(self.terms, codes, strict=True):
+            total += terms[column]
+        for parent, child, starts, entries, lifts in self.edges:
+            kernel.add_entries(starts, entries, lifts, codes[parent], codes[child], total)
+        return total
+
+    def surprise(self, probabilities: Floats, rng: np.random.Generator) -> Surprise:
+        total = probabilities.reshape(len(probabilities), -1) @ self.terms.ravel()
+        for parent, child, starts, entries, lifts in self.edges:
+            table: Any = scipy.sparse.csr_array((lifts, entries, starts), (len(starts) - 1,) * 2)
+            total += ((probabilities[:, parent] @ table) * probabilities[:, child]).sum(axis=1)
+        return Surprise.exact(-total)
+
+    def surprise_range(self) -> tuple[float, float]:
+        """The likeliest code is found from the leaves up. No lift is negative."""
+        best, is_root = self.terms.copy(), np.ones(len(self.terms), bool)
+        for parent, child, starts, entries, lifts in reversed(self.edges):
+            seen = np.flatnonzero(np.diff(starts))
+            below = np.full(best.shape[1], best[child].max())
+            lifted = np.maximum.reduceat(lifts + best[child, entries], starts[seen])
+            below[seen] = np.maximum(below[seen], lifted)
+            best[parent] += below
+            is_root[child] = False
+        return -float(best[is_root].max(axis=1).sum()), -float(self.terms.min(axis=1).sum())
+
+
+def fit_tree(
+    codes: Positions,
+    weights: Floats,
+    n_codes: int,
+    rng: np.random.Generator,
+    *,
+    has_edges: bool = True,
+    smoothing: float | None = None,
+) -> TreePrior:
+    """Without `smoothing` each α maximises the evidence, and a table that has none is dropped."""
+    n_positions, total = len(codes), weights.sum()
+    fixed = None if smoothing is None else smoothing * n_codes
+    marginals, optimism, dependence = np.empty((n_positions, n_codes)), 0.0, 0.0
+    for marginal, column in zip(marginals, codes, strict=True):
+        counts = np.bincount(column, weights, n_codes).astype(np.float64)
+        seen = counts[counts > 0]
+        table = _Counts.of(seen, np.full(len(seen), 1 / n_codes), np.array([total]))
+        alpha = fixed or table.best_pseudo_count(_ODDS * n_positions)
+        marginal[:] = (counts + alpha / n_codes) / (total + alpha) if alpha else 1 / n_codes
+        optimism += (table.gain(alpha) - table.gain(alpha, left_out=1)) / total if alpha else 0
+
+    terms, edges = np.log(marginals), []
+    for parent, child in _strongest_tree(codes, weights, n_codes, rng) if has_edges else []:
+        pairs: Any = scipy.sparse.csr_array(
+            (weights, (codes[parent], codes[child])), (n_codes,) * 2
+        )
+        pairs.sum_duplicates()
+        totals, expected = pairs.sum(axis=1), marginals[child, pairs.indices]
+        table = _Counts.of(pairs.data, expected, totals[totals > 0])
+        if alpha := fixed or table.best_pseudo_count(_ODDS * n_positions**2):
+            terms[parent] -= np.log1p(totals / alpha)
+            places = pairs.indptr.astype(np.int64), pairs.indices.astype(np.int32)
+            edges.append(Edge(parent, child, *places, np.log1p(pairs.data / (alpha * expected))))
+            held_out = table.gain(alpha, left_out=1)
+            dependence += held_out / total
+            optimism += (table.gain(alpha) - held_out) / total
+    return TreePrior(terms, edges, max(dependence, 0.0), optimism)
+
+
+class _Counts(NamedTuple):
+    """A table's occupied cells, with their probabilities under the simpler table.
+
+    Cells that agree in both are kept once, with their number in `repeats`.
+    """
+
+    counts: Floats
+    expected: Floats
+    repeats: NDArray[Any]
+    totals: Floats  # of its occupied rows
+
+    @classmethod
+    def of(cls, counts: Floats, expected: Floats, totals: Floats) -> "_Counts":
+        (i, some_counts), (j, some_expected) = pd.factorize(counts), pd.factorize(expected)
+        kind, kinds = pd.factorize(i * len(some_expected) + j)
+        i, j = np.divmod(kinds, len(some_expected))
+        return cls(some_counts[i], some_expected[j], np.bincount(kind), totals)
+
+    def best_pseudo_count(self, least_odds: float) -> float | None:
+        """None, unless the table is `least_odds` times as probable as the simpler one."""
+        evidence = [self._log_odds(alpha) for alpha in _PSEUDO_COUNTS]
+        is_real = max(evidence) > math.log(least_odds)
+        return float(_PSEUDO_COUNTS[np.argmax(evidence)]) if is_real else None
+
+    def gain(self, alpha: float, left_out: int = 0) -> float:
+        """Log-likelihood over the simpler table's, with each row counted or `left_out`."""
+        cells = np.log1p(np.maximum(self.counts - left_out, 0) / (alpha * self.expected))
+        rows = np.log1p(np.maximum(self.totals - left_out, 0) / alpha)
+        return float((self.repeats * self.counts * cells).sum() - (self.totals * rows).sum())
+
+    def _log_odds(self, alpha: float) -> float:
+        """Of a Dirichlet–multinomial table against its own mean."""
+        shares = alpha * self.expected
+        cells = gammaln(shares + self.counts) - gammaln(shares) - self.counts * np.log(shares)
+        rows = gammaln(alpha + self.totals) - gammaln(alpha) - self.totals * math.log(alpha)
+        return float((self.repeats * cells).sum() - rows.sum())
+
+
+def _strongest_tree(
+    codes: Positions, weights: Floats, n_codes: int, rng: np.random.Generator
+) -> list[tuple[int, int]]:
+    """(parent, child) pairs from position 0 down. Many positions are compared on fewer rows."""
+    n_pairs = math.comb(len(codes), 2)
+    if n_pairs == 0:
+        return []
+    n_rows = max(_PAIRS_PER_CODE * codes.size, _PAIRS_ALWAYS) // n_pairs
+    rows = rng.permutation(unweighted_rows(weights, rng))[:n_rows]
+    scores = kernel.score_pairs(codes.take(rows, axis=1), n_codes)
+    tree = minimum_spanning_tree(np.triu(scores.max() + 1 - scores, 1))
+    order, parents = breadth_first_order(tree, 0, directed=False)
+    return [(int(parents[child]), int(child)) for child in order[1:]]

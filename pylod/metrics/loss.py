@@ -1,0 +1,95 @@
+"""LOD as a loss for neural nets, written against the array API."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from array_api_compat import array_namespace, device, is_lazy_array
+
+
+def lod_loss(
+    posterior: Any, log_prior: Any, background: Any, *, parents: Sequence[int] | None = None
+) -> Any:
+    """Minus the gain of a batch, mean f + log mean_b exp(-f): LOD up to a constant, in nats.
+
+    The arrays may be NumPy's, PyTorch's or JAX's, on any device. The result is a scalar of the
+    same kind, differentiable in all three. A small background batch makes it too low, as few
+    draws make `lod_gain` too high, and a free prior can exploit that: judge the trained net by
+    `lod_gain`, on other rows.
+
+    Parameters
+    ----------
+    posterior : array of shape (rows, positions, codes)
+        Each position's probabilities for a batch of data. For binary units, stack 1 - p and p.
+    log_prior : array of shape (positions, codes), or (positions, codes, codes) with `parents`
+        log p(y_j), or log p(y_j | its parent's code) with the parent on the middle axis. A root's
+        rows are all alike. It must be finite.
+    background : array of shape (draws, positions, codes)
+        The same net's probabilities for a batch of background rows, such as uniform noise.
+    parents : sequence of int, optional
+        Each position's parent in a tree-shaped prior, and -1 for a root.
+    """
+    xp = array_namespace(posterior, log_prior, background)
+    _check_shapes(posterior, log_prior, background, parents)
+    for name, values in ("posterior", posterior), ("background", background):
+        _check_distributions(xp, name, values)
+    if not is_lazy_array(log_prior) and not xp.all(xp.isfinite(log_prior)):
+        raise ValueError("log_prior must be finite: give every code some mass")
+    _check_distributions(xp, "exp(log_prior)", xp.exp(log_prior))
+    for root in [] if parents is None or is_lazy_array(log_prior) else _roots(parents):
+        if xp.any(xp.abs(log_prior[root, ...] - log_prior[root, 0, :]) > 1e-3):
+            raise ValueError(f"position {root} is a root, so its rows of log_prior must be alike")
+
+    def surprise(probabilities: Any) -> Any:
+        if parents is None:
+            return -xp.sum(probabilities * log_prior, axis=(1, 2))
+        # A root's rows are alike, so any position may stand in for its parent.
+        above = xp.asarray([max(int(parent), 0) for parent in parents], device=device(posterior))
+        own = xp.permute_dims(probabilities, (1, 0, 2))
+        return -xp.sum(xp.matmul(xp.take(own, above, axis=0), log_prior) * own, axis=(0, 2))
+
+    drawn = surprise(background)
+    least = xp.min(drawn)
+    return xp.mean(surprise(posterior)) - least + xp.log(xp.mean(xp.exp(least - drawn)))
+
+
+def _roots(parents: Sequence[int]) -> list[int]:
+    return [position for position, parent in enumerate(parents) if parent < 0]
+
+
+def _check_shapes(
+    posterior: Any, log_prior: Any, background: Any, parents: Sequence[int] | None
+) -> None:
+    for name, values in ("posterior", posterior), ("background", background):
+        if values.ndim != 3 or 0 in values.shape or values.shape[1:] != posterior.shape[1:]:
+            raise ValueError(
+                f"{name} has shape {tuple(values.shape)}, but posterior and background need "
+                "(rows, positions, codes), with the same positions and codes"
+            )
+    _, n_positions, n_codes = posterior.shape
+    needed = (n_positions, n_codes) if parents is None else (n_positions, n_codes, n_codes)
+    if tuple(log_prior.shape) != needed:
+        raise ValueError(f"log_prior has shape {tuple(log_prior.shape)}, but needs {needed}")
+    if parents is None:
+        return
+    if len(parents) != n_positions or not all(-1 <= parent < n_positions for parent in parents):
+        raise ValueError(f"parents needs {n_positions} numbers from -1 to {n_positions - 1}")
+    ancestors = [*map(int, parents), -1]
+    for _ in range(n_positions.bit_length()):
+        ancestors = [ancestors[ancestor] for ancestor in ancestors]
+    if max(ancestors) >= 0:
+        raise ValueError("parents has a loop: every position must lead to a root, marked -1")
+
+
+def _check_distributions(xp: Any, name: str, values: Any) -> None:
+    """Values that are traced, as JAX's may be, cannot be looked at."""
+    if not xp.isdtype(values.dtype, "real floating"):
+        raise ValueError(f"{name} must hold probabilities, not {values.dtype}")
+    if is_lazy_array(values):
+        return
+    tolerance = max(math.sqrt(xp.finfo(values.dtype).eps), 1e-6)
+    if not xp.all(xp.abs(xp.sum(values, axis=-1) - 1) <= tolerance) or xp.any(values < 0):
+        raise ValueError(
+            f"{name} must not be negative, and must sum to 1 over its last axis: pass "
+            "probabilities, not logits"
+        )
