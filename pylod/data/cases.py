@@ -140,7 +140,10 @@ def distinct_cases(codes: Codes, values: Floats) -> Cases:
 
 def _as_words(codes: Codes, values: Floats) -> Codes:
     """Rows of 16-bit words that are equal where both the codes and the values' bits are."""
-    return np.hstack([codes, values.view(np.int16)]) if values.shape[1] else codes
+    if not values.shape[1]:
+        return codes
+    words = np.ascontiguousarray(values).view(np.int16)
+    return np.hstack([codes, words]) if codes.shape[1] else words
 
 
 def distinct_rows(codes: Codes) -> tuple[Codes, NDArray[np.int32]]:

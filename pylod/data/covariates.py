@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from pylod._support.types import MISSING, Floats, Labels
 from pylod.data.columns import read_columns
@@ -94,18 +95,31 @@ def _term_names(names: Sequence[Hashable], levels: Sequence[Labels | None]) -> l
     return terms
 
 
+def _is_complete(frame: pd.DataFrame) -> NDArray[np.bool_]:
+    return np.all([pd.notna(column.array) for _, column in frame.items()], axis=0)
+
+
+def _holds_numbers(dtype: Any) -> bool:
+    return dtype.kind in "biuf"  # a categorical's kind is "O"
+
+
 def _levels_in(frame: pd.DataFrame, weights: Floats | None) -> list[Any] | None:
     """For each column, None if it holds numbers, or else its levels and any declared order."""
-    frame = frame[frame.notna().all(axis=1).to_numpy()].infer_objects()
+    is_complete = _is_complete(frame)
+    if not is_complete.any():
+        return None
+    if all(map(_holds_numbers, frame.dtypes)):
+        return [None] * frame.shape[1]
+    frame = frame[is_complete].infer_objects()
     found: list[Any] = []
     for i, dtype in enumerate(frame.dtypes):
-        if not len(frame) or (dtype.kind in "biuf" and not isinstance(dtype, pd.CategoricalDtype)):
+        if _holds_numbers(dtype):
             found.append(None)
             continue
         columns = read_columns(frame.iloc[:, [i]])
         order = candidate_levels(columns)[0] if columns.is_categorical[0] else None
         found.append((columns.values[0][np.unique(columns.codes)], order))
-    return found if len(frame) else None
+    return found
 
 
 def _merged_levels(parts: Sequence[Any]) -> Labels | None:
@@ -123,9 +137,9 @@ def _merged_levels(parts: Sequence[Any]) -> Labels | None:
 def _matrix(
     names: Sequence[Hashable], levels: Sequence[Labels | None], frame: pd.DataFrame
 ) -> Floats:
-    is_complete, parts = frame.notna().all(axis=1).to_numpy(), []
+    is_complete, parts = _is_complete(frame), []
     for i, (name, labels) in enumerate(zip(names, levels, strict=True)):
-        column = frame.iloc[:, [i]]
+        column = frame.take([i], axis=1)
         if labels is None:
             parts.append(read_reals(column))
             continue

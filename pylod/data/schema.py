@@ -38,8 +38,13 @@ class Roles(NamedTuple):
 
     def part(self, table: Table, role: int) -> pd.DataFrame:
         """The columns in that role, under their titles."""
-        titles = pd.Index(self.titles(), dtype=object, tupleize_cols=False)
-        return pd.DataFrame(table, copy=False).set_axis(titles, axis=1).iloc[:, self.have(role)]
+        frame = table
+        if self.names is None or not isinstance(frame, pd.DataFrame):
+            titles = pd.Index(self.titles(), dtype=object, tupleize_cols=False)
+            frame = pd.DataFrame(table, copy=False)  # a new frame around the same cells
+            frame.columns = titles
+        columns = np.flatnonzero(self.have(role))
+        return frame if len(columns) == len(self.of_column) else frame.take(columns, axis=1)
 
     def split(self, table: Table) -> tuple[Table, Floats]:
         """The coded columns, and the values of the others."""

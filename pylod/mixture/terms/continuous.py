@@ -42,7 +42,10 @@ class ContinuousItems(RealItems):
 
     def inputs(self, cases: Cases) -> tuple[Floats, Floats]:
         values = cases.values.take(self.slots, axis=1)
-        log_jacobians = -np.einsum("ri,i->r", ~np.isnan(values), np.log(self.scales))
+        log_scales = np.log(self.scales)
+        log_jacobians = np.full(len(values), -log_scales.sum())
+        if np.isnan(values.sum()):
+            log_jacobians = -np.einsum("ri,i->r", ~np.isnan(values), log_scales)
         values -= self.centres
         values /= self.scales
         return values, log_jacobians
