@@ -83,11 +83,12 @@ def homes() -> dict[str, str]:
     """Where each name is defined. A model's own `__module__` is the public one, for pickle."""
     stub = ast.parse(Path(pylod.__file__).with_suffix(".pyi").read_text("utf-8"))
     imports = [line for line in stub.body if isinstance(line, ast.ImportFrom)]
-    return {
+    places = {
         alias.name: resolve_name("." * line.level + (line.module or ""), "pylod")
         for line in imports
         for alias in line.names
     }
+    return places | {"read_survey": "pylod.files"}  # it sits above the models, which it serves
 
 
 def page() -> str:

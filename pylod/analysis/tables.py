@@ -12,6 +12,7 @@ from pylod._support.types import Floats, Labels
 from pylod.analysis.fitting import fitted_cases
 from pylod.analysis.sampling import design_effect, warn_of_sampling_weights
 from pylod.data.cases import Cases, one_hot
+from pylod.data.notes import shown_rows
 from pylod.labels.base import LabelModel, fit_of
 from pylod.mixture.distribution import Mixture
 from pylod.mixture.structure import Structure
@@ -24,6 +25,7 @@ def profile_table(model: LabelModel) -> pd.DataFrame:
 
     There is a row per (`item`, `level`), and a column per class, numbered as by `predict`.
     The classes of IL, CI and ICI are their joint latent states. Their shares are `model.prior_`.
+    Answers that form a known scale are in its order, which may not be that of `categories_`.
     """
     return profiles_of(fit_of(model).mixture)
 
@@ -73,6 +75,7 @@ def labelled_profiles(structure: Structure, table: Floats) -> pd.DataFrame:
     profiles = pd.DataFrame(
         np.vstack(structure.per_item(table)), index, class_index(table.shape[1])
     )
+    profiles = shown_rows(profiles, structure.schema.notes)
     if real_items := structure.schema.real_titles:  # whose rows are no probabilities
         profiles.attrs["real_items"] = real_items
     return profiles

@@ -7,7 +7,7 @@ from math import nan
 from typing import TYPE_CHECKING
 
 import pylod
-from pylod.cli import modelling, options
+from pylod.cli import modelling, options, reading
 from pylod.cli.output import json_text, write_csv
 
 if TYPE_CHECKING:
@@ -27,7 +27,7 @@ def add_parser(commands: options.Commands) -> None:
         description="Fit several models to a file of answers, and print a table to choose from.",
         epilog="example: pylod compare survey.csv --states 1-6 --out results/",
     )
-    modelling.add_survey(parser)
+    reading.add_survey(parser)
     flags = parser.add_argument_group("models")
     flags.add_argument(
         "--model",
@@ -69,10 +69,10 @@ def run(arguments: argparse.Namespace) -> None:
     if arguments.replicates and not arguments.test:
         raise ValueError("--replicates needs --test")
     candidates = _candidates(arguments)
-    with modelling.results_folder(arguments, ["comparison.csv"]) as folder:
+    with modelling.results_folder(arguments, compares=True) as folder:
         reader, survey = modelling.count_survey(arguments)
         table, models = fit_and_compare(
-            candidates,
+            [model.set_params(items=survey.items) for model in candidates],
             survey.X,
             survey.sample_weight,
             cv=arguments.cv,
@@ -86,7 +86,7 @@ def run(arguments: argparse.Namespace) -> None:
         best = int(table["bic"].to_numpy().argmin())
         record = {"data": asdict(description_of(survey)), "comparison": table, "best": best}
         if folder:
-            write_csv([table], folder / "comparison.csv")
+            write_csv([table], folder / modelling.COMPARISON)
             result = pylod.summary(models[best], survey.X, survey.sample_weight)
             everything = record | result.to_dict()
             modelling.write_results(folder, reader, models[best], result, everything, table)

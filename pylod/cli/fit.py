@@ -4,7 +4,7 @@ import argparse
 from dataclasses import asdict
 
 import pylod
-from pylod.cli import modelling, options
+from pylod.cli import modelling, options, reading
 from pylod.cli.output import json_text
 
 
@@ -16,7 +16,7 @@ def add_parser(commands: options.Commands) -> None:
         description="Fit one model to a file of answers, and print its statistics and profiles.",
         epilog="example: pylod fit survey.csv --states 3 --id respondent --out results/",
     )
-    modelling.add_survey(parser)
+    reading.add_survey(parser)
     flags = parser.add_argument_group("model")
     flags.add_argument(
         "--model",
@@ -55,7 +55,7 @@ def run(arguments: argparse.Namespace) -> None:
     recipe_of(model)  # refuses bad settings before the file is read
     with modelling.results_folder(arguments) as folder:
         reader, survey = modelling.count_survey(arguments)
-        model.set_params(verbose=options.shows_progress())
+        model.set_params(items=survey.items, verbose=options.shows_progress())
         model.fit(survey.X, sample_weight=survey.sample_weight)
         given = None
         if arguments.errors:

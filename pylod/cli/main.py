@@ -19,10 +19,10 @@ from typing import Any, NoReturn
 
 import pylod
 from pylod._support.messages import message_of
-from pylod.cli import compare, fit, predict, reproduce
+from pylod.cli import compare, fit, inspect, predict, reproduce
 from pylod.cli.output import in_shell_words
 
-COMMANDS: list[ModuleType] = [fit, compare, predict, reproduce]
+COMMANDS: list[ModuleType] = [inspect, fit, compare, predict, reproduce]
 
 _USER_ERROR, _INTERRUPTED, _PIPE_CLOSED = 2, 130, 141
 

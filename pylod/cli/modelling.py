@@ -2,7 +2,7 @@
 
 import argparse
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from copy import copy
 from math import inf, nan, prod
@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 import pylod
 from pylod.cli import options
 from pylod.cli.output import json_text, write_csv
-from pylod.cli.reading import add_file, open_reader
+from pylod.cli.reading import inputs_of, open_reader
 from pylod.storage.atomic import atomic_folder
 
 if TYPE_CHECKING:
@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from pylod.report.summary import Summary
 
 KINDS = "sl", "il", "ci", "ici"
+COMPARISON = "comparison.csv"
 _RESULTS = (
     "model.npz",
     "report.html",
@@ -32,15 +33,6 @@ _RESULTS = (
     "residuals.csv",
     "classes.csv",
 )
-
-
-def add_survey(parser: argparse.ArgumentParser) -> None:
-    add_file(
-        parser,
-        "the answers: names, a range of names (q1:q9) or of positions (1-9) "
-        "(default: all but --id and --weights)",
-        weights=True,
-    )
 
 
 def add_fitting(flags: options.Flags) -> None:
@@ -110,14 +102,20 @@ def bootstrap_options(arguments: argparse.Namespace) -> dict:
 
 
 @contextmanager
-def results_folder(
-    arguments: argparse.Namespace, more: Iterable[str] = ()
-) -> Iterator[Path | None]:
+def results_folder(arguments: argparse.Namespace, compares: bool = False) -> Iterator[Path | None]:
+    """A table from an earlier `compare` goes, since it would describe other results."""
     if arguments.out is None:
         yield None
         return
-    with atomic_folder(arguments.out, inputs=[arguments.file], names=[*_RESULTS, *more]) as folder:
+    inputs, earlier = inputs_of(arguments), arguments.out / COMPARISON
+    names = [*_RESULTS, COMPARISON] if compares else _RESULTS
+    with atomic_folder(arguments.out, inputs=inputs, names=names) as folder:
         yield folder
+    if not compares and earlier.is_file() and not any(map(earlier.samefile, inputs)):
+        with open(earlier, "rb") as file:
+            is_ours = b'"n_starts_at_best"' in file.readline(10_000)
+        if is_ours:
+            earlier.unlink()
 
 
 def count_survey(arguments: argparse.Namespace) -> tuple["Reader", "Survey"]:

@@ -5,6 +5,7 @@ import csv
 import io
 import json
 import re
+import shlex
 import shutil
 import tempfile
 from collections.abc import Iterable
@@ -12,6 +13,7 @@ from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any
 
 from pylod._support.messages import Advice, Field, message_of, reworded
+from pylod.files.arguments import ToPaste
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -21,9 +23,11 @@ _FORMULA = re.compile(r"(^|[;\t\r\n])(?=[\s\"]*[=+\-@＝＋－＠])")
 _PLAIN_NUMBER = re.compile(r"[+-]\d+(\.\d+)?")
 
 _FLAGS = {
+    "codebook": "--codebook",
     "columns": "--columns",
     "decimal": "--decimal",
     "encoding": "--encoding",
+    "exclude": "--exclude",
     "handle_unknown": "--unknown",
     "header_rows": "--header-rows",
     "id_column": "--id",
@@ -38,7 +42,8 @@ _FLAGS = {
 }
 _ADVICE = {
     "bootstrap_errors": "pass --errors bootstrap",
-    "mark_gap": "If it marks a gap, list it in --missing",
+    "continuous": "--continuous",
+    "mark_gap": "If they are gaps, list them in --missing",
     "observed_errors": "pass --errors observed",
     "raise_steps": "raise --max-iter",
     "smooth": "--smoothing",
@@ -53,10 +58,19 @@ def in_shell_words(problem: BaseException | str) -> str:
 def _shell_word(field: Field) -> str:
     if isinstance(field, Advice):
         return _ADVICE.get(field.topic, field.text)
+    if isinstance(field, ToPaste):
+        words = field.words
+        value = words if isinstance(words, str) else ",".join(map(_as_entry, words))
+        joint = "=" if re.match(r"-(?!\d)", value) else " "  # or it would pass for a flag
+        return (field.flag or _FLAGS[field.name]) + joint + shlex.quote(value)
     if field.name not in _FLAGS:
         return str(field)
     value = (field.value or "").strip("'")
     return f"{_FLAGS[field.name]} {value}".rstrip()
+
+
+def _as_entry(word: str) -> str:
+    return '"' + word.replace('"', '""') + '"' if re.search('[,"]', word) else word
 
 
 def json_text(record: dict[str, Any]) -> str:

@@ -24,11 +24,7 @@ def add_parser(commands: options.Commands) -> None:
     parser.add_argument(
         "model", type=options.path, metavar="MODEL", help="a file from 'pylod fit' or pylod.save"
     )
-    add_file(
-        parser,
-        "the answers in the model's order, if their names are not the model's",
-        weights=False,
-    )
+    add_file(parser, "the answers in the model's order, if their names are not the model's")
     flags = parser.add_argument_group("prediction")
     flags.add_argument(
         "--unknown",
@@ -51,20 +47,13 @@ def add_parser(commands: options.Commands) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     from pylod.cli.scoring import scored_rows
-    from pylod.data.estimator import fitted_columns
     from pylod.files.record import description_of
+    from pylod.labels.survey import scorer_of
 
     out, inputs = arguments.out, [arguments.model, arguments.file]
     with atomic_file(out, inputs=inputs) if out else nullcontext() as draft:
         model = _usable_model(arguments)
-        names = fitted_columns(model)
-        columns = arguments.columns or (names and [str(name) for name in names])
-        reader = open_reader(
-            arguments,
-            columns=columns,
-            categories=model.categories_,
-            handle_unknown=arguments.unknown,
-        )
+        reader = open_reader(arguments, scorer_of(model))
         description = description_of(reader.read(collapse=True))
         tables = scored_rows(model, reader.rows(), arguments.impute, arguments.seed)
         record: dict[str, Any] = {"data": asdict(description)}
@@ -81,7 +70,7 @@ def run(arguments: argparse.Namespace) -> None:
 
 
 def _usable_model(arguments: argparse.Namespace) -> Any:
-    from pylod.labels.base import LabelModel, fit_of
+    from pylod.labels.base import LabelModel
 
     model = pylod.load(arguments.model)
     kind = type(model).__name__
@@ -89,8 +78,6 @@ def _usable_model(arguments: argparse.Namespace) -> Any:
         raise ValueError(f"{arguments.model} holds a {kind}, which has no latents to predict")
     if arguments.impute and not isinstance(model, LabelModel):
         raise ValueError(f"--impute needs an SL, IL, CI or ICI model, and this is a {kind}")
-    if isinstance(model, LabelModel):
-        fit_of(model).structure.require_discrete("reading a file")
     if not isinstance(model, pylod.Stack):
         return model.set_params(n_threads=arguments.threads)
     for layer in model.layers_:

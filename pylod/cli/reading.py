@@ -2,30 +2,55 @@
 
 import argparse
 import csv
-from typing import TYPE_CHECKING, Any
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 from pylod.cli import options
 
 if TYPE_CHECKING:
     from pylod.files.reader import Reader
+    from pylod.files.request import Scorer
 
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
 
 
-def add_file(parser: argparse.ArgumentParser, columns_help: str, weights: bool) -> None:
+# Flags that are shorthand for a cell of the codebook: its value, and the flag's help.
+_ROLE_FLAGS = {"exclude": ("left out", "columns that are no answers")}
+_KIND_FLAGS = {"continuous": "items that are measurements, normal within a class"}
+
+
+def add_survey(parser: argparse.ArgumentParser) -> None:
+    """For a file that no model has seen."""
+    flags = add_file(
+        parser,
+        "the answers: names, positions or ranges, as in q1:q9 or 2,5-9 (default: all that look "
+        "like answers)",
+    )
+    flags.add_argument("--weights", metavar="COLUMN", help="how often each row counts")
+    helps = {name: help for name, (_, help) in _ROLE_FLAGS.items()} | _KIND_FLAGS
+    for name, help in helps.items():
+        flags.add_argument(f"--{name}", type=_entries, action="extend", metavar="A,B", help=help)
+    flags.add_argument(
+        "--codebook",
+        type=options.path,
+        metavar="FILE",
+        help="how each column is read, from 'pylod inspect --out'; these flags override it",
+    )
+
+
+def add_file(parser: argparse.ArgumentParser, columns_help: str) -> options.Flags:
+    """Returns the group of flags about columns."""
     parser.add_argument(
         "file",
         type=options.path,
         metavar="FILE",
-        help="a row per respondent: CSV or TSV (also compressed), Excel, Parquet, SPSS or Stata",
+        help="a row per respondent: CSV (also compressed), Excel, Parquet, SPSS, Stata or SAS",
     )
-    flags = parser.add_argument_group("columns")
+    flags = about_columns = parser.add_argument_group("columns")
     flags.add_argument(
         "--columns", type=_entries, action="extend", metavar="A,B,C", help=columns_help
     )
     flags.add_argument("--id", metavar="COLUMN", help="the IDs, which are copied to the output")
-    if weights:
-        flags.add_argument("--weights", metavar="COLUMN", help="how often each row counts")
     flags.add_argument(
         "--missing",
         type=_entries,
@@ -51,24 +76,43 @@ def add_file(parser: argparse.ArgumentParser, columns_help: str, weights: bool) 
         type=options.whole_number(0),
         default=1,
         metavar="N",
-        help="rows of the header, names first; 0 names the columns V1, V2, ... (default: 1)",
+        help="rows of the header, names first; 0 names the columns V1, V2, ...",
     )
     flags.add_argument("--sheet", metavar="NAME", help="of a workbook that has several")
+    return about_columns
 
 
-def open_reader(arguments: argparse.Namespace, **overrides: Any) -> "Reader":
-    from pylod.files.reader import Reader
+def inputs_of(arguments: argparse.Namespace) -> list[Path]:
+    return [arguments.file, *filter(None, [arguments.codebook])]
 
+
+def open_reader(arguments: argparse.Namespace, scorer: "Scorer | None" = None) -> "Reader":
+    from pylod.files.codebook import ID, WEIGHT
+    from pylod.files.request import Request
+    from pylod.labels.survey import new_reader
+
+    given = {name.replace("_", "-"): x for name, x in vars(arguments).items() if x is not None}
     missing: dict[str | None, list[str]] = {}
     for entry in arguments.missing:
         column, _, value = entry.partition("=") if "=" in entry else ("", "", entry)
         missing.setdefault(column or None, []).append(value)
-    names = "columns", "separator", "encoding", "decimal", "skip", "header_rows", "sheet"
-    settings = {name: getattr(arguments, name) for name in names} | overrides
-    weights = getattr(arguments, "weights", None)
-    return Reader(
-        arguments.file, id_column=arguments.id, weight_column=weights, missing=missing, **settings
+    roles = {role: given[flag] for flag, (role, _) in _ROLE_FLAGS.items() if flag in given}
+    roles |= {
+        role: [given[flag]] for flag, role in [("id", ID), ("weights", WEIGHT)] if flag in given
+    }
+    layout = "separator", "encoding", "skip", "header_rows", "sheet"
+    request = Request(
+        given.get("codebook"),
+        arguments.columns,
+        roles,
+        {kind: given[kind] for kind in _KIND_FLAGS if kind in given},
+        missing,
+        scorer,
+        given.get("unknown", "error"),
+        arguments.decimal,
+        {name: getattr(arguments, name) for name in layout},
     )
+    return new_reader(arguments.file, request)
 
 
 def _entries(text: str) -> list[str]:

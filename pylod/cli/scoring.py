@@ -17,11 +17,11 @@ _MANY_UNITS = 1024
 
 def scored_rows(
     model: Any,
-    chunks: Iterable[tuple[pd.Series, pd.DataFrame]],
+    chunks: Iterable[tuple[pd.DataFrame, pd.DataFrame]],
     fill: str | None = None,
     seed: int = 0,
 ) -> Iterator[pd.DataFrame]:
-    """The chunks hold the model's columns in its order. `fill` is a method of `impute`."""
+    """A chunk is the columns to copy, and the model's. `fill` is a method of `impute`."""
     has_units = not isinstance(model, LabelModel | Stack)
     n_columns = _MANY_UNITS if has_units else len(model.prior_)
     rng = np.random.default_rng(seed)
@@ -45,18 +45,21 @@ def _classes(model: Any, X: pd.DataFrame) -> pd.DataFrame:
     n_missing = X.isna().to_numpy().sum(axis=1)
     causes = [n_missing == X.shape[1], bottom.score_samples(X) == -np.inf]
     table = pd.DataFrame(posterior).add_prefix("probability_")
-    table.insert(0, "class", posterior.argmax(axis=1))
+    table.insert(
+        0, "class", pd.Series(posterior.argmax(axis=1), dtype="Int64").mask(causes[0] | causes[1])
+    )
     return table.assign(
         n_missing=n_missing, flag=np.select(causes, ["no answers", "ruled out"], "")
     )
 
 
-def _side_by_side(ids: pd.Series, parts: list[pd.DataFrame]) -> pd.DataFrame:
+def _side_by_side(ids: pd.DataFrame, parts: list[pd.DataFrame]) -> pd.DataFrame:
     """The scores keep their names; a column of the user's that has one of them gains a "_"."""
     table = pd.concat([ids, *parts], axis=1)
     names, n_scores = [str(name) for name in table.columns], parts[0].shape[1]
-    taken = set(names[1 : 1 + n_scores])
-    for i in [0, *range(1 + n_scores, len(names))]:
+    first, last = ids.shape[1], ids.shape[1] + n_scores
+    taken = set(names[first:last])
+    for i in [*range(first), *range(last, len(names))]:
         while names[i] in taken:
             names[i] += "_"
         taken.add(names[i])

@@ -141,12 +141,19 @@ def _read_any(table: Table) -> Columns:
     names = column_names(table)
     columns = Columns(np.empty(table.shape, np.int16), [], [])
     cells = (s.array for _, s in table.items()) if isinstance(table, pd.DataFrame) else table.T
-    for i, column in enumerate(cells):
+    for i, column in enumerate(map(_with_its_order, cells)):
         codes, values = _factorize(column, column_title(names, i))
         columns.codes[:, i] = codes
         columns.values.append(values)
         columns.is_categorical.append(isinstance(column, pd.Categorical))
     return columns
+
+
+def _with_its_order(column: Any) -> Any:
+    """An ordered Arrow dictionary is a categorical by another name."""
+    if not getattr(getattr(column.dtype, "pyarrow_dtype", None), "ordered", False):
+        return column
+    return column.__arrow_array__().unify_dictionaries().to_pandas().array
 
 
 def _factorize(column: Any, title: str) -> tuple[np.ndarray, Labels]:

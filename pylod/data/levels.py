@@ -25,14 +25,16 @@ from pylod.data.columns import (
     column_title,
     read_columns,
 )
+from pylod.data.gap_codes import suspected_gaps
+from pylod.data.notes import Notes
 
 Declared: TypeAlias = str | Sequence[Any] | Mapping[Any, Any]
 
 UNKNOWN_POLICIES = ("error", "missing")
-_MANY_LEVELS = 20
+MANY_LEVELS = 20
 _NUMBERS = numbers.Real | Decimal  # databases hand over decimals
 _MARK_GAP = Advice(
-    "mark_gap", "If it marks a gap, replace it by NaN; if not, declare the levels in categories"
+    "mark_gap", "If they are gaps, replace them by NaN; if not, declare the levels in categories"
 )
 _REMEDY = "bin it, leave it out, or declare its levels in categories"
 
@@ -148,7 +150,10 @@ def learn_levels(
     declared = declared_per_column(categories, names, table.shape[1])
     is_all_declared = all(labels is not None for labels in declared)
     candidates = columns.values if is_all_declared else candidate_levels(columns)
-    levels = choose_levels(names, candidates, columns.is_categorical, declared, len(table), n_cases)
+    was_asked = bool(Notes.on(table).reading)  # by the reader of its file
+    levels = choose_levels(
+        names, candidates, columns.is_categorical, declared, len(table), n_cases, not was_asked
+    )
     return levels, levels._recode(columns, handle_unknown)
 
 
@@ -169,25 +174,40 @@ def choose_levels(
     categories: Declared,
     n_rows: int,
     n_cases: float,
+    asks_of_gaps: bool = True,
 ) -> Levels:
     """The declared levels where there are any; else the candidates, if they look discrete."""
-    chosen = []
+    chosen, suspects = [], {}
     for i, declared in enumerate(declared_per_column(categories, names, len(candidates))):
         title, labels = column_title(names, i), candidates[i]
         if declared is not None:
             labels = _check_declared(declared, title)
         elif not is_categorical[i]:
-            labels = sorted_labels(labels)
+            labels = _with_both_truths(sorted_labels(labels))
             check_discrete(labels, title, max(n_rows, n_cases))
+            if len(labels) > MANY_LEVELS and all(
+                isinstance(x, _NUMBERS) for x in _hashable(labels)
+            ):
+                warn(
+                    f"{title} looks continuous, and its {len(labels):,} values become levels: "
+                    f"{_REMEDY}"
+                )
             # Only a warning: in a table of counts, one column may name every row.
-            if len(candidates) > 1 and len(labels) > max(0.9 * n_rows, _MANY_LEVELS):
+            if len(candidates) > 1 and len(labels) > max(0.9 * n_rows, MANY_LEVELS):
                 warn(
                     f"{title} looks like an ID, and its {len(labels):,} values in {n_rows:,} "
                     f"weighted rows become levels: {_REMEDY}"
                 )
         if len(labels) == 0:
             raise ValueError(f"{title} has no answers at all: leave it out, or declare its levels")
+        if declared is None and asks_of_gaps and (found := suspected_gaps(_hashable(labels))):
+            suspects[title] = found
         chosen.append(labels)
+    if suspects:
+        places = [f"{listed(found)} in {title}" for title, found in suspects.items()]
+        more = f", and some in {len(places) - 4:,} more columns" * (len(places) > 4)
+        finding = f"answers that may mark a gap are taken as levels: {'; '.join(places[:4])}{more}"
+        warn(Message(f"{finding}. ", _MARK_GAP))
     return Levels(tuple(chosen), names)
 
 
@@ -239,25 +259,28 @@ def sorted_labels(labels: Labels) -> Labels:
     return labels[sorted(range(len(labels)), key=keys.__getitem__)]
 
 
+def _with_both_truths(labels: Labels) -> Labels:
+    """A column of booleans has both levels, whichever occur."""
+    is_boolean = len(labels) == 1 and isinstance(labels[0], bool | np.bool_)
+    return np.array([False, True], labels.dtype) if is_boolean else labels
+
+
+def looks_continuous(values: Sequence[Any], n_cases: float) -> bool:
+    are_many = len(values) > min(MANY_LEVELS, max(n_cases / 2, 2))
+    return are_many and any(isinstance(x, _NUMBERS) and float(x) % 1 for x in values)
+
+
+def looks_like_ids(n_values: int, n_cases: float) -> bool:
+    return n_values > max(MANY_LEVELS, n_cases / 2)
+
+
 def check_discrete(labels: Labels, title: str, n_cases: float, remedy: str = _REMEDY) -> None:
     values = _hashable(labels)
-    many, mostly_distinct = len(values) > _MANY_LEVELS, len(values) > max(n_cases / 2, 2)
-    if (many or mostly_distinct) and any(isinstance(x, _NUMBERS) and float(x) % 1 for x in values):
+    if looks_continuous(values, n_cases):
         raise ValueError(Message(f"{title} looks continuous ({listed(values)}): ", remedy))
-    if many and mostly_distinct:
-        raise ValueError(
-            Message(
-                f"{title} looks like an ID ({len(values):,} values in {n_cases:,.0f} rows): ",
-                remedy,
-            )
-        )
-    is_numeric = all(isinstance(x, _NUMBERS) for x in values)
-    if many and is_numeric:
-        text = f"{title} looks continuous, and its {len(values):,} values become levels: "
-        warn(Message(text, remedy))
-    # -1 beside 1 alone is a common way to write no and yes.
-    if is_numeric and len(values) > 1 and values[0] == -1 and values[1] >= 0 and values != [-1, 1]:
-        warn(Message(f"-1 in {title} is taken as a level. ", _MARK_GAP))
+    if looks_like_ids(len(values), n_cases):
+        finding = f"{title} looks like an ID ({len(values):,} values in {n_cases:,.0f} rows)"
+        raise ValueError(Message(f"{finding}: ", remedy))
 
 
 def _hashable(labels: Labels) -> list[Any]:

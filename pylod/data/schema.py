@@ -1,7 +1,7 @@
 """How a model reads each column: as codes of its levels, as real numbers, or as a covariate."""
 
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from itertools import compress
 from typing import Any, NamedTuple, Self
 
@@ -16,6 +16,7 @@ from pylod.data.columns import Table, as_rows, as_table, column_title
 from pylod.data.covariates import Covariates
 from pylod.data.design import Weights
 from pylod.data.levels import Declared, Levels, declared_per_column, learn_levels, select_columns
+from pylod.data.notes import Notes
 from pylod.data.reals import Spread, read_reals
 
 CODED, REAL, COVARIATE = range(3)
@@ -98,6 +99,7 @@ class Schema:
     levels: Levels
     centres: Floats
     scales: Floats
+    notes: Notes = field(default_factory=Notes)
 
     @classmethod
     def coded(cls, levels: Levels) -> Self:
@@ -214,7 +216,7 @@ def learn_schema(
     cases = roles.usable(collapse(codes, weights, values))
     roles.note_left_out(cases.total, total)
     spread = Spread.of(cases.values[:, : roles.of_column.count(REAL)], cases.weights[:, None])
-    return Schema.learnt(roles, levels, spread), cases
+    return replace(Schema.learnt(roles, levels, spread), notes=Notes.of_answers(table)), cases
 
 
 def total_weight(table: Table, weights: Weights) -> float:

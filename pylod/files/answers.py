@@ -1,156 +1,248 @@
 """One column of answers: its spellings as they come, and then the levels that they stand for."""
 
 import re
-import unicodedata
 from collections import Counter
 from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from itertools import islice
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from pylod._support.checks import warn
 from pylod._support.messages import Message
-from pylod._support.types import MISSING
+from pylod._support.types import MISSING, Floats
 from pylod.data.columns import MAX_LEVELS
-from pylod.data.levels import listed
-from pylod.files.arguments import COLUMNS, ID_COLUMN, MISSING_VALUES, UNKNOWN_AS_GAP
-from pylod.files.cells import as_text, is_gap_word, meaning
+from pylod.data.levels import MANY_LEVELS, listed
+from pylod.data.notes import has_order, shown_order
+from pylod.files.arguments import CODEBOOK, CONTINUOUS, EXCLUDE, ID_COLUMN
+from pylod.files.cells import as_text, is_date, is_error, is_gap_word, meaning
+from pylod.files.codebook import CATEGORICAL, CHOICES, NO_YES, TICK_BOX, Entry
 
-ID_REMEDY = Message("name it with ", ID_COLUMN, ", or leave it out with ", COLUMNS)
-_GAP_REMEDY = Message("If it marks a gap, list it in ", MISSING_VALUES)
+OTHER_USES = Message("name it with ", ID_COLUMN, ", ", CONTINUOUS, " or ", EXCLUDE)
+_BETWEEN_CHOICES = r"\s*(?:[;|]|,(?!\d{3}\b))\s*"
 
 
-class Answers:
-    """`add` numbers the spellings of each chunk, and `settle` then maps them to levels."""
+@dataclass(frozen=True)
+class Variable:
+    """A column of the survey that is made of a column of the file."""
 
-    def __init__(self, name: str, value_labels: Mapping[str, str]) -> None:
-        self.name = name
-        self.value_labels = _made_distinct(value_labels)
-        self.spellings: dict[str, int] = {}
-        self.levels: list[Any] = []
-        self.level_of = np.array([MISSING], np.int16)  # by spelling; the last entry is for gaps
-
-    def add(self, cells: pd.Series) -> NDArray[np.int16]:
-        codes, distinct = pd.factorize(cells)
-        texts = [as_text(cell) for cell in distinct.to_numpy()]
-        spellings = self.spellings
-        numbers = [spellings.setdefault(t, len(spellings)) if t else MISSING for t in texts]
-        if len(spellings) > MAX_LEVELS:
-            raise ValueError(
-                Message(
-                    f"column {self.name!r} has more than {MAX_LEVELS:,} different values, so it "
-                    "looks continuous or like an ID: ",
-                    ID_REMEDY,
-                )
-            )
-        return np.array([*numbers, MISSING], np.int16)[codes]
-
-    def settle(
-        self, missing: set[Any], decimal: str | None, known: list[Any] | None, handle_unknown: str
-    ) -> set[Any]:
-        """`known` are a model's levels. Returns those `missing` values that the column holds."""
-        known_by_meaning = {meaning(as_text(label), decimal): label for label in known or []}
-        values, found = {}, set()
-        for text in self.spellings:
-            code = meaning(text, decimal)
-            value = meaning(self.value_labels[text]) if text in self.value_labels else code
-            found |= (gaps := {code, value} & missing)
-            if not gaps:
-                values[text] = value
-        words = [v for v in [*values.values(), *known_by_meaning] if isinstance(v, str)]
-        gap_words = [w for w in words if is_gap_word(w) and w not in known_by_meaning]
-        if len(gap_words) == len(words):
-            values = {text: value for text, value in values.items() if not isinstance(value, str)}
-        if known is None:
-            self._warn_of_doubts(values)
-            self.levels = list(dict.fromkeys(values[text] for text in self._in_order(values)))
-        else:
-            values = self._as_known(values, known, known_by_meaning, handle_unknown)
-            self.levels = known
-        position = {level: i for i, level in enumerate(self.levels)}
-        codes = [position[values[text]] if text in values else MISSING for text in self.spellings]
-        self.level_of = np.array([*codes, MISSING], np.int16)
-        return found
+    name: str
+    levels: list[Any]
+    level_of: NDArray[np.int16]  # by spelling; the last entry is for empty cells
+    is_ordered: bool = False
 
     def categorical(self, codes: NDArray[np.int16]) -> pd.Categorical:
         is_mixed = len({isinstance(level, str) for level in self.levels}) > 1
         levels = pd.Index(self.levels, dtype=object if is_mixed else None, tupleize_cols=False)
-        return pd.Categorical.from_codes(codes, levels)
+        return pd.Categorical.from_codes(codes, levels, self.is_ordered)
 
-    def _as_known(
-        self, values: dict[str, Any], known: list[Any], by_meaning: dict[Any, Any], policy: str
-    ) -> dict[str, Any]:
-        """A cell matches by its spelling, its meaning or its code, or as a spreadsheet's TRUE."""
-        by_text, matched = {as_text(label): label for label in known}, {}
-        if len(by_text) < len(known):
-            raise ValueError(
-                f"the model's levels of {self.name!r} are spelled alike: {listed(known)}"
-            )
-        for text, value in values.items():
-            keys = value, meaning(text), {"TRUE": "True", "FALSE": "False"}.get(text.upper())
-            if text in by_text and text not in self.value_labels:
-                matched[text] = by_text[text]
-            elif found := [by_meaning[key] for key in keys if key in by_meaning]:
-                matched[text] = found[0]
-        if unknown := [value for text, value in values.items() if text not in matched]:
-            finding = f"column {self.name!r} holds {listed(unknown)}, which the model does not know"
-            if policy == "error":
-                raise ValueError(
-                    Message(
-                        f"{finding} (it has {listed(known)}): list codes for gaps in ",
-                        MISSING_VALUES,
-                        ", or pass ",
-                        UNKNOWN_AS_GAP,
-                    )
-                )
-            warn(f"{finding} and reads as a gap")
-        return matched
 
-    def _in_order(self, values: dict[str, Any]) -> list[str]:
+class Answers:
+    """`add` numbers the spellings of each chunk, `interpret` gives them their values, and
+    `variables` their levels. `known` are the levels of a model that is to score the rows.
+    """
+
+    def __init__(
+        self,
+        entry: Entry,
+        value_labels: Mapping[str, str],
+        decimal: str | None,
+        known: list[Any] | None = None,
+    ) -> None:
+        self.entry, self.decimal, self.known = entry, decimal, known
+        self.is_settled = entry.is_settled
+        self.value_labels = _made_distinct(value_labels)
+        self.spellings: dict[str, int] = {}
+        self.is_given_up = False  # it is sure to be left out, so its spellings are kept no longer
+        self.values: dict[str, Any] = {}  # by spelling, less the gaps
+        self.counts: Counter[Any] = Counter()  # rows by value
+        self.n_empty = self.n_errors = 0
+        self.missing_found: set[Any] = set()
+        self.unknown: list[Any] = []  # values that `known` lacks
+        self.has_own_levels = False  # the codebook lists others than pylod would
+
+    def add(self, cells: pd.Series) -> NDArray[np.int16]:
+        if self.is_given_up:
+            return np.where(cells.isna() | cells.isin([""]), MISSING, 0).astype(np.int16)
+        codes, distinct = pd.factorize(cells)
+        spellings = self.spellings
+        texts = map(as_text, np.asarray(distinct)[: 2 * MAX_LEVELS])
+        numbers = [spellings.setdefault(t, len(spellings)) if t else MISSING for t in texts]
+        is_endless = len(spellings) > MAX_LEVELS or len(numbers) < len(distinct)
+        if is_endless and self.entry.role:
+            finding = f"it has more than {MAX_LEVELS:,} different values: "
+            raise self.entry.mistake(Message(finding, OTHER_USES))
+        first = list(islice(spellings, MANY_LEVELS + 1))
+        if is_endless or (not self.entry.role and first[MANY_LEVELS:] and all(map(is_date, first))):
+            self.is_given_up, self.spellings = True, {text: i for i, text in enumerate(first)}
+            return self.add(cells)
+        return np.array([*numbers, MISSING], np.int16)[codes]
+
+    def interpret(self, codes: NDArray[np.int16], n_rows: Floats) -> None:
+        """`codes[i]` stands for `n_rows[i]` rows of the file."""
+        missing = set(map(self._meaning, self.entry.missing))
+        recode = {self._meaning(old): self._meaning(new) for old, new in self.entry.recode}
+        stated = {self._meaning(as_text(x)) for x in self.known or self.entry.levels}
+        tally = np.bincount(codes.astype(np.intp) + 1, n_rows, len(self.spellings) + 1)
+        self.n_empty, *counts = tally.astype(int).tolist()
+        values = {}
+        for (text, value), count in zip(self._labelled().items(), counts, strict=False):
+            code = self._meaning(text)
+            self.missing_found |= (gaps := {code, value} & missing)
+            if is_error(text) and not gaps and text not in stated:
+                self.n_errors += count
+            elif not gaps:
+                values[text] = recode.get(value, recode.get(code, value))
+        words = [x for x in [*values.values(), *stated] if isinstance(x, str)]
+        if all(is_gap_word(word) and word not in stated for word in words):
+            values = {text: value for text, value in values.items() if not isinstance(value, str)}
+        self.values = {text: value for text, value in values.items() if value not in missing}
+        for text, value in self.values.items():
+            self.counts[value] += counts[self.spellings[text]]
+
+    def sorted_levels(self) -> list[Any]:
         """Labelled answers follow their codes; others are sorted, numbers first."""
         rank = {text: i for i, text in enumerate(self.value_labels)}
 
         def key(text: str) -> tuple[bool, float, str]:
-            code = meaning(text) if self.value_labels else values[text]
+            code = meaning(text) if self.value_labels else self.values[text]
             if isinstance(code, int | float):
                 return False, code, ""
             return True, rank.get(text, len(rank)), str(code)
 
-        return sorted(values, key=key)
+        return list(dict.fromkeys(self.values[text] for text in sorted(self.values, key=key)))
 
-    def _warn_of_doubts(self, values: dict[str, Any]) -> None:
-        words = sorted({value for value in values.values() if isinstance(value, str)})
-        if gap_words := [word for word in words if is_gap_word(word)]:
-            finding = f"column {self.name!r} holds words, so {listed(gap_words)} is kept"
-            warn(Message(f"{finding} as an answer. ", _GAP_REMEDY))
-        folded = Counter(map(_folded, words))
-        if twins := [word for word in words if folded[_folded(word)] > 1]:
-            warn(
-                f"column {self.name!r} has answers that differ only by case or punctuation, and "
-                f"they are kept apart: {listed(twins)}"
+    def choices(self) -> dict[str, list[str]]:
+        """Each spelling as a list. A choice that the codebook lists may itself hold a comma."""
+        stated = self.entry.levels if self.entry.kind == CHOICES else ()
+        listed_first = sorted(map(re.escape, stated), key=len, reverse=True)
+        pattern = re.compile(f"({'|'.join([*listed_first, '.+?'])})(?:{_BETWEEN_CHOICES}|$)")
+        return {text: pattern.findall(as_text(value)) for text, value in self.values.items()}
+
+    def variables(self) -> list[Variable]:
+        """It also completes the entry, whose levels are then in the order of tables."""
+        name = self.entry.name
+        if self.entry.kind == CHOICES:
+            return self._split()
+        if self.entry.kind == TICK_BOX:
+            if len(ticks := self._stated_levels(self.sorted_levels())) > 1:
+                raise self.entry.mistake(f"a tick box has one answer, and it has {listed(ticks)}")
+            self._complete(ticks)
+            return [self._variable(name, NO_YES, dict.fromkeys(self.values, "yes"), "no")]
+        if self.known is not None:
+            return [self._variable(name, self.known, self._as_known(self.known))]
+        found = self.sorted_levels()
+        proposed = [found[i] for i in shown_order(found) or range(len(found))]
+        levels = self._stated_levels(proposed)
+        self.has_own_levels = levels != proposed
+        needs_order = self.entry.kind != CATEGORICAL
+        if needs_order and not (self.entry.levels or self.value_labels or has_order(levels)):
+            finding = f"the order of {listed(levels)} is not known: list its levels in "
+            raise self.entry.mistake(Message(finding, CODEBOOK))
+        self._complete(levels)
+        if self.has_own_levels or needs_order:
+            return [replace(self._variable(name, levels, self.values), is_ordered=True)]
+        return [self._variable(name, found, self.values)]
+
+    def tally(self, n_rows: int) -> dict[str, Any]:
+        """The `counts` of its answers, in the order of the entry's levels, and its `gaps`."""
+        if self.is_given_up:
+            return {}
+        counts = Counter(dict.fromkeys(self.entry.levels, 0))
+        lists = self.choices() if self.entry.kind == CHOICES else {}
+        for value, text in {value: text for text, value in self.values.items()}.items():
+            counts.update(dict.fromkeys(lists.get(text, [as_text(value)]), self.counts[value]))
+        n_not_ticked = self.n_empty * (self.entry.kind in (TICK_BOX, CHOICES))
+        counts.update({"(empty)": n_not_ticked} if n_not_ticked else {})
+        return {"counts": dict(counts), "gaps": n_rows - self.counts.total() - n_not_ticked}
+
+    def _meaning(self, text: str) -> Any:
+        return meaning(text, self.decimal)
+
+    def _labelled(self) -> dict[str, Any]:
+        """The code 5 with the label "4" stays apart from an unlabelled 4."""
+        labels = self.value_labels
+        plain = {text: self._meaning(text) for text in self.spellings if text not in labels}
+        taken, known = set(plain.values()), set(self.known or ())
+
+        def value(code: str) -> Any:
+            label, distinct = meaning(labels[code]), f"{labels[code]} ({code})"
+            return distinct if label in taken or distinct in known else label
+
+        return {text: plain[text] if text in plain else value(text) for text in self.spellings}
+
+    def _stated_levels(self, found: list[Any]) -> list[Any]:
+        """The codebook's, less those that it also makes gaps or recodes."""
+        if not self.entry.levels:
+            return found
+        recoded = [old for old, _ in self.entry.recode]
+        gone = set(map(self._meaning, [*self.entry.missing, *recoded])) | self.missing_found
+        gone |= {x for text, x in self._labelled().items() if self._meaning(text) in gone}
+        stated = dict.fromkeys(map(self._meaning, self.entry.levels))
+        levels = [x for x in stated if x not in gone or x in self.counts]
+        targets = {self._meaning(new) for _, new in self.entry.recode}
+        unlisted = [x for x in found if x not in stated]
+        if self.known is not None:
+            self.unknown = unlisted
+            self.values = {text: x for text, x in self.values.items() if x in stated}
+        elif strangers := [x for x in unlisted if x not in targets]:
+            raise self.entry.mistake(
+                f"the file holds {listed(strangers)}, which is not among its levels "
+                f"({listed(levels)}). Add it to the levels, between bars, or to the missing codes"
             )
-        numbers = {text: value for text, value in values.items() if not isinstance(value, str)}
-        if words and len(set(numbers.values())) >= len(words) and not self.value_labels:
-            finding = f"column {self.name!r} holds {listed(words)} among numbers"
-            warn(Message(f"{finding}, and takes it as an answer. ", _GAP_REMEDY))
-        # 1 and 1.0 are one answer for sure, but the codes 1.1 and 1.10, or 01 and 1, may be two.
-        short = {re.sub(r"[.,]0*$", "", text): value for text, value in numbers.items()}
-        n_spellings = Counter(short.values())
-        if merged := [text for text, value in short.items() if n_spellings[value] > 1]:
-            warn(f"column {self.name!r} spells a number in several ways: {listed(merged)}")
+        return levels if self.known is not None else levels + unlisted
+
+    def _split(self) -> list[Variable]:
+        if self.known is None and set(self.entry.levels) >= set(map(as_text, self.counts)):
+            self.entry = replace(self.entry, levels=())  # whole answers, from before it was split
+        lists = self.choices()
+        found = sorted({choice for choices in lists.values() for choice in choices})
+        levels = self.entry.levels or tuple(found)
+        self.unknown = [choice for choice in found if choice not in levels]
+        if self.unknown and self.known is None:
+            raise self.entry.mistake(f"the file holds the unlisted choices {listed(self.unknown)}")
+        self.entry = replace(self.entry, levels=levels)
+        return [
+            self._variable(name, NO_YES, {t: NO_YES[x in c] for t, c in lists.items()}, "no")
+            for name, x in zip(self.entry.item_names(), levels, strict=True)
+        ]
+
+    def _complete(self, levels: list[Any]) -> None:
+        self.entry = replace(self.entry, levels=tuple(map(as_text, levels)))
+
+    def _variable(
+        self, name: str, levels: list[Any], values: Mapping[str, Any], if_empty: Any = None
+    ) -> Variable:
+        position = {level: i for i, level in enumerate(levels)}
+        codes = [position[values[text]] if text in values else MISSING for text in self.spellings]
+        return Variable(name, levels, np.array([*codes, position.get(if_empty, MISSING)], np.int16))
+
+    def _as_known(self, known: list[Any]) -> dict[str, Any]:
+        """A cell matches by its spelling, its meaning or its code, or as another program's."""
+        by_text, matched = {as_text(label): label for label in known}, {}
+        if len(by_text) < len(known):
+            raise self.entry.mistake(f"the model's levels are spelled alike: {listed(known)}")
+        by_meaning = {self._meaning(text): label for text, label in by_text.items()}
+        for text, value in self.values.items():
+            truth = {"TRUE": "True", "FALSE": "False"}.get(text.upper())
+            is_single = isinstance(value, float) and abs(value) < 1e38
+            single = float(np.float32(value)) if is_single else None
+            keys = value, meaning(text), truth, single, text.removesuffix(" 00:00:00")
+            if text in by_text and value == self._meaning(text):
+                matched[text] = by_text[text]
+            elif found := [by_meaning[key] for key in keys if key in by_meaning]:
+                matched[text] = found[0]
+        self.unknown = [value for text, value in self.values.items() if text not in matched]
+        return matched
 
 
 def _made_distinct(value_labels: Mapping[str, str]) -> dict[str, str]:
     """Two codes with one label stay two answers."""
-    uses = Counter(value_labels.values())
+    uses = Counter(map(meaning, value_labels.values()))
     return {
-        code: label if uses[label] == 1 else f"{label} ({code})"
+        code: label if uses[meaning(label)] == 1 else f"{label} ({code})"
         for code, label in value_labels.items()
         if label
     }
-
-
-def _folded(word: str) -> str:
-    return unicodedata.normalize("NFKC", word).casefold().replace("’", "'").strip(" .,;!'\"")

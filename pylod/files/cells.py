@@ -7,6 +7,7 @@ import unicodedata
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from decimal import Decimal
+from itertools import chain, count
 from types import ModuleType
 from typing import Any
 
@@ -21,6 +22,14 @@ _NUMBER = re.compile(r"[+-]?(\d{1,30}\.?\d{0,30}|\.\d{1,30})([eE][+-]?\d{1,2})?"
 _WHOLE_WITH_COMMA = re.compile(r"[+-]?\d+,00?")
 # What R, Stata, SAS, pandas, databases and spreadsheets write for a gap.
 _GAP_WORDS = frozenset(["na", "n/a", "#n/a", "#na", "nan", "<na>", "null", ".", "\\n"])
+_ERRORS = re.compile(r"#(NULL!|DIV/0!|VALUE!|REF!|NAME\?|NUM!|N/A|SPILL!|CALC!)")
+_MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+_DATE = re.compile(
+    r"((19|2\d)\d\d([-/.])[01]?\d\3[0-3]?\d|[0-3]?\d([-/.])[0-3]?\d\4(19|2\d)\d\d"
+    rf"|[0-3]?\d/[0-3]?\d/\d\d|[0-3]?\d[ -]?{_MONTH}[ -]?\d{{2,4}}|{_MONTH} [0-3]?\d,? \d{{4}})"
+    r"([ T,:]+\d\d?[:.]\d\d.{0,30})?",
+    re.IGNORECASE,
+)
 
 
 @dataclass(frozen=True)
@@ -34,6 +43,18 @@ class RawTable:
     value_labels: dict[int, dict[str, str]] = field(default_factory=dict)
     point_is_doubtful: bool = False  # 1.234 may be a thousand and more
     n_padding_rows: int = 0  # of bare separators, below the table
+    labels: dict[int, str] = field(default_factory=dict)  # the wording of each question
+    weights: int | None = None  # the column that the file declares to hold them
+    not_answers: dict[int, str] = field(default_factory=dict)  # and why
+    doubts: list[str] = field(default_factory=list)  # about the file as a whole
+    first_row_numbers: Sequence[int] = ()
+
+    def doubts_about(self, topic: str) -> bool:
+        return any(getattr(doubt, "topic", "") == topic for doubt in self.doubts)
+
+    def row_numbers(self) -> Iterator[int]:
+        """Of the rows that are not blank, as a spreadsheet shows them."""
+        return chain(self.first_row_numbers, count(max(self.first_row_numbers, default=0) + 1))
 
 
 def rows_per_chunk(n_columns: int) -> int:
@@ -51,7 +72,9 @@ def as_text(cell: Any) -> str:
             return ""
         if isinstance(cell, float | np.floating) and cell.is_integer() and -1e18 < cell < 1e18:
             return str(int(cell))
-        if isinstance(cell, datetime.datetime):
+        if isinstance(cell, np.datetime64 | np.timedelta64):
+            cell = pd.Index([cell])[0]
+        if isinstance(cell, datetime.datetime | datetime.timedelta):
             return str(cell).removesuffix(" 00:00:00")
         cell = str(cell)
     return " ".join(unicodedata.normalize("NFC", cell).translate(_INVISIBLE).split())
@@ -75,6 +98,19 @@ def meaning(text: str, decimal: str | None = None) -> int | float | str:
 
 def is_gap_word(text: str) -> bool:
     return text.casefold() in _GAP_WORDS
+
+
+def is_error(text: str) -> bool:
+    """Whether a spreadsheet wrote it for a formula that failed, or SPSS for a gap."""
+    return bool(_ERRORS.fullmatch(text))
+
+
+def is_date(text: str) -> bool:
+    return bool(_DATE.fullmatch(text))
+
+
+def are_words(cells: Sequence[str]) -> bool:
+    return all(isinstance(meaning(cell, ","), str) and not is_gap_word(cell) for cell in cells)
 
 
 def import_extra(module: str, kind: str) -> ModuleType:

@@ -11,12 +11,11 @@ from typing import IO, Any
 import pandas as pd
 
 from pylod._support.blocks import blocks
-from pylod._support.checks import warn
 from pylod._support.messages import Message
 from pylod.data.levels import listed
 from pylod.files.arguments import SHEET
 from pylod.files.cells import RawTable, as_text, import_extra, rows_per_chunk
-from pylod.files.layout import SAMPLE_ROWS, check_last_row, check_width, find_layout
+from pylod.files.layout import SAMPLE_ROWS, check_width, find_layout
 from pylod.files.typed import MAX_CELLS_AT_ONCE, library_errors
 
 MAX_WORKBOOK_BYTES = 2**29  # unpacked
@@ -25,6 +24,7 @@ _MAX_SHEET_ROWS = 2**20
 _UNCOMPUTED = re.compile(
     rb'<c r="(\w+)"(?![^>]*t="str")[^>]*><f[^<]*(?:</f>)?(?:<v ?/>|<v></v>)?</c>'
 )
+_FORMULA = re.compile(rb'<c r="(\w+)"[^>]*><f[^<]*(?:</f>)?<v>([^<]*)</v>')
 _MERGED = re.compile(rb'<mergeCell ref="([A-Z]+\d+:[A-Z]+(\d+))"')
 _HIDDEN = re.compile(rb'<row [^>]*hidden="(?:1|true)"')
 
@@ -36,6 +36,10 @@ def open_excel(path: Path, *, sheet: str | None, skip: int | None, header_rows: 
         raise ValueError("it is a ZIP archive but no .xlsx workbook: unpack it, or save it as CSV")
     if sum(members.values()) > MAX_WORKBOOK_BYTES:
         raise ValueError(f"it unpacks to more than {MAX_WORKBOOK_BYTES:,} bytes: save it as CSV")
+    with library_errors("Excel"), zipfile.ZipFile(path) as archive:
+        settings = archive.read("xl/workbook.xml")
+    if b"purl.oclc.org/ooxml" in settings:
+        raise ValueError("it is a Strict Open XML workbook: save it as a usual .xlsx, or as CSV")
     openpyxl = import_extra("openpyxl", "Excel")
     with open(path, "rb") as file:
         with library_errors("Excel"), warnings.catch_warnings(action="ignore"):  # about styles
@@ -45,9 +49,16 @@ def open_excel(path: Path, *, sheet: str | None, skip: int | None, header_rows: 
             with library_errors("Excel"), warnings.catch_warnings(action="ignore"):
                 rows = _rows(page)
                 with page._get_source() as xml:
-                    uncomputed, merged, hidden = _search(xml, [_UNCOMPUTED, _MERGED, _HIDDEN])
+                    found = _search(xml, [_UNCOMPUTED, _FORMULA, _MERGED, _HIDDEN])
+    uncomputed, formulas, merged, hidden = found
     if rows is None:
         raise ValueError(f"its sheet has more than {MAX_CELLS_AT_ONCE:,} cells: save it as CSV")
+    # A program that cannot compute stores 0, and asks the next one to compute all.
+    if re.search(rb'fullCalcOnLoad="(1|true)"', settings):
+        results: dict[bytes, set[bytes]] = {}
+        for cell, result in formulas:
+            results.setdefault(cell.rstrip(b"0123456789"), set()).add(result)
+        uncomputed += [x for x in formulas if results[x[0].rstrip(b"0123456789")] == {b"0"}]
     if uncomputed:
         raise ValueError(
             f"the formula in {uncomputed[0][0].decode()} has no stored result: open the workbook "
@@ -58,15 +69,12 @@ def open_excel(path: Path, *, sheet: str | None, skip: int | None, header_rows: 
     for cells, last_row in merged:
         if int(last_row) > first:
             raise ValueError(f"the cells {cells.decode()} are merged: give each its own answer")
-    if hidden:
-        warn(f"{path.name} has hidden rows, and they are read like the others")
     body = rows[first:]
     for number, row in enumerate(body, first + 1):
         if len(row) > width:
             check_width(row, width, f"row {number:,}")
     while body and not any(body[-1]):
         body.pop()
-    check_last_row(body[-1] if body else [], layout)
 
     def chunks(positions: Sequence[int]) -> Iterator[pd.DataFrame]:
         for block in blocks(len(body), 1, rows_per_chunk(width)):
@@ -74,7 +82,10 @@ def open_excel(path: Path, *, sheet: str | None, skip: int | None, header_rows: 
             cells = {i: [row[i] if i < len(row) else "" for row in part] for i in positions}
             yield pd.DataFrame(cells, dtype=object)
 
-    return RawTable(layout.names, chunks, ["Excel", f"sheet {page.title!r}", *layout.notes])
+    table = layout.table(chunks, ["Excel", f"sheet {page.title!r}"], body[-1] if body else [])
+    if hidden:
+        table.doubts.append(f"{path.name} has hidden rows, and they are read like the others")
+    return table
 
 
 def _choose(pages: list[Any], wanted: str | None) -> Any:

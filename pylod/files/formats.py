@@ -18,6 +18,10 @@ _SIGNATURES = {
     "Parquet": rb"PAR1[\x00-\x1f]",
     "SPSS": rb"\$FL[23]",
     "Stata": rb"<stata_dta>|[\x68-\x73][\x01\x02]\x01\x00",
+    "SPSS portable": rb"(?s)(?=.{0,210}SPSS PORT FILE).{400,500}S\s*P\s*S\s*S\s*P\s*O\s*R\s*T",
+    "SAS": rb"\0{12}\xc2\xea\x81\x60",
+    "SAS transport": rb"HEADER RECORD\*{7}LIB",
+    "SAS CPORT": rb"\*\*COMPRESSED\*\*",
     "old Excel": rb"\xd0\xcf\x11\xe0",
 }
 _OPTIONS_OF = {
@@ -26,6 +30,9 @@ _OPTIONS_OF = {
     "Parquet": set(),
     "SPSS": {"encoding"},
     "Stata": {"encoding"},
+    "SPSS portable": set(),
+    "SAS": {"encoding"},
+    "SAS transport": {"encoding"},
 }
 
 
@@ -42,10 +49,12 @@ def open_table(
     if path.exists() and not path.is_file():
         raise ValueError("it is a folder" if path.is_dir() else "it is no file that can be reread")
     with open(path, "rb") as file:
-        magic = file.read(16)
+        magic = file.read(512)
     kind = next((kind for kind, start in _SIGNATURES.items() if re.match(start, magic)), "text")
     if kind == "old Excel":
         raise ValueError("it is an old .xls workbook or has a password: save it as .xlsx or CSV")
+    if kind == "SAS CPORT":
+        raise ValueError("only SAS reads what PROC CPORT writes: save it as .sas7bdat or CSV")
     given = {"separator": separator, "encoding": encoding, "skip": skip, "sheet": sheet}
     for name, value in (given | {"header_rows": None if header_rows == 1 else header_rows}).items():
         if value is not None and name not in _OPTIONS_OF[kind]:

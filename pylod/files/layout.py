@@ -2,17 +2,16 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import TypeAlias
 
-from pylod._support.checks import warn
+import pandas as pd
+
 from pylod._support.messages import Argument, Message
 from pylod.data.levels import listed
 from pylod.files.arguments import HEADER_ROWS, NO_HEADER, NO_SKIP, SKIP
-from pylod.files.cells import as_text, is_gap_word, meaning
-
-Row: TypeAlias = Sequence[str]
+from pylod.files.cells import RawTable, are_words, as_text, meaning
+from pylod.files.header import Row, count_header_rows, names_and_labels, records
 
 SAMPLE_ROWS = 500
 LOWER_NAMES = Message("If the names are in a lower row, count the rows above them with ", SKIP)
@@ -26,13 +25,38 @@ _TOTAL = re.compile(
 @dataclass(frozen=True)
 class Layout:
     names: list[str]
-    header: list[int]  # which rows hold the header; the first of them has the names
-    first: int  # the first row of the table, header included
-    body: list[Row]  # the first rows of answers
+    labels: dict[int, str]
+    rows: list[list[str]]  # the first of the file
+    header: list[int]  # which of them hold the header
+    answers: list[int]  # and which hold answers
 
     @property
-    def notes(self) -> list[str]:
-        return [f"the table starts in row {self.first + 1}"] if self.first else []
+    def first(self) -> int:
+        return [*self.header, *self.answers][0]
+
+    @property
+    def body(self) -> list[list[str]]:
+        return [self.rows[i] for i in self.answers]
+
+    def table(
+        self,
+        chunks: Callable[[Sequence[int]], Iterator[pd.DataFrame]],
+        notes: list[str],
+        last_row: Row,
+    ) -> RawTable:
+        notes = notes + [f"the table starts in row {self.first + 1}"] * bool(self.first)
+        notes += [f"the header has {len(self.header)} rows"] * (len(self.header) > 1)
+        checks = [_check_first_rows, _check_last_header_row, _check_unnamed] * bool(self.header)
+        doubts = [doubt for check in checks for doubt in check(self)]
+        return RawTable(
+            self.names,
+            chunks,
+            notes,
+            labels=self.labels,
+            not_answers=records([self.rows[i] for i in self.header]),
+            doubts=[*doubts, *_check_last_row(last_row, self)],
+            first_row_numbers=[i + 1 for i in self.answers],
+        )
 
 
 def is_blank(row: Row) -> bool:
@@ -46,25 +70,46 @@ def find_layout(sample: Sequence[Row], skip: int | None, header_rows: int) -> La
         too_far = Message("nothing is left after ", Argument("skip", str(skip)))
         raise ValueError(too_far if skip else "it is empty")
     if skip is None and header_rows:
-        filled = _without_titles(rows, filled)
-    header, body = filled[:header_rows], [rows[i] for i in filled[header_rows:]]
-    if header_rows:
-        names = rows[header[0]][: _extent(rows[header[0]])]
+        filled, header_rows = _find_header(rows, filled, header_rows)
+    header, answers = filled[:header_rows], filled[header_rows:]
+    if header:
+        names, labels = names_and_labels([rows[i] for i in header])
     else:
-        names = [f"V{i + 1}" for i in range(max(map(_extent, body)))]
-    layout = Layout(names, header, filled[0], list(body))
-    if header_rows:
-        if skip is None:
-            _check_names(layout)
-        _check_first_rows(layout)
-        _check_unnamed(layout)
+        names, labels = [f"V{i + 1}" for i in range(max(_extent(rows[i]) for i in answers))], {}
+    layout = Layout(names, labels, rows, header, answers)
+    if header and skip is None:
+        _check_names(layout)
     return layout
 
 
-def check_last_row(row: Row, layout: Layout) -> None:
+def _find_header(rows: Sequence[Row], filled: list[int], header_rows: int) -> tuple[list[int], int]:
+    """The rows from the names down, and how many are the header."""
+    table = _without_titles(rows, filled)
+    # A question that spans the last columns leaves its row as short as a title.
+    if (wider := filled[-len(table) - 1 :]) != table and wider[0] + 1 == wider[1]:
+        above, below = rows[wider[0]], rows[wider[1]]
+        has_hole = any(a and not b for a, b in zip(above, below, strict=False))
+        if header_rows > 1:
+            is_header = _holds_answers([rows[i] for i in table[header_rows - 1 :]])
+        else:
+            is_header = has_hole and sum(map(bool, above)) > 1
+        if is_header and count_header_rows([rows[i] for i in wider]) == 2:
+            return wider, max(header_rows, 2)
+    return table, count_header_rows([rows[i] for i in table]) if header_rows == 1 else header_rows
+
+
+def _holds_answers(rows: Sequence[Row]) -> bool:
+    """Whether most cells of the first row come again below it, beside other answers."""
+    first, *others = rows or [[]]
+    below = [{row[i] for row in others if i < len(row)} - {""} for i in range(len(first))]
+    echoes = [x in seen for x, seen in zip(first, below, strict=True) if x and len(seen) > 1]
+    return sum(echoes) > len(echoes) / 2
+
+
+def _check_last_row(row: Row, layout: Layout) -> Iterator[str]:
     """Totals and notes below a table must not pass for a respondent."""
     filled = [(i, cell) for i, cell in enumerate(map(as_text, row)) if cell]
-    above = _columns(replace(layout, body=layout.body[:-1]))
+    above = _columns(replace(layout, answers=layout.answers[:-1]))
     if not filled or any(cell in above[i] for i, cell in filled[:1]):
         return
     first, others = filled[0][1], [cell for _, cell in filled[1:]]
@@ -73,7 +118,7 @@ def check_last_row(row: Row, layout: Layout) -> None:
     is_note = not others and len(above) > 2 and re.search("[ :]", first)
     is_sum = len(others) > 1 and all(_exceeds(cell, above[i]) for i, cell in filled[1:])
     if len(layout.body) > 3 and (is_note or is_sum):
-        warn(
+        yield (
             f"the last row ({listed([first, *others], 3)}) is read as a respondent: delete it if "
             "it is a note or a sum"
         )
@@ -135,7 +180,7 @@ def _check_names(layout: Layout) -> None:
         return
     n_echoes = sum(bool(n) and n in seen for n, seen in zip(names, _columns(layout), strict=True))
     if n_echoes > max(len(names) / 2, 1):
-        if names in layout.body and len(set(names)) == len(names) and _are_words(names):
+        if names in layout.body and len(set(names)) == len(names) and are_words(names):
             raise ValueError(
                 Message(
                     f"the row of names ({listed(names, 4)}) comes again among the answers: delete "
@@ -156,30 +201,45 @@ def _check_names(layout: Layout) -> None:
         )
 
 
-def _check_first_rows(layout: Layout) -> None:
+def _check_first_rows(layout: Layout) -> Iterator[str]:
     """Question wordings and units stand out: they occur once, where the answers repeat."""
     columns = _columns(layout)
     usual = [max(column.values(), default=0) > 1 or _are_numbers(column) for column in columns]
     for row in layout.body[:1] if len(layout.body) > 3 else []:
         cells = [(i, cell) for i, cell in enumerate(row[: len(columns)]) if cell and usual[i]]
-        odd = [cell for i, cell in cells if columns[i][cell] == 1 and _are_words([cell])]
+        odd = [cell for i, cell in cells if columns[i][cell] == 1 and are_words([cell])]
         if len(odd) > len(cells) / 2:
-            warn(
+            yield (
                 Message(
                     f"the first row of answers ({listed(odd, 3)}) looks like part of the header. "
                     "If it is, count all the header's rows with ",
                     HEADER_ROWS,
                     ", or those above the names with ",
                     SKIP,
+                    topic="header",
                 )
             )
 
 
-def _check_unnamed(layout: Layout) -> None:
+def _check_last_header_row(layout: Layout) -> Iterator[str]:
+    last = layout.rows[layout.header[-1]]
+    if len(layout.header) > 1 and _holds_answers([last, *layout.body]):
+        finding = (
+            f"row {layout.header[-1] + 1} ({listed(last, 3)}) is skipped as part of the header"
+        )
+        yield Message(f"{finding}, but looks like answers. If it is, lower ", HEADER_ROWS)
+
+
+def _check_unnamed(layout: Layout) -> Iterator[str]:
     """An empty margin and the row labels that pandas and R write are left out in silence."""
-    for number, (name, column) in enumerate(zip(layout.names, _columns(layout), strict=True), 1):
-        if not name and any(column) and (number > 1 or max(column.values()) > 1):
-            warn(Message(f"column {number} has no name and is left out. ", LOWER_NAMES))
+    numbers = [
+        number
+        for number, (name, column) in enumerate(zip(layout.names, _columns(layout), strict=True), 1)
+        if not name and any(column) and (number > 1 or max(column.values()) > 1)
+    ]
+    if numbers:
+        more = f", as are {len(numbers) - 1:,} more" * (len(numbers) > 1)
+        yield Message(f"column {numbers[0]} has no name and is left out{more}. ", LOWER_NAMES)
 
 
 def _runs_of(length: int) -> list[list[str]]:
@@ -192,10 +252,6 @@ def _exceeds(cell: str, column: Counter[str]) -> bool:
     return not isinstance(value, str) and value > max(numbers, default=value)
 
 
-def _are_words(cells: Row) -> bool:
-    return all(isinstance(meaning(cell, ","), str) and not is_gap_word(cell) for cell in cells)
-
-
 def _are_numbers(column: Counter[str]) -> bool:
     """All but the first few cells."""
-    return not any(cell and _are_words([cell]) for cell in list(column)[2:])
+    return not any(cell and are_words([cell]) for cell in list(column)[2:])

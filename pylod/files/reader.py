@@ -1,10 +1,9 @@
 """Reading a raw table in chunks, and counting its rows."""
 
 import os
-import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -16,97 +15,112 @@ from pylod._support.messages import Message, message_of
 from pylod._support.types import MISSING, Codes, Floats
 from pylod.data.cases import distinct_rows
 from pylod.data.levels import UNKNOWN_POLICIES, check_discrete, listed
-from pylod.files.answers import ID_REMEDY, Answers
-from pylod.files.arguments import COLUMNS, ID_COLUMN, MISSING_VALUES, WEIGHT_COLUMN
+from pylod.data.notes import Notes
+from pylod.files.answers import OTHER_USES, Answers, Variable
+from pylod.files.arguments import EXCLUDE, MISSING_VALUES, UNKNOWN_AS_GAP
 from pylod.files.cells import as_text, meaning
-from pylod.files.formats import open_table
+from pylod.files.codebook import (
+    CARRIED_ROLES,
+    CHOICES,
+    ITEM,
+    LEFT_OUT,
+    TICK_BOX,
+    WEIGHT,
+    Kinds,
+    as_table,
+)
+from pylod.files.doubts import Doubts, notice
+from pylod.files.numbers import Numbers
+from pylod.files.proposals import propose
 from pylod.files.record import Survey, describe
-from pylod.files.selection import find_column, select
-from pylod.files.weights import Weights
+from pylod.files.request import Plan, Request
 
 MAX_HELD_CELLS = 2**29
-_ID_NAME = re.compile(r"(.*[ _.])?id|(case|resp|respondent|response)(id)?", re.IGNORECASE)
-_WEIGHT_NAME = re.compile(r"(.*[ _.])?(weights?|wt|wgt)|count|freq|frequency", re.IGNORECASE)
-_CONTINUOUS_REMEDY = Message(
-    "bin it, leave it out with ", COLUMNS, ", or name it with ", ID_COLUMN, " or ", WEIGHT_COLUMN
-)
 
 
 @dataclass(frozen=True)
 class _Part:
-    """Rows, or patterns that each stand for `n_rows` rows. The codes number the spellings."""
+    """Rows, or patterns that each stand for `n_rows` rows."""
 
-    codes: Codes
+    codes: Codes  # of spellings or, once the columns are settled, of levels
+    values: Floats  # of the columns that are read as numbers
     weights: Floats
     n_rows: Floats
     ids: pd.Series | None = None
 
 
 class Reader:
-    """The options are those of `read_survey`. `read` comes first, and `rows` may follow it."""
+    """`read` or `inspect` comes first, and `rows` may follow `read`."""
 
-    def __init__(
-        self,
-        path: str | os.PathLike[str],
-        *,
-        columns: Sequence[str] | None = None,
-        id_column: str | None = None,
-        weight_column: str | None = None,
-        missing: Any = (),
-        categories: Sequence[Any] | None = None,
-        handle_unknown: str = "error",
-        decimal: str | None = None,
-        **format_options: Any,
-    ) -> None:
+    def __init__(self, path: str | os.PathLike[str], request: Request, kinds: Kinds) -> None:
         self.path = Path(path).expanduser()
-        self.decimal = None if decimal is None else check_choice("decimal", decimal, [".", ","])
-        self.handle_unknown = check_choice("handle_unknown", handle_unknown, UNKNOWN_POLICIES)
-        with self._naming_the_file():
-            self.table = table = open_table(self.path, **format_options)
-            wanted = None if columns is None else _as_list(columns)
-            self.selection = select(table.names, wanted, id_column, weight_column)
-            self.known = {} if categories is None else self._known_by_position(categories)
-            self.missing = self._missing_by_position(missing)
-        self.answers = {
-            i: Answers(table.names[i], table.value_labels.get(i, {}))
-            for i in self.selection.answers
-        }
-        self._n_skipped = 0
+        self.policy = check_choice("handle_unknown", request.handle_unknown, UNKNOWN_POLICIES)
+        self.plan = plan = Plan(self.path, request, kinds, self._naming_the_file)
+        self.table = table = plan.table
+        self.answers: dict[int, Answers] = {}
+        self.numbers: dict[int, Numbers] = {}
+        for i in plan.to_read:
+            entry, labels = plan.entries[i], table.value_labels.get(i, {})
+            if kinds.get(entry.kind):
+                self.numbers[i] = Numbers(entry, labels, plan.decimal, table.point_is_doubtful)
+            else:
+                self.answers[i] = Answers(entry, labels, plan.decimal, plan.known.get(i))
+        self.entries = list(plan.entries)
+        self.variables: dict[int, list[Variable]] = {}  # by position in the file
+        self._n_skipped = self._n_padding_rows = 0
 
     def read(self, collapse: bool) -> Survey:
         with self._naming_the_file():
-            parts = self._gather(collapse)
-            whole = _joined(parts)
-            self._settle()
-            codes = self._level_codes(whole.codes)
-            answered = codes.max(axis=1) > MISSING
-            whole = _Part(codes, whole.weights * answered, whole.n_rows, whole.ids)
-            if not self.known:
-                self._check_roles(whole)
-            description = describe(
-                self.path.name,
-                self._notes(whole, int(whole.n_rows[~answered].sum())),
-                self._frame(codes),
-                whole.n_rows,
-            )
-        if not collapse:
-            return Survey(self._frame(codes), whole.weights, whole.ids, description)
-        whole = _collapsed(whole)
-        counts = whole.weights > 0
-        X = self._frame(whole.codes[counts])
-        if not counts.all() and not self.known:
-            X = X.apply(lambda column: column.cat.remove_unused_categories())
-        return Survey(X, whole.weights[counts], None, description)
+            whole = self._settled(collapse)
+            self._check_items(whole)
+            self._warn(whole)
+        answered = self._is_answered(whole)
+        whole = replace(whole, weights=whole.weights * answered)
+        if not whole.weights.any() and not self.plan.known:
+            raise ValueError(f"cannot read {self.path}: every row with an answer has the weight 0")
+        remarks = self._remarks(whole, int(whole.n_rows[~answered].sum()))
+        notes = self._notes()
+        X, carried = self._frames(whole)
+        description = describe(self.path.name, remarks, X, whole.n_rows, notes)
+        if collapse:
+            whole = _collapsed(whole)
+            counts = whole.weights > 0
+            X, carried = (frame[counts].reset_index(drop=True) for frame in self._frames(whole))
+            whole = replace(whole, weights=whole.weights[counts])
+            for column in self.answers.values() if not (counts.all() or self.plan.known) else []:
+                name = column.entry.name
+                if name in X and not column.has_own_levels and column.entry.kind != TICK_BOX:
+                    X[name] = X[name].cat.remove_unused_categories()
+        codebook = as_table(self.entries)
+        by_role = {
+            role: carried[[name for e in self.entries if e.role == role for name in e.item_names()]]
+            for role in CARRIED_ROLES
+        }
+        return Survey(notes.attach(X), whole.weights, whole.ids, description, codebook, by_role)
 
-    def rows(self) -> Iterator[tuple[pd.Series, pd.DataFrame]]:
-        """The file once more, a chunk at a time: IDs (or row numbers) and answers."""
+    def inspect(self) -> tuple[int, list[dict[str, Any]]]:
+        """Completes `entries`, even if no fit could follow. Gives the rows, and their tallies."""
+        with self._naming_the_file():
+            whole = self._settled(collapse=True)
+            self._warn(whole)
+        n_rows, tallies = int(whole.n_rows.sum()), [dict[str, Any]() for _ in self.entries]
+        for i, column in self.answers.items():
+            tallies[i] = column.tally(n_rows)
+        for i, values in zip(self.numbers, whole.values.T, strict=True):
+            tallies[i]["gaps"] = int(whole.n_rows[np.isnan(values)].sum())
+            if tallies[i]["gaps"] < n_rows:
+                tallies[i]["range"] = [float(np.nanmin(values)), float(np.nanmax(values))]
+        return n_rows, tallies
+
+    def rows(self) -> Iterator[tuple[pd.DataFrame, pd.DataFrame]]:
+        """The file once more, in chunks: IDs (or row numbers) with what is carried, and answers."""
         n_done = 0
         with self._naming_the_file():
             for part in self._parts(with_ids=True):
                 numbers = pd.Series(np.arange(len(part.codes)) + n_done + 1, name="row")
                 n_done += len(numbers)
-                ids = numbers if part.ids is None else part.ids
-                yield ids, self._frame(self._level_codes(part.codes))
+                X, carried = self._frames(self._in_levels(part))
+                yield pd.concat([numbers if part.ids is None else part.ids, carried], axis=1), X
 
     @contextmanager
     def _naming_the_file(self) -> Iterator[None]:
@@ -116,68 +130,57 @@ class Reader:
             message = Message(f"cannot read {self.path}: ", message_of(error))
             raise ValueError(message) from error.__cause__
 
-    def _known_by_position(self, categories: Sequence[Any]) -> dict[int, list[Any]]:
-        positions = self.selection.answers
-        if isinstance(categories, Mapping) or len(positions) != len(categories):
-            raise ValueError(
-                Message(
-                    f"it has {len(positions):,} columns of answers, which do not match the "
-                    f"{len(categories):,} lists of levels of the model: choose them with ",
-                    COLUMNS,
-                )
-            )
-        labels = (pd.Index(levels, tupleize_cols=False).tolist() for levels in categories)
-        return dict(zip(positions, labels, strict=True))
-
-    def _missing_by_position(self, missing: Any) -> dict[int | None, set[Any]]:
-        by_name = missing if isinstance(missing, Mapping) else {None: missing}
-        found: dict[int | None, set[Any]] = {}
-        for name, values in by_name.items():
-            position = None if name is None else find_column(self.table.names, name)
-            codes = {meaning(as_text(value), self.decimal) for value in _as_list(values)}
-            found.setdefault(position, set()).update(codes - {""})
-        return found
-
     def _parts(self, with_ids: bool) -> Iterator[_Part]:
         """Empty rows are respondents, unless they lack an ID and a weight or pad the end."""
-        names, chosen = self.table.names, self.selection
-        weighing = None
-        if chosen.weights is not None:
-            weighing = Weights(names[chosen.weights], self.decimal, self.table.point_is_doubtful)
+        plan = self.plan
+        extras = [i for i in (plan.ids, plan.weights) if i is not None]
+        if plan.weights is not None:
+            doubt = self.table.point_is_doubtful
+            weighing = Numbers(plan.entries[plan.weights], {}, plan.decimal, doubt)
         n_seen = n_waiting = self._n_skipped = 0
-        for chunk in self.table.chunks([*self.answers, *chosen.extras]):
+        for chunk in self.table.chunks([*plan.to_read, *extras]):
             chunk.index = pd.RangeIndex(n_seen + 1, n_seen + len(chunk) + 1)
             n_seen += len(chunk)
-            codes = np.column_stack([column.add(chunk[i]) for i, column in self.answers.items()])
-            filled = codes.max(axis=1) > MISSING
-            for i in chosen.extras:
+            codes = _side_by_side([c.add(chunk[i]) for i, c in self.answers.items()], len(chunk))
+            values = _side_by_side(
+                [c.measurements(chunk[i]) for i, c in self.numbers.items()], len(chunk), np.float64
+            )
+            filled = (codes.max(axis=1, initial=MISSING) > MISSING) | ~np.isnan(values).all(axis=1)
+            for i in [*self.numbers, *extras]:
                 filled[~filled] = [bool(as_text(cell)) for cell in chunk[i][~filled]]
-            if chosen.extras:
+            if extras:
                 self._n_skipped += int((~filled).sum())
-                codes, chunk = (codes, chunk) if filled.all() else (codes[filled], chunk[filled])
-            elif filled.any():
-                end = len(filled) - int(filled[::-1].argmax())
-                codes = np.vstack([self._unanswered(n_waiting), codes[:end]])
-                n_waiting = len(filled) - end
+                if not filled.all():
+                    codes, values, chunk = codes[filled], values[filled], chunk[filled]
             else:
-                codes, n_waiting = codes[:0], n_waiting + len(filled)
+                end = len(filled) - int(filled[::-1].argmax()) if filled.any() else 0
+                if end and n_waiting:
+                    yield self._empty_rows(n_waiting)
+                n_waiting = len(filled) - end + n_waiting * (not end)
+                codes, values = codes[:end], values[:end]
             if len(codes):
-                ones, ids = np.ones(len(codes)), None
-                if with_ids and chosen.ids is not None:
-                    texts = [as_text(cell) for cell in chunk[chosen.ids].to_numpy()]
-                    ids = pd.Series(texts, name=names[chosen.ids])
-                weights = weighing.read(chunk[chosen.weights]) if weighing else ones
-                yield _Part(codes, weights, ones, ids)
+                weights = ones = np.ones(len(codes))
+                ids = None
+                if with_ids and plan.ids is not None:
+                    texts = [as_text(cell) for cell in chunk[plan.ids].to_numpy()]
+                    ids = pd.Series(texts, name=plan.entries[plan.ids].name)
+                if plan.weights is not None:
+                    weights = weighing.weights(chunk[plan.weights])
+                yield _Part(codes, values, weights, ones, ids)
         # Rows that are empty only in our columns are respondents, at the end too.
-        self._n_skipped += min(n_waiting, self.table.n_padding_rows)
-        if n_last := max(n_waiting - self.table.n_padding_rows, 0):
-            yield _Part(self._unanswered(n_last), np.ones(n_last), np.ones(n_last))
+        self._n_padding_rows = (
+            0 if self._all_are_boxes else min(n_waiting, self.table.n_padding_rows)
+        )
+        if n_last := n_waiting - self._n_padding_rows:
+            yield self._empty_rows(n_last)
 
-    def _unanswered(self, n_rows: int) -> Codes:
+    def _empty_rows(self, n_rows: int) -> _Part:
         self._check_room(n_rows)
-        return np.full((n_rows, len(self.answers)), MISSING, np.int16)
+        codes = np.full((n_rows, len(self.answers)), MISSING, np.int16)
+        values = np.full((n_rows, len(self.numbers)), np.nan)
+        return _Part(codes, values, np.ones(n_rows), np.ones(n_rows))
 
-    def _gather(self, collapse: bool) -> list[_Part]:
+    def _gather(self, collapse: bool) -> _Part:
         parts: list[_Part] = []
         for part in self._parts(with_ids=not collapse):
             parts.append(_collapsed(part) if collapse else part)
@@ -188,79 +191,170 @@ class Reader:
                 parts = [_collapsed(_joined(parts))]
         if not parts:
             raise ValueError("it has no rows of answers")
-        return parts
+        return _joined(parts)
 
     def _check_room(self, n_rows: int) -> None:
-        if n_rows * max(len(self.answers), 8) > MAX_HELD_CELLS:
+        if n_rows * max(len(self.answers) + 4 * len(self.numbers), 8) > MAX_HELD_CELLS:
             raise ValueError(f"its rows need more than the limit of {MAX_HELD_CELLS:,} cells")
 
-    def _settle(self) -> None:
-        found = set()
+    def _settled(self, collapse: bool) -> _Part:
+        """All the rows, with every column's role, kind and levels decided."""
+        for doubt in self.table.doubts:
+            warn(doubt)
+        whole = self._gather(collapse)
+        for column, codes in zip(self.answers.values(), whole.codes.T, strict=True):
+            column.interpret(np.minimum(codes, 0) if column.is_given_up else codes, whole.n_rows)
+        propose([self.answers[i] for i in sorted(self.answers)], int(whole.n_rows.sum()))
+        kept = {i: c for i, c in self.answers.items() if c.entry.role != LEFT_OUT}
+        self.variables = {i: column.variables() for i, column in kept.items()}
+        if self._all_are_boxes and self._n_padding_rows:  # they ticked none
+            whole = _joined([whole, self._empty_rows(self._n_padding_rows)])
+            self._n_padding_rows = 0
+        for i, source in (self.answers | self.numbers).items():
+            self.entries[i] = source.entry
+        return self._in_levels(whole)
+
+    def _warn(self, whole: _Part) -> None:
+        for line in self._unknown_answers() if self.plan.known else self._doubts(whole):
+            warn(line)
+
+    @property
+    def _all_are_boxes(self) -> bool:
+        """Then a row with no cell filled has said no to every item."""
+        columns: list[Answers | Numbers] = [*self.answers.values(), *self.numbers.values()]
+        kinds = {c.entry.kind for c in columns if c.entry.role in ("", ITEM)}
+        return bool(kinds) and kinds <= {TICK_BOX, CHOICES}
+
+    def _in_levels(self, part: _Part) -> _Part:
+        """Empty boxes say no, unless the row has no answer at all, as when someone broke off."""
+        spellings = dict(zip(self.answers, part.codes.T, strict=True))
+        made = [(i, v) for i, variables in self.variables.items() for v in variables]
+        codes = _side_by_side([v.level_of[spellings[i]] for i, v in made], len(part.codes))
+        items = [(j, i, v) for j, (i, v) in enumerate(made) if self.entries[i].role == ITEM]
+        boxes = [j for j, _, variable in items if variable.level_of[-1] != MISSING]
+        if boxes and not self._all_are_boxes:
+            took_part = self._has_numbers(part)
+            for j, i, _ in items:
+                took_part |= (codes[:, j] != MISSING) & (spellings[i] != MISSING)
+            codes[np.ix_(~took_part, boxes)] = MISSING
+        return replace(part, codes=codes)
+
+    def _has_numbers(self, part: _Part) -> Any:
+        is_item = np.array([self.entries[i].role == ITEM for i in self.numbers], bool)
+        return ~np.isnan(part.values[:, is_item]).all(axis=1)
+
+    def _is_answered(self, part: _Part) -> Any:
+        is_item = [self.entries[i].role == ITEM for i, made in self.variables.items() for _ in made]
+        codes = part.codes if all(is_item) else part.codes[:, is_item]
+        return (codes.max(axis=1, initial=MISSING) > MISSING) | self._has_numbers(part)
+
+    def _frames(self, part: _Part) -> tuple[pd.DataFrame, pd.DataFrame]:
+        """The items, and what is carried beside them."""
+        codes, values = iter(part.codes.T), iter(part.values.T)
+        items: dict[str, Any] = {}
+        carried: dict[str, Any] = {}
+        for i in self.plan.to_read:
+            made = [(v.name, v.categorical(next(codes))) for v in self.variables.get(i, [])]
+            for name, cells in (
+                [(self.entries[i].name, next(values))] if i in self.numbers else made
+            ):
+                if name in items or name in carried:
+                    raise self.entries[i].mistake(f"two columns would be named {name!r}")
+                (items if self.entries[i].role == ITEM else carried)[name] = cells
+        items = {name: items[name] for name in self.plan.item_names or items}
+        index = pd.RangeIndex(len(part.codes))
+        return pd.DataFrame(items, index), pd.DataFrame(carried, index)
+
+    def _unknown_answers(self) -> Iterator[str]:
+        findings = []
         for i, column in self.answers.items():
-            missing = self.missing.get(None, set()) | self.missing.get(i, set())
-            found |= column.settle(missing, self.decimal, self.known.get(i), self.handle_unknown)
-        unused = sorted(set().union(*self.missing.values()) - found, key=str)
-        if unused and not self.known:
+            if column.unknown:
+                name = self.table.names[i]
+                finding = f"column {name!r} holds {listed(column.unknown)}"
+                findings.append(f"{finding}, which the model does not know")
+                if self.policy == "error":
+                    levels = listed(column.known or column.entry.levels)
+                    finding = f"{findings[0]} (it has {levels}): list codes for gaps in "
+                    raise ValueError(Message(finding, MISSING_VALUES, ", or pass ", UNKNOWN_AS_GAP))
+        if findings:
+            more = f", as it does such answers in {len(findings) - 1:,} more" * (len(findings) > 1)
+            yield f"{findings[0]} and reads as a gap{more}"
+
+    def _doubts(self, whole: _Part) -> Iterator[str]:
+        measured = list(zip(self.numbers.values(), whole.values.T, strict=True))
+        doubts = Doubts(list(self.answers.values()), measured)
+        has_weights, doubts_header = (
+            self.plan.weights is not None,
+            self.table.doubts_about("header"),
+        )
+        yield from doubts.lines(self._frames(whole)[0], whole.n_rows, has_weights, doubts_header)
+        columns: list[Answers | Numbers] = [*self.answers.values(), *self.numbers.values()]
+        found = set().union(*(column.missing_found for column in columns))
+        codes = {meaning(text, self.plan.decimal) for text in self.plan.missing}
+        if unused := sorted(codes - found, key=str):
             finding = Message(f"{listed(unused)} is listed in ", MISSING_VALUES)
-            warn(Message(finding, ", but no answer is spelled that way"))
+            yield Message(finding, ", but no answer is spelled that way")
+        names = self.table.names
+        if repeated := [names[i] for i in self.variables if self.entries[i].name != names[i]]:
+            yield f"columns that share a name are numbered: {listed([*dict.fromkeys(repeated)])}"
+        yield from notice(self.entries)
+        self.entries = list(map(doubts.explained, self.entries))
 
-    def _level_codes(self, codes: Codes) -> Codes:
-        """In place."""
-        for j, column in enumerate(self.answers.values()):
-            codes[:, j] = column.level_of[codes[:, j]]
-        return codes
+    def _check_items(self, whole: _Part) -> None:
+        """Refuse the columns that the user has named, and that no model could take."""
+        if not any(entry.role == ITEM for entry in self.entries):
+            raise ValueError(Message("no column is left for the answers: ", *notice(self.entries)))
+        if self.plan.known:
+            return
+        empty = Message("it has no answers at all: leave it out with ", EXCLUDE)
+        for numbers, values in zip(self.numbers.values(), whole.values.T, strict=True):
+            if np.isnan(values).all() and numbers.entry.role == ITEM:
+                raise numbers.entry.mistake(empty)
+        for i, variables in self.variables.items():
+            column, entry = self.answers[i], self.entries[i]
+            if entry.role != ITEM or entry.kind == TICK_BOX:
+                continue
+            if not column.counts and not (variables and variables[0].levels):
+                raise entry.mistake(empty)
+            if not (column.value_labels or self.plan.entries[i].levels or entry.kind == CHOICES):
+                levels = np.array(variables[0].levels, object)
+                check_discrete(levels, f"column {entry.name!r}", whole.n_rows.sum(), OTHER_USES)
 
-    def _frame(self, codes: Codes) -> pd.DataFrame:
-        columns = enumerate(self.answers.values())
-        return pd.DataFrame({c.name: c.categorical(codes[:, j]) for j, c in columns})
+    def _notes(self) -> Notes:
+        used = [entry for entry in self.entries if entry.role not in ("", LEFT_OUT, WEIGHT)]
+        labels = {
+            name: entry.label + name[len(entry.name) :]
+            for entry in used
+            for name in entry.item_names()
+            if entry.label and entry.role == ITEM
+        }
+        ordered = [v.name for made in self.variables.values() for v in made if v.is_ordered]
+        return Notes(labels, ordered, self.plan.remembered(used))
 
-    def _check_roles(self, whole: _Part) -> None:
-        """Refuse or flag the columns that are taken for answers and do not look like them."""
-        n_rows, columns = int(whole.n_rows.sum()), self.answers.values()
-        for column in columns:
-            title, n_levels = f"column {column.name!r}", len(column.levels)
-            if not n_levels:
-                raise ValueError(
-                    Message(f"{title} has no answers at all: leave it out with ", COLUMNS)
-                )
-            if not column.value_labels:
-                check_discrete(np.array(column.levels, object), title, n_rows, _CONTINUOUS_REMEDY)
-                if n_levels == n_rows > 2 and _ID_NAME.fullmatch(column.name):
-                    warn(Message(f"{title} is read as answers. If it holds IDs, ", ID_REMEDY))
-                elif self.selection.weights is None and _WEIGHT_NAME.fullmatch(column.name):
-                    warn(
-                        Message(
-                            f"{title} is read as answers. If it holds weights, pass ", WEIGHT_COLUMN
-                        )
-                    )
-        if len(columns) > 1 and all(column.name in column.levels for column in columns):
-            # Only a warning: some exports fill a ticked box with the name of its column.
-            warn("each column has its own name among its answers: delete any repeat of the header")
-        if not whole.weights.any():
-            raise ValueError("every row with an answer has the weight 0")
-
-    def _notes(self, whole: _Part, n_unanswered: int) -> list[str]:
-        notes, chosen = list(self.table.notes), self.selection
-        if n_unnamed := self.table.names.count(""):
-            notes.append(f"columns without a name, which hold no answers: {n_unnamed}")
-        if self._n_skipped:
-            notes.append(f"empty rows skipped: {self._n_skipped:,}")
-        if n_unanswered:
-            notes.append(f"rows without an answer, which count for nothing: {n_unanswered:,}")
-        if chosen.weights is not None:
-            name = self.table.names[chosen.weights]
-            notes.append(f"the weights in {name!r} sum to {whole.weights.sum():,.10g}")
-        return notes
+    def _remarks(self, whole: _Part, n_unanswered: int) -> list[str]:
+        counts: Mapping[str, int] = {
+            "columns without a name, which hold no answers": self.table.names.count(""),
+            "empty rows skipped": self._n_skipped + self._n_padding_rows,
+            "error cells, which are gaps": sum(c.n_errors for c in self.answers.values()),
+            "rows without an answer, which count for nothing": n_unanswered,
+        }
+        remarks = [*self.table.notes, *(f"{what}: {n:,}" for what, n in counts.items() if n)]
+        if self.plan.weights is not None:
+            entry, total = self.entries[self.plan.weights], whole.weights.sum()
+            declared = ", which the file declares," * (self.plan.weights == self.table.weights)
+            remarks.append(f"the weights in {entry.name!r}{declared} sum to {total:,.10g}")
+        return remarks
 
 
-def _as_list(values: Any) -> list[Any]:
-    return list(values) if np.iterable(values) and not isinstance(values, str) else [values]
+def _side_by_side(columns: Sequence[Any], n_rows: int, dtype: Any = np.int16) -> Any:
+    return np.column_stack(columns) if columns else np.empty((n_rows, 0), dtype)
 
 
 def _joined(parts: list[_Part]) -> _Part:
     ids = [part.ids for part in parts if part.ids is not None]
     return _Part(
         np.concatenate([part.codes for part in parts]),
+        np.concatenate([part.values for part in parts]),
         np.concatenate([part.weights for part in parts]),
         np.concatenate([part.n_rows for part in parts]),
         pd.concat(ids, ignore_index=True) if ids else None,
@@ -268,6 +362,11 @@ def _joined(parts: list[_Part]) -> _Part:
 
 
 def _collapsed(part: _Part) -> _Part:
-    codes, pattern_of_row = distinct_rows(part.codes)
-    weights, n_rows = (np.bincount(pattern_of_row, each) for each in (part.weights, part.n_rows))
-    return _Part(codes, np.asarray(weights, np.float64), np.asarray(n_rows, np.float64))
+    n_coded, has_values = part.codes.shape[1], part.values.shape[1]
+    words = np.hstack([part.codes, part.values.view(np.int16)]) if has_values else part.codes
+    words, pattern_of_row = distinct_rows(words)
+    values = np.ascontiguousarray(words[:, n_coded:]).view(np.float64)
+    weights, n_rows = (
+        np.bincount(pattern_of_row, each).astype(np.float64) for each in (part.weights, part.n_rows)
+    )
+    return _Part(words[:, :n_coded], values, weights, n_rows)

@@ -1,4 +1,4 @@
-"""What runs in the child process that reads SPSS and Stata files.
+"""What runs in the child process that reads SPSS, Stata and SAS files.
 
 ReadStat is a C library that crashes on some damaged files, so it gets a process of its own.
 execnet sends this text there, and the child imports nothing of pylod.
@@ -9,16 +9,27 @@ import os
 import sys
 from typing import Any
 
+_READERS = {
+    "SPSS": "read_sav",
+    "SPSS portable": "read_por",
+    "Stata": "read_dta",
+    "SAS": "read_sas7bdat",
+    "SAS transport": "read_xport",
+}
+
 
 def read(kind: str, path: str, **options: Any) -> dict[str, Any]:
     import pyreadstat
 
-    read_file = pyreadstat.read_sav if kind == "SPSS" else pyreadstat.read_dta
+    read_file = getattr(pyreadstat, _READERS[kind])
     cells, meta = read_file(path, output_format="dict", **options)
     return {
         "names": meta.column_names,
         "n_rows": meta.number_rows,
         "labels": {name: [*pairs.items()] for name, pairs in meta.variable_value_labels.items()},
+        "wordings": meta.column_labels,
+        "types": meta.readstat_variable_types,
+        "encoding": meta.file_encoding,
         "cells": {name: list(column) for name, column in cells.items()},
     }
 

@@ -7,6 +7,8 @@ import pandas as pd
 
 from pylod._support.types import Floats
 from pylod.data.levels import listed
+from pylod.data.notes import Notes, shown_order
+from pylod.files.codebook import CATEGORICAL, CHOICES, ITEM, TICK_BOX, as_table
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,17 +20,34 @@ class Survey:
     Attributes
     ----------
     X : DataFrame
-        One categorical column per question.
+        A column per item: categorical, or floats if it is read as numbers. It carries the codebook,
+        which a model that is fitted to it keeps.
     sample_weight : array
         The weight of each row: 1 if the file has none, and 0 for a row without any answer.
     ids : Series or None
         The IDs, as text.
+    codebook : DataFrame
+        How each column of the file was read. Change its cells, and give it to `read_survey`.
+    items : str or dict
+        The kinds of item, for a model's `items`.
     """
 
     X: pd.DataFrame
     sample_weight: Floats
     ids: pd.Series | None
     _description: "Description" = field(repr=False)
+    _codebook: pd.DataFrame | None = field(default=None, repr=False)
+    _carried: dict[str, pd.DataFrame] = field(default_factory=dict, repr=False)
+
+    @property
+    def codebook(self) -> pd.DataFrame:
+        return as_table([]) if self._codebook is None else self._codebook.copy()
+
+    @property
+    def items(self) -> str | dict[str, str]:
+        plain = CATEGORICAL, TICK_BOX, CHOICES
+        rows = self.codebook[["name", "role", "kind"]].to_numpy().tolist()
+        return {n: kind for n, role, kind in rows if role == ITEM and kind not in plain} or plain[0]
 
     def __str__(self) -> str:
         return str(self._description)
@@ -39,17 +58,17 @@ class Description:
     file: str
     n_rows: int
     notes: list[str]
-    levels: dict[str, list[object]]
+    levels: dict[str, list[object]]  # none for a column of numbers
     gaps: dict[str, int]
 
     def __str__(self) -> str:
         lines = [f"{self.file}: {self.n_rows:,} rows, {len(self.levels):,} columns of answers"]
         lines.append(f"  ({'; '.join(self.notes)})")
         names = {name: name if name.isprintable() else repr(name) for name in self.levels}
-        width = min(max(map(len, [*names.values(), "column"])), 30)
+        width = min(max(map(len, [*names.values(), "column"])), 50)
         lines.append(f"  {'column':<{width}}  {'gaps':>7}  levels")
         for name, levels in self.levels.items():
-            shown = f"{len(levels)}: {listed(levels)}"
+            shown = f"{len(levels)}: {_both_ends(levels)}" if levels else "numbers"
             lines.append(f"  {names[name]:<{width}}  {self.gaps[name]:>7,}  {shown}")
         return "\n".join(lines)
 
@@ -59,8 +78,24 @@ def description_of(survey: Survey) -> Description:
     return survey._description
 
 
-def describe(file: str, notes: list[str], X: pd.DataFrame, n_rows: Floats) -> Description:
+def carried(survey: Survey, role: str) -> pd.DataFrame:
+    """The columns that have one of `codebook.CARRIED_ROLES`, row by row with `survey.X`."""
+    return survey._carried.get(role, survey.X[[]])
+
+
+def describe(
+    file: str, remarks: list[str], X: pd.DataFrame, n_rows: Floats, notes: Notes
+) -> Description:
     """Row i of `X` stands for `n_rows[i]` rows of the file."""
-    levels = {name: X[name].cat.categories.tolist() for name in X.columns}
-    gaps = {name: int(n_rows[np.asarray(X[name].isna())].sum()) for name in X.columns}
-    return Description(file, int(n_rows.sum()), notes, levels, gaps)
+    levels, gaps, ordered = {}, {}, set(notes.ordered)
+    for name, cells in X.items():
+        found = cells.cat.categories.tolist() if cells.dtype == "category" else []
+        order = None if name in ordered else shown_order(found)
+        levels[str(name)] = [found[i] for i in order] if order else found
+        gaps[str(name)] = int(n_rows[np.asarray(cells.isna())].sum())
+    return Description(file, int(n_rows.sum()), remarks, levels, gaps)
+
+
+def _both_ends(levels: list[object]) -> str:
+    """A code for a gap lies at one end."""
+    return listed(levels, 7) if len(levels) < 8 else f"{listed(levels, 4)}, {listed(levels[-3:])}"

@@ -1,90 +1,167 @@
-"""Which of a file's columns are the answers, the IDs and the weights."""
+"""What the user has said of each column: the codebook's rows, and then the arguments."""
 
 import difflib
 import re
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
 
-from pylod._support.messages import Message
 from pylod.data.levels import listed
-from pylod.files.arguments import NO_HEADER
-from pylod.files.cells import as_text
-from pylod.files.layout import LOWER_NAMES
+from pylod.files.cells import RawTable, as_text
+from pylod.files.codebook import ID, ITEM, LEFT_OUT, ROLES, SINGLE_ROLES, WEIGHT, Entry
+
+_LONGEST_SPLIT = 12  # pieces of a name with commas
 
 
-@dataclass(frozen=True)
 class Selection:
-    """Positions in the file."""
+    """`entries` has one per column of the file. Those without a role await pylod's proposal."""
 
-    answers: list[int]
-    ids: int | None
-    weights: int | None
+    def __init__(self, table: RawTable) -> None:
+        self.names = _told_apart(table.names)
+        self.entries = [Entry(name, table.labels.get(i, "")) for i, name in enumerate(self.names)]
+        self.order = list(range(len(self.names)))  # of the columns that may be items
+        self._by_name: dict[str, list[int]] = {}
+        self._by_folded_name: dict[str, list[int]] = {}
+        for i, name in enumerate(self.names):
+            self._by_name.setdefault(name, []).append(i)
+            self._by_folded_name.setdefault(name.casefold(), []).append(i)
 
-    @property
-    def extras(self) -> list[int]:
-        return [i for i in (self.ids, self.weights) if i is not None]
+    def with_role(self, *roles: str) -> list[int]:
+        return [i for i, entry in enumerate(self.entries) if entry.role in roles]
+
+    def change(self, position: int, **cells: Any) -> None:
+        self.entries[position] = replace(self.entries[position], **cells)
+
+    def follow(self, codebook: Sequence[Entry]) -> None:
+        for entry in codebook:
+            try:
+                i = self.find(entry.name)
+            except ValueError:
+                raise entry.mistake(
+                    f"the file has no such column: {self._hint(entry.name)}"
+                ) from None
+            if self.entries[i].place:
+                raise entry.mistake("the column has an earlier row too")
+            if entry.role in SINGLE_ROLES and (others := self.with_role(entry.role)):
+                other = self.names[others[0]]
+                raise entry.mistake(f"{other!r} has the role {entry.role!r} too, and only one may")
+            label = entry.label or self.entries[i].label
+            self.entries[i] = replace(entry, name=self.names[i], label=label)
+
+    def choose_items(self, columns: Sequence[str]) -> None:
+        """A column that is only within a range is still subject to pylod's proposal."""
+        spans = list(self._spans(columns))
+        self.order = list(dict.fromkeys(i for span in spans for i in span))
+        for i in set(self.with_role("", ITEM)).difference(self.order):
+            self.change(i, role=LEFT_OUT if self.entries[i].role else "")
+        for span in spans:
+            if len(span) == 1 and self.entries[span[0]].role in ("", LEFT_OUT):
+                self.change(span[0], role=ITEM)
+
+    def assign(self, columns_by_role: Mapping[str, Sequence[str]]) -> None:
+        """A role that only one column may have moves to the column that is named here."""
+        given: dict[int, str] = {}
+        for role in ROLES:
+            names = columns_by_role.get(role, [])
+            for i in map(self.find, names) if role in SINGLE_ROLES else self.expand(names):
+                if given.setdefault(i, role) != role and role != LEFT_OUT:
+                    raise ValueError(
+                        f"column {self.names[i]!r} cannot have both the roles {given[i]!r} and "
+                        f"{role!r}"
+                    )
+                for other in self.with_role(role) if role in SINGLE_ROLES else []:
+                    self.change(other, role=LEFT_OUT)
+                self.change(i, role=given[i], reason="")
+
+    def set_kinds(self, columns_by_kind: Mapping[str, Sequence[str]]) -> None:
+        given: dict[int, str] = {}
+        for kind, names in columns_by_kind.items():
+            for i in self.expand(names):
+                if given.setdefault(i, kind) != kind:
+                    raise ValueError(f"column {self.names[i]!r} cannot be {given[i]} and {kind}")
+                self.change(i, kind=kind)
+                if self.entries[i].role in ("", LEFT_OUT):
+                    self.change(i, role=ITEM, reason="")
+                    self.order += [i] * (i not in self.order)
+
+    def add_missing(self, name: str | None, texts: Sequence[str]) -> None:
+        """To one column, or to all."""
+        for i in range(len(self.names)) if name is None else [self.find(name)]:
+            if self.entries[i].role not in (ID, WEIGHT):
+                self.change(i, missing=tuple(dict.fromkeys([*self.entries[i].missing, *texts])))
+
+    def expand(self, columns: Sequence[str]) -> list[int]:
+        return [i for span in self._spans(columns) for i in span]
+
+    def find(self, name: str) -> int:
+        found = self.matches(name)
+        if len(found) > 1:
+            raise ValueError(f"more than one column is named {name!r}: rename them")
+        if not found:
+            raise ValueError(f"it has no column {name!r}: {self._hint(name)}")
+        return found[0]
+
+    def matches(self, name: str) -> list[int]:
+        text = as_text(name)
+        return self._by_name.get(text) or self._by_folded_name.get(text.casefold(), [])
+
+    def _hint(self, name: str) -> str:
+        similar = difflib.get_close_matches(as_text(name), self.names[:1000], 1)
+        return f"did you mean {similar[0]!r}?" if similar else f"it has {listed(self.names, 20)}"
+
+    def _spans(self, columns: Sequence[str]) -> Iterator[range]:
+        """A list from a shell is split at every comma, so the pieces of a name are joined again."""
+        texts, at = [as_text(entry) for entry in columns], 0
+        while at < len(texts):
+            runs = (texts[at : at + n] for n in range(min(_LONGEST_SPLIT, len(texts) - at), 1, -1))
+            wholes = (
+                (whole, len(run))
+                for run in runs
+                for whole in (
+                    ", ".join(run),
+                    ",".join(run),
+                    re.sub(r"\b, (?=\d{3})", ",", ", ".join(run)),
+                )
+                if self.matches(whole) and not all(map(self.matches, run))
+            )
+            text, n_pieces = next(wholes, (texts[at], 1))
+            yield self._span(text)
+            at += n_pieces
+
+    def _span(self, text: str) -> range:
+        """A name, "first:last" by name, or "3" or "1-12" by position."""
+        if not self.matches(text):
+            if span := re.fullmatch(r"(\d{1,9})(?:-(\d{1,9}))?", text):
+                first, last = int(span[1]), int(span[2] or span[1])
+                if not 1 <= first <= last <= len(self.names):
+                    raise ValueError(
+                        f"it has the columns 1-{len(self.names)}, and {text} is asked for"
+                    )
+                if not span[2] and any(name.isdigit() for name in self.names):
+                    raise ValueError(
+                        f"it has no column {text!r}: for a position, write {text}-{text}"
+                    )
+                return range(first - 1, last)
+            for colon in re.finditer(":", text):
+                ends = text[: colon.start()], text[colon.end() :]
+                if (any if text.count(":") == 1 else all)(map(self.matches, ends)):
+                    first, last = map(self.find, ends)
+                    if first > last:
+                        names = self.names
+                        raise ValueError(f"column {names[last]!r} comes before {names[first]!r}")
+                    return range(first, last + 1)
+        position = self.find(text)
+        return range(position, position + 1)
 
 
-def select(
-    names: list[str],
-    columns: Sequence[str] | None,
-    id_column: str | None,
-    weight_column: str | None,
-) -> Selection:
-    ids = None if id_column is None else find_column(names, id_column)
-    weights = None if weight_column is None else find_column(names, weight_column)
-    if ids is not None and ids == weights:
-        raise ValueError(f"column {names[ids]!r} cannot be both the IDs and the weights")
-    if columns is None:
-        wanted = list(range(len(names)))
-    else:
-        wanted = list(dict.fromkeys(i for entry in columns for i in _expand(names, entry)))
-    answers = [i for i in wanted if names[i] and i not in (ids, weights)]
-    if not answers:
-        raise ValueError("no column is left for the answers")
-    uses = Counter(names)
-    for i in answers:
-        if uses[names[i]] > 1:
-            raise _repeated(names[i])
-    return Selection(answers, ids, weights)
-
-
-def find_column(names: list[str], name: str) -> int:
-    found = _matches(names, name)
-    if len(found) > 1:
-        raise _repeated(name)
-    if not found:
-        similar = difflib.get_close_matches(as_text(name), names[:1000], 1)
-        hint = f"did you mean {similar[0]!r}?" if similar else f"it has {listed(names, 20)}"
-        raise ValueError(f"it has no column {name!r}: {hint}")
-    return found[0]
-
-
-def _matches(names: list[str], name: str) -> list[int]:
-    text = as_text(name)
-    if text in names:
-        return [names.index(text)] * names.count(text)
-    return [i for i, other in enumerate(names) if other.casefold() == text.casefold()]
-
-
-def _expand(names: list[str], entry: str) -> range:
-    """A name, "first:last" by name, or "1-12" by position."""
-    text = as_text(entry)
-    if not _matches(names, text):
-        if span := re.fullmatch(r"(\d{1,9})-(\d{1,9})", text):
-            if not 1 <= int(span[1]) <= int(span[2]) <= len(names):
-                raise ValueError(f"it has the columns 1-{len(names)}, and {text} is asked for")
-            return range(int(span[1]) - 1, int(span[2]))
-        if text.count(":") == 1 and any(_matches(names, end) for end in text.split(":")):
-            first, last = (find_column(names, end) for end in text.split(":"))
-            if first > last:
-                raise ValueError(f"column {names[last]!r} comes before {names[first]!r}")
-            return range(first, last + 1)
-    position = find_column(names, text)
-    return range(position, position + 1)
-
-
-def _repeated(name: str) -> ValueError:
-    finding = f"more than one column is named {name!r}: rename them. "
-    return ValueError(Message(finding, LOWER_NAMES, "; if there are none, pass ", NO_HEADER))
+def _told_apart(names: list[str]) -> list[str]:
+    """Columns that share a name are numbered: "Other (1)" and "Other (2)"."""
+    uses, numbers, distinct = Counter(names), Counter[str](), []
+    for name in names:
+        numbered = name
+        while name and uses[numbered] > (numbered == name):
+            numbers[name] += 1
+            numbered = f"{name} ({numbers[name]})"
+        distinct.append(numbered)
+    return distinct

@@ -1,7 +1,8 @@
 """Delimited text, plain or compressed.
 
-pandas reads the cells. It fills up short rows in silence, so the standard library's reader first
-checks the width of every row, in a pass that also proves the encoding.
+pandas reads the cells. It fills up short rows in silence, so an earlier pass checks the width of
+every row, and also proves the encoding. It skims the blocks whose separators and quotes lie as they
+should, and leaves all from the first other block to the standard library's reader.
 """
 
 import codecs
@@ -16,17 +17,16 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import IO
 
+import numpy as np
 import pandas as pd
 
-from pylod._support.checks import warn
 from pylod._support.messages import Message
 from pylod.files.arguments import ENCODING
 from pylod.files.cells import RawTable, rows_per_chunk
+from pylod.files.header import Row
 from pylod.files.layout import (
     SAMPLE_ROWS,
     Layout,
-    Row,
-    check_last_row,
     check_width,
     find_layout,
     is_blank,
@@ -66,13 +66,13 @@ def open_text(
     for name in [found, LEGACY_ENCODING] if may_be_legacy else [found]:
         file = _File(path, name)
         try:
-            if name == LEGACY_ENCODING and not encoding:
-                _warn_of_guess(file)
+            guess = [_tell_of_guess(file)] if name == LEGACY_ENCODING and not encoding else []
             table = _table(file, separator, skip, header_rows)
         except UnicodeError as error:
             cause = f"{_UNMARKED if may_be_legacy else found} ({error})"
         else:
-            return replace(table, notes=[packing, *table.notes] if packing else table.notes)
+            notes = [packing, *table.notes] if packing else table.notes
+            return replace(table, notes=notes, doubts=guess + table.doubts)
     raise _no_text(cause)
 
 
@@ -80,21 +80,20 @@ def _no_text(tried: str) -> ValueError:
     return ValueError(Message(f"it is not text in {tried}: name its encoding with ", ENCODING))
 
 
-def _warn_of_guess(file: _File) -> None:
+def _tell_of_guess(file: _File) -> str:
     with file.open() as stream:
         line = next(line for line in _lines(stream) if not line.isascii())
     at = next(i for i, character in enumerate(line) if not character.isascii())
     finding = f"{file.path.name} is not UTF-8 and is read as {LEGACY_ENCODING}"
     excerpt = line[max(at - 10, 0) : at + 15].strip()
-    warn(Message(f"{finding}. If {excerpt!r} looks wrong, pass ", ENCODING))
+    return Message(f"{finding}. If {excerpt!r} looks wrong, pass ", ENCODING, topic="encoding")
 
 
 def _lines(stream: IO[str]) -> Iterator[str]:
     return chain.from_iterable(map(io.StringIO, _blocks(stream)))
 
 
-def _blocks(stream: IO[str]) -> Iterator[str]:
-    n_lines = 0
+def _blocks(stream: IO[str], n_lines: int = 0) -> Iterator[str]:
     while block := stream.read(_BLOCK_LENGTH):
         rest = stream.readline(MAX_LINE_LENGTH)
         block += rest
@@ -124,11 +123,14 @@ def _table(file: _File, separator: str | None, skip: int | None, header_rows: in
     rows, first_lines = _parse_sample(head, separator)
     rows_per_chunk(max(map(len, rows), default=0))
     layout = find_layout(rows, skip, header_rows)
-    if len(layout.names) == 1 and re.search("[,;]", layout.names[0]):
-        warn(f"the only column is {layout.names[0]!r:.80}: is each whole row in quotes?")
-    n_padding_rows = _check_rows(file, separator, layout, first_lines[layout.first])
+    last_row, n_padding_rows = _check_rows(file, separator, layout, first_lines[layout.first])
+    # pandas makes no Python object for the cells of a categorical column.
+    n_values = [len(set(cells)) for cells in zip(*layout.body, strict=False)]
+    repeating = {i for i, n in enumerate(n_values) if n < len(layout.answers) / 10}
     # pandas gets one row of the header, which tells it the width of the table.
-    n_skipped = first_lines[layout.header[-1] if layout.header else layout.first]
+    widest = max(reversed(layout.header or [layout.first]), key=lambda i: len(rows[i]))
+    lower_header_rows = [i - widest for i in range(widest + 1, max(layout.header, default=0) + 1)]
+    n_skipped = first_lines[widest]
 
     def chunks(positions: Sequence[int]) -> Iterator[pd.DataFrame]:
         with file.open() as stream:
@@ -138,9 +140,10 @@ def _table(file: _File, separator: str | None, skip: int | None, header_rows: in
                 stream,
                 sep=separator,
                 header=0 if layout.header else None,
+                skiprows=lower_header_rows or None,
                 index_col=False,
                 usecols=sorted(positions),
-                dtype=object,
+                dtype={i: "category" if i in repeating else object for i in positions},
                 na_filter=False,
                 skipinitialspace=True,
                 low_memory=False,
@@ -149,9 +152,12 @@ def _table(file: _File, separator: str | None, skip: int | None, header_rows: in
                 yield chunk.set_axis(sorted(positions), axis=1)
 
     notes = [f"separated by {_SEPARATORS.get(separator, repr(separator))}", file.encoding]
-    return RawTable(
-        layout.names, chunks, notes + layout.notes, {}, separator == ";", n_padding_rows
-    )
+    table = layout.table(chunks, notes, last_row)
+    if len(layout.names) == 1 and re.search("[,;]", layout.names[0]):
+        table.doubts.append(
+            f"the only column is {layout.names[0]!r:.80}: is each whole row in quotes?"
+        )
+    return replace(table, point_is_doubtful=separator == ";", n_padding_rows=n_padding_rows)
 
 
 def _first_lines(stream: IO[str]) -> Iterator[str]:
@@ -190,11 +196,15 @@ def _share_split_alike(lines: list[str], separator: str) -> float:
     return max((n / widths.total() for width, n in widths.items() if width > 1), default=0)
 
 
-def _check_rows(file: _File, separator: str, layout: Layout, n_skipped: int) -> int:
-    """Returns the number of rows of bare separators at the end."""
+def _check_rows(file: _File, separator: str, layout: Layout, n_skipped: int) -> tuple[Row, int]:
+    """Returns the last row with answers, and the number of rows of bare separators below it."""
     width, last, n_padding_rows = len(layout.names), list[str](), 0
     with file.open() as stream:
-        lines = islice(_lines(stream), n_skipped, None)
+        for _ in range(n_skipped):
+            stream.readline()
+        n_skimmed, blocks = _skim(_blocks(stream, n_skipped), separator, width)
+        n_skipped += n_skimmed
+        lines = chain.from_iterable(map(io.StringIO, blocks))
         reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
         line = 0
         try:
@@ -209,8 +219,37 @@ def _check_rows(file: _File, separator: str, layout: Layout, n_skipped: int) -> 
                 line = reader.line_num
         except csv.Error as error:
             raise _quoting_error(n_skipped + line + 1, error) from None
-    check_last_row(last, layout)
-    return n_padding_rows
+    return last, n_padding_rows
+
+
+def _skim(blocks: Iterator[str], separator: str, width: int) -> tuple[int, Iterator[str]]:
+    """Passes over regular blocks but the last. Returns their lines, and the blocks that remain."""
+    n_lines, held = 0, ""
+    for block in blocks:
+        if block.count('"') % 2:  # it ends inside a cell
+            block += next(blocks, "")
+        if separator == " " or not _is_regular(block, separator, width):
+            return n_lines, chain([held, block], blocks)
+        n_lines, held = n_lines + held.count("\n"), block
+    return n_lines, iter([held])
+
+
+def _is_regular(block: str, separator: str, width: int) -> bool:
+    """Whether it holds some answer, and only whole rows of this width, with quotes around cells."""
+    if not block.lstrip(f'{separator}\n" '):
+        return False
+    content, marks = block.encode(errors="replace"), f'{separator}\n"'.encode()
+    skeleton = content.translate(None, bytes(set(range(256)) - set(marks)))
+    if b'"' in skeleton:
+        letters, quote = np.frombuffer(b"\n" + content + b"\n", np.uint8), ord('"')
+        quotes = np.flatnonzero(letters == quote)
+        outer = np.concatenate([letters[quotes[::2] - 1], letters[quotes[1::2] + 1]])
+        if len(quotes) % 2 or outer.tobytes().translate(None, marks):
+            return False
+        bones = np.frombuffer(skeleton, np.uint8)
+        skeleton = bones[~np.logical_xor.accumulate(bones == quote) & (bones != quote)].tobytes()
+    row = marks[:1] * (width - 1) + b"\n"
+    return block.endswith("\n") and skeleton == row * (len(skeleton) // width)
 
 
 def _quoting_error(line: int, error: csv.Error) -> ValueError:

@@ -1,6 +1,8 @@
-"""Formats that know their own column names and types: Parquet, SPSS and Stata."""
+"""Formats that know their own column names and types: Parquet, SPSS, Stata and SAS."""
 
+import codecs
 import json
+import re
 import shlex
 import sys
 from collections.abc import Callable, Iterator, Sequence
@@ -10,10 +12,12 @@ from pathlib import Path
 from typing import Any
 
 import execnet
+import numpy as np
 import pandas as pd
 
 from pylod.files import readstat_worker
 from pylod.files.cells import RawTable, as_text, import_extra, rows_per_chunk
+from pylod.files.declared_weights import declared_weight
 
 MAX_CELLS_AT_ONCE = 2**25  # of a file that is not read in chunks
 _SECONDS_TO_EXIT = 0.2  # before the child is killed
@@ -37,6 +41,8 @@ def open_parquet(path: Path) -> RawTable:
         fields = list(file.schema_arrow)
         ordered = [f.name for f in fields if types.is_dictionary(f.type) and f.type.ordered]
         names = [field.name for field in fields]
+        index = (file.schema_arrow.pandas_metadata or {}).get("index_columns", [])
+        indexes = {i: "the frame's index" for i, name in enumerate(names) if name in index}
         for first in islice(file.iter_batches(1, columns=ordered), 1) if ordered else []:
             for name in ordered:
                 texts = map(as_text, first[name].dictionary.to_pylist())
@@ -47,7 +53,10 @@ def open_parquet(path: Path) -> RawTable:
         for i in positions:
             if types.is_nested(fields[i].type):
                 raise ValueError(f"column {names[i]!r} holds lists or records: leave it out")
-        with library_errors("Parquet"), parquet.ParquetFile(path) as file:
+        with (
+            library_errors("Parquet"),
+            parquet.ParquetFile(path, page_checksum_verification=True) as file,
+        ):
             for batch in file.iter_batches(step, columns=[names[i] for i in positions]):
                 batch.validate(full=True)  # or broken text would fail later, in pandas
                 columns = {
@@ -55,13 +64,14 @@ def open_parquet(path: Path) -> RawTable:
                 }
                 yield pd.DataFrame(columns)
 
-    # pandas stores an unnamed index under this name; CSV files give it none.
-    shown = ["" if name == "__index_level_0__" else as_text(name) for name in names]
-    return RawTable(shown, chunks, ["Parquet"], labels)
+    # pandas and Dask store an unnamed index under such a name; CSV files give it none.
+    unnamed = re.compile(r"__(index_level_\d+|null_dask_index)__")
+    shown = ["" if unnamed.fullmatch(name) else as_text(name) for name in names]
+    return RawTable(shown, chunks, ["Parquet"], labels, not_answers=indexes)
 
 
 def open_statistics(path: Path, kind: str, encoding: str | None) -> RawTable:
-    """SPSS or Stata. The values that the file itself declares missing come as gaps."""
+    """SPSS, Stata or SAS. The values that the file itself declares missing come as gaps."""
     import_extra("pyreadstat", kind)
     with _readstat(path, kind, encoding) as read:
         head = read(metadataonly=True)
@@ -72,6 +82,16 @@ def open_statistics(path: Path, kind: str, encoding: str | None) -> RawTable:
         for i, name in enumerate(names)
         if name in labelled
     }
+    wordings = {i: as_text(text) for i, text in enumerate(head["wordings"]) if as_text(text)}
+    with library_errors(kind):
+        weight = declared_weight(path, kind, encoding or head["encoding"])
+        weights = None if weight is None else [n.upper() for n in names].index(weight.upper())
+
+    def column(position: int, cells: list[Any]) -> Any:
+        if head["types"][names[position]] == "float" and not any(isinstance(x, str) for x in cells):
+            return np.array(cells, np.float32)  # so that 0.1 is spelled 0.1
+        # SPSS leaves out a case without a weight.
+        return [cell or 0 for cell in cells] if position == weights else cells
 
     def chunks(positions: Sequence[int]) -> Iterator[pd.DataFrame]:
         # Each chunk of a compressed file is found from its top, so these chunks are large.
@@ -82,9 +102,11 @@ def open_statistics(path: Path, kind: str, encoding: str | None) -> RawTable:
                 cells = read(usecols=wanted, row_offset=start, row_limit=step)["cells"]
                 n_read = len(cells[wanted[0]])
                 start += n_read
-                yield pd.DataFrame({i: cells[names[i]] for i in positions})
+                yield pd.DataFrame({i: column(i, cells[names[i]]) for i in positions})
 
-    return RawTable([as_text(name) for name in names], chunks, [kind], labels)
+    shown = [as_text(name) for name in names]
+    wordings = {i: text for i, text in wordings.items() if text != shown[i]}
+    return RawTable(shown, chunks, [kind], labels, labels=wordings, weights=weights)
 
 
 @contextmanager
@@ -94,7 +116,10 @@ def _readstat(path: Path, kind: str, encoding: str | None) -> Iterator[Callable[
     The executors of multiprocessing and loky cannot start in a worker of a pool or of Dask, and
     they leave tracker processes behind.
     """
-    file = {"kind": kind, "path": str(path.absolute()), "encoding": encoding}
+    file = {"kind": kind, "path": str(path.absolute())}
+    if encoding:  # as iconv spells it
+        name = codecs.lookup(encoding).name.replace("_", "-").replace("iso8859", "iso-8859")
+        file["encoding"] = {"mac-roman": "macintosh", "utf-8-sig": "utf-8"}.get(name, name)
     children, child = execnet.Group(), execnet.XSpec("popen")
     child.python = shlex.join([sys.executable, "-P"])  # imports nothing from the current folder
 
@@ -109,7 +134,7 @@ def _readstat(path: Path, kind: str, encoding: str | None) -> Iterator[Callable[
         return answer
 
     try:
-        with library_errors(kind):
+        with library_errors(f"{encoding} {kind}" if encoding else kind):
             channel = children.makegateway(child).remote_exec(readstat_worker)
             # The child must find pyreadstat wherever this process does.
             channel.send(json.dumps([str(folder) for folder in sys.path if folder]))

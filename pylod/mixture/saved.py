@@ -1,5 +1,6 @@
 """A fit as plain data, and back again with every shape and value checked."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -7,6 +8,7 @@ import numpy as np
 from pylod._support.checks import check_choice, check_count
 from pylod.data.covariates import Covariates
 from pylod.data.levels import Levels
+from pylod.data.notes import Notes
 from pylod.data.reals import MAX_MAGNITUDE
 from pylod.data.schema import COVARIATE, REAL, Roles, Schema
 from pylod.mixture.fit import Fit
@@ -32,6 +34,8 @@ def fit_state(fit: Fit) -> dict[str, Any]:
             "dependent": structure.dependent,
             "covariates": schema.covariates and _covariates_state(schema.covariates),
         }
+    if schema.notes:
+        state["notes"] = schema.notes.as_text()
     if starts is None:
         return state | {"parameters": fit.parameters}
     state["start"] = fit.start
@@ -51,10 +55,12 @@ def fit_state(fit: Fit) -> dict[str, Any]:
 
 def restored_fit(state: dict[str, Any], recipe: Recipe) -> Fit:
     sizes = [check_count("a size", size) for size in state["latent_shape"]]
+    notes = Notes.from_text(state["notes"]) if "notes" in state else Notes()
     if "items" in state:
-        structure = _structure(state["items"], state["levels"], sizes, recipe.product_prior)
+        structure = _structure(state["items"], state["levels"], sizes, recipe.product_prior, notes)
     else:
-        structure = Structure(Schema.coded(state["levels"]), sizes, recipe.product_prior)
+        schema = replace(Schema.coded(state["levels"]), notes=notes)
+        structure = Structure(schema, sizes, recipe.product_prior)
     if "parameters" in state:
         return Fit(recipe, structure, structure.check_tables(state["parameters"][None])[0])
     starts = _starts(state["starts"], structure)
@@ -63,7 +69,11 @@ def restored_fit(state: dict[str, Any], recipe: Recipe) -> Fit:
 
 
 def _structure(
-    saved: dict[str, Any], levels: Levels | None, sizes: list[int], product_prior: bool
+    saved: dict[str, Any],
+    levels: Levels | None,
+    sizes: list[int],
+    product_prior: bool,
+    notes: Notes,
 ) -> Structure:
     levels, kinds = levels or Levels((), ()), saved["kinds"]
     names = None if saved["names"] is None else tuple(saved["names"])
@@ -71,7 +81,7 @@ def _structure(
     roles = Roles(names, roles_of(kinds))
     if COVARIATE in roles.of_column:
         roles = roles._replace(covariates=_covariates(saved["covariates"], roles))
-    schema = Schema(roles, levels, centres, scales)
+    schema = Schema(roles, levels, centres, scales, notes)
     kind_of = dict(zip(schema.titles, kinds, strict=True))
     items = {title: kind for title, kind in kind_of.items() if kind in ITEM_KINDS}
     coded, n_reals = tuple(schema.coded_titles), roles.of_column.count(REAL)

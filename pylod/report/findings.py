@@ -28,6 +28,7 @@ from pylod.analysis.tables import (
 )
 from pylod.data.cases import Cases
 from pylod.data.design import fractional_weights
+from pylod.data.notes import Notes
 from pylod.data.respondents import Respondents
 from pylod.mixture.distribution import Mixture
 from pylod.mixture.fit import Fit
@@ -108,6 +109,8 @@ def long_profiles(findings: Findings) -> pd.DataFrame:
     table["probability"] = np.where(is_shown.repeat(profiles.shape[1]), estimates, np.nan)
     if not is_shown.all():
         table["estimate"] = estimates
+    if labels := Notes.on(profiles).labels:
+        table.insert(1, "label", [labels.get(str(item), "") for item in table["item"]])
     return table.assign(stderr=findings.profile_errors.to_numpy().ravel())
 
 

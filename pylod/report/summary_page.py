@@ -6,6 +6,7 @@ from importlib.util import find_spec
 
 import pandas as pd
 
+from pylod.data.notes import Notes
 from pylod.report.comparison_text import comparison_tables
 from pylod.report.figures import new_figure, to_png
 from pylod.report.findings import Findings, is_probability
@@ -86,7 +87,7 @@ def _add_profiles(page: Page, result: Findings, can_draw: bool) -> None:
     )
     for group in groups[:_MAX_FIGURES]:
         figure, (ax,) = new_figure(*profile_size(group, len(shares)))
-        draw_profiles(ax, group, shares)
+        draw_profiles(ax, group, shares, Notes.on(result.profiles))
         page.figure(to_png(figure), "The probability of each answer in each class, from 0 to 1.")
     if len(groups) > _MAX_FIGURES:
         page.paragraph("The remaining items are in the table only.", "note")
@@ -130,7 +131,7 @@ def _add_residuals(page: Page, result: Findings, can_draw: bool) -> None:
     if can_draw:
         items = result.profiles[is_probability(result)].index.unique("item").tolist()
         figure, (ax,) = new_figure(*residual_size(len(items)))
-        draw_residuals(ax, residuals, items)
+        draw_residuals(ax, residuals, items, Notes.on(result.profiles))
         page.figure(to_png(figure), "The bivariate residual of each pair of items.")
     names = {"item_1": "item", "item_2": "other item", "n": "cases", "chi2": "χ²"}
     page.table(

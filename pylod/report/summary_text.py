@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from pylod.data.notes import Notes
 from pylod.report.findings import Findings, is_probability
 
 RESIDUAL_FORMATS = {"n": ",.10g", "chi2": ",.2f", "residual": ",.2f"}
@@ -100,10 +101,10 @@ def profile_caption(result: Findings) -> str:
 
 def profile_cells(result: Findings) -> pd.DataFrame:
     """The profile table as text. An item is named on its first row only."""
-    index = result.profiles.index
+    index, notes = result.profiles.index, Notes.on(result.profiles)
     is_first = ~index.get_level_values("item").duplicated()
     cells = {
-        "item": np.where(is_first, [str(item) for item, _ in index], ""),
+        "item": np.where(is_first, [notes.title(item) for item, _ in index], ""),
         "level": [str(level) for _, level in index],
     }
     no_error = " (fixed)" * _has_errors(result)

@@ -3,7 +3,7 @@
 import math
 import textwrap
 from collections.abc import Hashable, Sequence
-from itertools import cycle, pairwise
+from itertools import cycle, pairwise, takewhile
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 
 from pylod._support.types import Floats
 from pylod.analysis.tables import bivariate_residuals, profile_table
+from pylod.data.notes import Notes, has_order
 from pylod.labels.base import LabelModel, fit_of
 from pylod.report.figures import COLOURS, MARKERS, plain_text, pyplot_axes
 from pylod.report.summary_text import one_line
@@ -55,7 +56,7 @@ def plot_profiles(
         raise ValueError(f"items must be a list of the model's columns, got {items!r}")
     profiles = {item: profiles[item] for item in chosen}
     ax = ax or pyplot_axes(*profile_size(profiles, len(model.prior_)))
-    return draw_profiles(ax, profiles, model.prior_)
+    return draw_profiles(ax, profiles, model.prior_, fit.schema.notes)
 
 
 def plot_selection(
@@ -95,8 +96,9 @@ def plot_residuals(
     residuals = bivariate_residuals(model, X, sample_weight)
     if residuals.empty:
         raise ValueError("bivariate residuals need at least two items")
-    items = fit_of(model).schema.coded_titles
-    return draw_residuals(ax or pyplot_axes(*residual_size(len(items))), residuals, items)
+    schema = fit_of(model).schema
+    ax = ax or pyplot_axes(*residual_size(len(schema.levels)))
+    return draw_residuals(ax, residuals, schema.coded_titles, schema.notes)
 
 
 def split_by_item(profiles: pd.DataFrame) -> Profiles:
@@ -127,36 +129,43 @@ def residual_size(n_items: int) -> tuple[float, float]:
     return side + 1, side
 
 
-def draw_profiles(ax: "Axes", profiles: Profiles, shares: Floats) -> "Axes":
+def draw_profiles(ax: "Axes", profiles: Profiles, shares: Floats, notes: Notes) -> "Axes":
     from matplotlib.collections import PolyCollection
 
     is_stacked = share_a_scale(profiles)
+    are_scales = [str(i) in notes.ordered or has_order(list(t.index)) for i, t in profiles.items()]
     boxes, colours = [], []
     names: list[str] = []
-    for item, table in profiles.items():
+    titles = _short_titles(list(profiles), notes, 40 if is_stacked else 26)
+    for title, table, is_scale in zip(titles, profiles.values(), are_scales, strict=True):
         widths = _COLUMN_WIDTH * table.to_numpy()
         rights = np.arange(len(shares)) + (widths.cumsum(axis=0) if is_stacked else widths)
         rows = len(names) + np.arange(len(table)) * (not is_stacked)
         for (level, y), right in np.ndenumerate(rights):
             left, top, bottom = right - widths[level, y], rows[level] - 0.4, rows[level] + 0.4
             boxes.append([(left, top), (right, top), (right, bottom), (left, bottom)])
-        colours.append(_level_colours(len(table)).repeat(len(shares), axis=0))
+        palette = _level_colours(
+            len(table), all(are_scales) if is_stacked else is_scale, is_stacked
+        )
+        colours.append(palette.repeat(len(shares), axis=0))
         if is_stacked:
-            names.append(_short(item))
+            names.append(title)
         else:
             ax.axhline(len(names) - 0.5, color="0.8", linewidth=0.8)
-            names += [f"{_short(item, 22)}: {_short(level, 22)}" for level in table.index]
+            names += [f"{title}: {_short(level, 22)}" for level in table.index]
     ax.add_collection(PolyCollection(boxes, facecolors=np.vstack(colours), linewidths=0))
     _head_columns(ax, shares)
     _name_rows(ax.set_yticks, names)
     ax.set_ylim(len(names) - 0.5, -0.5)
     _strip(ax)
     if is_stacked:
-        _add_legend(ax, scale_of(next(iter(profiles.values()))))
+        _add_legend(ax, scale_of(table), palette)
     return ax
 
 
-def draw_residuals(ax: "Axes", residuals: pd.DataFrame, items: list[Hashable]) -> "Axes":
+def draw_residuals(
+    ax: "Axes", residuals: pd.DataFrame, items: list[Hashable], notes: Notes
+) -> "Axes":
     from matplotlib.colors import BoundaryNorm, ListedColormap
 
     positions = pd.Index([*items, *residuals.item_1, *residuals.item_2], tupleize_cols=False)
@@ -169,18 +178,22 @@ def draw_residuals(ax: "Axes", residuals: pd.DataFrame, items: list[Hashable]) -
     image = ax.imshow(grid, colours, norm, interpolation="nearest")
     ax.figure.colorbar(image, ax=ax, label="χ² per degree of freedom", shrink=0.6)
     size = "medium" if len(items) <= 30 else "x-small"
-    names = [_short(item) for item in items]
+    names = _short_titles(items, notes, 32)
     _name_rows(ax.set_xticks, names[:-1], rotation=90, fontsize=size)
     _name_rows(ax.set_yticks, names[1:], fontsize=size)
     _strip(ax)
     return ax
 
 
-def _level_colours(n_levels: int) -> Floats:
-    """Dark to light, so that ordered answers read as a scale, in grey print too."""
+def _level_colours(n_levels: int, is_scale: bool, is_stacked: bool) -> Floats:
+    """A scale runs from dark to light, in grey print too. Other answers must suggest no order."""
     from matplotlib import colormaps
+    from matplotlib.colors import to_rgba_array
 
-    return colormaps["viridis"](np.linspace(0.15, 0.92, n_levels))
+    if is_scale:
+        return colormaps["viridis"](np.linspace(0.15, 0.92, n_levels))
+    distinct = [*COLOURS, "#999999", "#882255", "#44aa99", "#ddcc77"]
+    return to_rgba_array(distinct[:n_levels] if is_stacked else [COLOURS[0]] * n_levels)
 
 
 def _head_columns(ax: "Axes", shares: Floats) -> None:
@@ -195,14 +208,14 @@ def _head_columns(ax: "Axes", shares: Floats) -> None:
     ax.set_xlim(-0.02, classes[-1] + _COLUMN_WIDTH + 0.02)
 
 
-def _add_legend(ax: "Axes", scale: tuple[str, ...]) -> None:
+def _add_legend(ax: "Axes", scale: tuple[str, ...], palette: Floats) -> None:
     from matplotlib.patches import Patch
 
     labels = [textwrap.fill(_short(level, 40), 22) for level in scale]
     room = int(ax.bbox.width / ax.figure.dpi * 14)  # in letters
     widths = [max(map(len, label.split("\n"))) + 5 for label in labels]
     ax.legend(
-        [Patch(facecolor=colour) for colour in _level_colours(len(labels))],
+        [Patch(facecolor=colour) for colour in palette],
         labels,
         loc="upper center",
         bbox_to_anchor=(0.5, 0),
@@ -217,6 +230,22 @@ def _add_legend(ax: "Axes", scale: tuple[str, ...]) -> None:
 def _name_rows(set_ticks: Any, names: list[str], **style: Any) -> None:
     step = math.ceil(len(names) / _MAX_TICKS)
     set_ticks(range(0, len(names), step), names[::step], **style)
+
+
+def _short_titles(items: Sequence[Hashable], notes: Notes, width: int) -> list[str]:
+    """Long titles that would be cut to the same text lose the words that they share."""
+    titles = [one_line(notes.title(item)) for item in items]
+    alike: dict[str, list[int]] = {}
+    for i, title in enumerate(titles):
+        if len(title) > width:
+            alike.setdefault(title[: width // 2], []).append(i)
+    for group in (group for group in alike.values() if len(group) > 1):
+        letters = zip(*(titles[i] for i in group), strict=False)
+        shared = "".join(same[0] for same in takewhile(lambda x: len(set(x)) == 1, letters))
+        n_shared = shared.rfind(" ") + 1
+        for i in group:
+            titles[i] = "…" * bool(n_shared) + titles[i][n_shared:]
+    return [_short(title, width) for title in titles]
 
 
 def _short(label: object, width: int = 32) -> str:

@@ -130,6 +130,7 @@ def test_predict_keeps_every_row_its_order_and_its_id(run, model, folder):
     assert table.filter(like="probability_").to_numpy() == pytest.approx(expected, rel=1e-12)
     assert expected[1] == pytest.approx(model.prior_)
     assert table["flag"].fillna("").tolist() == ["", "no answers", ""]
+    assert table["class"].isna().tolist() == [False, True, False]
     assert table["n_missing"].tolist() == [0, 4, 1]
     assert table.loc[2, list("ABCD")].tolist() == [2, 2, 2, 2]
     assert "3 rows" in err
@@ -172,7 +173,7 @@ def test_predict_takes_stacks_and_belief_nets(run):
         ("fit rows.csv --states 1-3", "'pylod compare' takes"),
         ("fit rows.csv --states 999999999", "the limit is"),
         ("fit rows.csv --states 2 --smoothing nan", "at least 0"),
-        ("fit rows.csv --states 2 --out new", "'who' looks like an ID"),
+        ("fit rows.csv --states 2 --columns A,who --out new", "'who' looks like an ID"),
         ("fit rows.csv --states 2 --id whom", "did you mean 'who'"),
         ("fit rows.csv --states 2 --replicates 5", "needs --errors bootstrap"),
         ("fit rows.csv --states 2 --id who --out counts.csv", "is a file"),
@@ -218,12 +219,11 @@ def test_warnings_name_flags(run):
 @pytest.mark.parametrize("name", ["n_init", "max_iter", "columns="])
 def test_a_column_named_like_an_argument_keeps_its_name(run, folder, name):
     (folder / "x.csv").write_text(f"a,{name}\n1,\n2,\n")
-    _, err = run("fit x.csv --states 1", status=2)
-    assert err.endswith(f"column '{name}' has no answers at all: leave it out with --columns\n")
+    _, err = run("fit x.csv --states 1")
+    assert f"(empty: '{name}'). To choose otherwise, use --columns or --codebook\n" in err
     (folder / "x.csv").write_text(f"a,{name}\n" + f"1,NA\n2,{name}s\n" * 2)
     _, err = run("fit x.csv --states 1")
-    assert f"'{name}' holds words, so 'NA' is kept as an answer. If it marks a gap, list " in err
-    assert "list it in --missing\n" in err
+    assert f"'NA', in '{name}'. If they are gaps, add --missing NA\n" in err
 
 
 def test_only_fields_with_a_flag_are_reworded():

@@ -16,7 +16,9 @@ import numpy as np
 import pandas as pd
 
 import pylod
+from pylod.cli.output import write_csv
 from pylod.files import cells
+from pylod.files.codebook import for_spreadsheet
 from pylod.files.idx import read_idx
 from tests.storage.examples import FIXTURES, X, results
 from tests.storage.test_models import parts_of, write_parts
@@ -99,7 +101,8 @@ def text_reader(rng, path):
     try:
         if all(map(any, zip(*rows, strict=True))):
             path.write_bytes(data)
-            survey = pylod.read_survey(path, id_column="id")
+            kinds = {f"q{i}": "categorical" for i in range(width)}
+            survey = pylod.read_survey(path, id_column="id", items=kinds)
             found = survey.X.astype(object).fillna("").astype(str).to_numpy().tolist()
             assert found == [[cell.replace("\n", " ") for cell in row[1:]] for row in rows]
         data = damaged(data, rng, _PIECES)
@@ -129,7 +132,24 @@ def format_reader(rng, path):
         str(pylod.read_survey(path))
 
 
-TARGETS = {f.__name__: f for f in (idx_reader, model_loader, text_reader, format_reader)}
+def codebook_reader(rng, path):
+    """Any labels must survive a written codebook, and a damaged one must be refused by name."""
+    labels = ["a", "x | y", "=1+1", "'=2", "a = b", '"q"', "-b;@c", "é", "7", "u, v", "'"]
+    columns = {name: rng.sample(labels, 3) * 4 for name in rng.sample(labels, 3)}
+    data = path.with_name("answers.csv")
+    pd.DataFrame(columns).to_csv(data, index=False)
+    first = pylod.read_survey(data, skip=0, missing=[rng.choice(labels), "-9"])
+    write_csv([for_spreadsheet(first.codebook)], path)
+    pd.testing.assert_frame_equal(pylod.read_survey(data, skip=0, codebook=path).X, first.X)
+    words = [b"|", b"=", b"weight", b"id", b"choices", b"tick box", b"continuous", b"copied"]
+    text = path.read_bytes().replace(rng.choice([b"item", b"categorical"]), rng.choice(words), 1)
+    path.write_bytes(rng.choice([text, damaged(path.read_bytes(), rng, _PIECES + words)]))
+    with _clear_refusal(path.parent):
+        str(pylod.read_survey(data, skip=0, codebook=path, collapse=rng.random() < 0.5))
+
+
+_READERS = idx_reader, model_loader, text_reader, format_reader, codebook_reader
+TARGETS = {f.__name__: f for f in _READERS}
 
 
 class _clear_refusal(suppress):

@@ -76,7 +76,7 @@ def test_oversized_input_is_refused_within_two_gigabytes(tmp_path):
         "line.gz": (bomb(b"a,b\n", b"x"), "a line of more than"),
         "quote.gz": (bomb(b'a,b\n1,"', b"x\n"), "never closed"),
         "wide.csv": (b"a," * 200_000 + b"\n", "the limit is 100,000"),
-        "levels.csv": (b"a,b\n" + b"".join(b"%d,1\n" % i for i in range(40_000)), "32,767"),
+        "levels.csv": (b"a\n" + b"".join(b"%d\n" % i for i in range(40_000)), "no column is left"),
         "long.npz": (b"PK", "the limit is 1,610,612,736"),
         "sheet.xlsx": (b"", "unpacks to more than"),
     }

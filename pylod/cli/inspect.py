@@ -1,0 +1,72 @@
+"""`pylod inspect`: how each column of a file is read."""
+
+import argparse
+import textwrap
+from contextlib import nullcontext
+from typing import Any
+
+from pylod.cli import options
+from pylod.cli.output import json_text, write_csv
+from pylod.cli.reading import add_survey, inputs_of, open_reader
+from pylod.storage.atomic import atomic_file
+
+_MOST_ANSWERS, _EXAMPLES = 30, 3
+
+
+def add_parser(commands: options.Commands) -> None:
+    parser = commands.add_parser(
+        "inspect",
+        help="show how a file is read, and write its codebook",
+        usage="%(prog)s FILE [options]",
+        description="Print each column's role and kind, pylod's reason, and the count of each "
+        "answer. Change the codebook in a spreadsheet, and give it to fit or compare.",
+        epilog="example: pylod inspect survey.csv --out codebook.csv",
+    )
+    add_survey(parser)
+    flags = parser.add_argument_group("output")
+    options.add_out(flags, "write the codebook as CSV", "FILE")
+    options.add_json(flags)
+    parser.set_defaults(run=run)
+
+
+def run(arguments: argparse.Namespace) -> None:
+    from pylod.files.codebook import as_table, for_spreadsheet
+
+    out = arguments.out
+    with atomic_file(out, inputs=inputs_of(arguments)) if out else nullcontext() as draft:
+        reader = open_reader(arguments)
+        n_rows, tallies = reader.inspect()
+        if draft:
+            write_csv([for_spreadsheet(as_table(reader.entries))], draft)
+    columns = [
+        e.cells() | tally for e, tally in zip(reader.entries, tallies, strict=True) if e.name
+    ]
+    if arguments.json:
+        print(json_text({"file": reader.path.name, "n_rows": n_rows, "columns": columns}))
+        return
+    print(f"{reader.path.name}: {n_rows:,} rows ({'; '.join(reader.table.notes)})")
+    for column in columns:
+        print("", *_lines(column), sep="\n")
+
+
+def _lines(column: dict[str, Any]) -> list[str]:
+    from pylod.files.codebook import LEFT_OUT
+    from pylod.report.summary_text import one_line
+
+    use = ", ".join(filter(None, [column["role"], column["kind"]]))
+    counts = [f"{answer} ({n:,})" for answer, n in column.get("counts", {}).items()]
+    most = _EXAMPLES if column["role"] == LEFT_OUT else _MOST_ANSWERS
+    facts = {
+        "label": column["label"],
+        "answers": " | ".join(counts[:most] + ["…"] * (len(counts) > most)),
+        "range": "{:.6g} to {:.6g}".format(*column["range"]) if "range" in column else "",
+        "gaps": f"{column['gaps']:,}" if column.get("gaps") else "",
+        "missing": column["missing"],
+        "recode": column["recode"],
+        "reason": column["reason"],
+    }
+    return [one_line(f"{column['name']}: {use}")] + [
+        textwrap.fill(one_line(text), 100, initial_indent=f"  {key:<9}", subsequent_indent=" " * 11)
+        for key, text in facts.items()
+        if text
+    ]

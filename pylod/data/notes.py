@@ -1,0 +1,92 @@
+"""What is known of a frame's columns beyond their values. A model keeps it, and no fit uses it."""
+
+import json
+from collections.abc import Hashable, Sequence
+from dataclasses import asdict, dataclass, field
+from itertools import pairwise
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from pylod.data.scales import scale_order
+
+# The value is JSON text, which pandas copies at no cost and can write to Parquet.
+_ATTRIBUTE = "pylod.notes"
+
+
+@dataclass(frozen=True)
+class Notes:
+    """Columns are named as text. `reading` is what `files` needs to read another such file."""
+
+    labels: dict[str, str] = field(default_factory=dict)
+    ordered: list[str] = field(default_factory=list)  # whose levels only look merely sorted
+    reading: dict[str, Any] = field(default_factory=dict)
+
+    @classmethod
+    def on(cls, table: Any) -> Self:
+        text = table.attrs.get(_ATTRIBUTE) if isinstance(table, pd.DataFrame) else None
+        return cls() if text is None else cls.from_text(text)
+
+    @classmethod
+    def of_answers(cls, table: Any) -> Self:
+        """The order is told by the columns as they are now, which may have been changed."""
+        if not isinstance(table, pd.DataFrame):
+            return cls()
+        notes = cls.on(table)
+        types = ((n, getattr(t, "pyarrow_dtype", t)) for n, t in table.dtypes.items())
+        ordered = [
+            str(name)
+            for name, dtype in types
+            if getattr(dtype, "ordered", False)
+            and _are_sorted_words(list(getattr(dtype, "categories", [""])))
+        ]
+        return cls(notes.labels, ordered, notes.reading)
+
+    @classmethod
+    def from_text(cls, text: str) -> Self:
+        fields = json.loads(text)
+        labels = {name: str(label) for name, label in fields["labels"].items()}
+        return cls(labels, [str(name) for name in fields["ordered"]], dict(fields["reading"]))
+
+    def as_text(self) -> str:
+        return json.dumps(asdict(self))
+
+    def __bool__(self) -> bool:
+        return bool(self.labels or self.ordered or self.reading)
+
+    def attach(self, frame: pd.DataFrame) -> pd.DataFrame:
+        if self:
+            frame.attrs[_ATTRIBUTE] = self.as_text()
+        return frame
+
+    def title(self, name: Hashable) -> str:
+        label = self.labels.get(str(name))
+        return f"{name}: {label}" if label else str(name)
+
+
+def shown_rows(profiles: pd.DataFrame, notes: Notes) -> pd.DataFrame:
+    """A table with a row per item and level, with each scale in its order."""
+    items, levels = (profiles.index.get_level_values(i) for i in range(2))
+    firsts = np.flatnonzero(~items.duplicated()).tolist()
+    names, labels, ordered = items.tolist(), levels.tolist(), set(notes.ordered)
+    rows = np.arange(len(profiles))
+    for first, end in pairwise([*firsts, len(rows)]):
+        if str(names[first]) not in ordered and (order := shown_order(labels[first:end])):
+            rows[first:end] = first + np.array(order)
+    return Notes(notes.labels, notes.ordered).attach(profiles.take(rows))
+
+
+def shown_order(levels: Sequence[Any]) -> list[int] | None:
+    """The scale order of levels that are merely sorted. None leaves them as they are."""
+    return scale_order(levels) if _are_sorted_words(levels) else None
+
+
+def has_order(levels: Sequence[Any]) -> bool:
+    """Whether levels, as tables show them, rise: numbers, a scale, or words that someone placed."""
+    return not _are_sorted_words(levels) or scale_order(levels) is not None
+
+
+def _are_sorted_words(levels: Sequence[Any]) -> bool:
+    words = [x for x in levels if isinstance(x, str)]
+    return bool(words) and list(levels[len(levels) - len(words) :]) == sorted(words)

@@ -1,0 +1,102 @@
+"""The order of answers that form a scale: agreement, frequency or quality, or bands of numbers."""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from pylod.data.gap_codes import says_no_answer
+
+_STRONG = "(strongly|completely|totally|extremely|very|definitely)"
+_WEAK = "(somewhat|slightly|a little|mildly|partly|fairly|quite|moderately|tend to)"
+_MIDDLE = r"neutral|neither( \w+ n?or \w+)?|undecided|unsure|not sure|uncertain|no opinion"
+
+
+def _two_sided(low: str, high: str) -> list[str]:
+    strong, weak = f"{_STRONG} {{0}}|{{0}} {_STRONG}", f"{_WEAK} {{0}}|{{0}} {_WEAK}"
+    steps = strong, "{0}", weak
+    return [*(s.format(low) for s in steps), _MIDDLE, *(s.format(high) for s in steps[::-1])]
+
+
+# Each scale is a list of steps, the lowest first, and a step is the ways to spell it.
+_SCALES = [
+    _two_sided("disagree", "agree"),
+    _two_sided("(dis|un)satisfied", "satisfied"),
+    _two_sided("unlikely", "likely"),
+    _two_sided("unimportant", "important"),
+    [
+        *("never", "almost never|hardly ever|very rarely", "rarely|seldom", "occasionally"),
+        *("sometimes|some of the time", "about half the time", "(fairly |quite )?often|frequently"),
+        *("very (often|frequently)", "usually|most of the time", "almost always"),
+        "always|all (of )?the time",
+    ],
+    [
+        *("never", "rarely|less often", "yearly|annually|once a year"),
+        *("(a few|several) times a year", "less than (once a month|monthly)"),
+        *("monthly|once a month", "(a few|several) times a month", "less than once a week"),
+        *("weekly|once a week", "(a few|several) times a week", "most days"),
+        *("daily|every day|once a day", "(a few|several) times a day"),
+    ],
+    [
+        *("terrible|awful", "very (poor|bad)", "poor|bad", "below average", "fair"),
+        *(f"average|ok|okay|acceptable|satisfactory|{_MIDDLE}", "above average", "good"),
+        *("very good", "excellent", "outstanding"),
+    ],
+    ["none", "very low", "low", "medium|moderate|average", "high", "very high"],
+    ["not at all", "slightly|a little", "somewhat", "moderately", "very( much)?", "extremely"],
+]
+_STEPS = [[re.compile(step) for step in scale] for scale in _SCALES]
+_BAND = re.compile(
+    r"(?P<below>(under|below|less than|fewer than|up to|<=?|≤) ?)?"
+    r"(?P<above>(over|above|more than|>=?|≥) ?)?"
+    r"(?P<sign>[-−])?[$€£¥₹]? ?(?P<whole>\d{1,3}([,. ]\d{3})+(?!\d)|\d{1,18})(?P<part>[.,]\d+)?"
+    r"(?P<rest>.*)"
+)
+_MULTIPLES = {"k": 1e3, "thousand": 1e3, "m": 1e6, "million": 1e6}
+_DAYS = {"min": 1 / 1440, "hour": 1 / 24, "day": 1, "week": 7, "month": 30, "year": 365}
+_OFF_SCALE = re.compile(r"other|not sure|unsure|no opinion")
+
+
+def scale_order(levels: Sequence[Any]) -> list[int] | None:
+    """Positions in `levels`, from the lowest answer up, or None if they form no known scale.
+
+    Answers such as "Don't know" come last.
+    """
+    texts = [" ".join(str(x).casefold().replace("_", " ").split()).rstrip(".") for x in levels]
+    if len(texts) > 100:
+        return None
+    for ranks in _rankings(texts):
+        ranked = {i: rank for i, rank in enumerate(ranks) if rank is not None}
+        others = [i for i, rank in enumerate(ranks) if rank is None]
+        if len(set(ranked.values())) > 1 and all(_is_off_scale(texts[i]) for i in others):
+            return sorted(ranked, key=ranked.__getitem__) + others
+    return None
+
+
+def _rankings(texts: list[str]) -> list[list[Any]]:
+    by_words = [
+        [next((i for i, step in enumerate(steps) if step.fullmatch(t)), None) for t in texts]
+        for steps in _STEPS
+    ]
+    return [*by_words, [_lower_end(text) for text in texts]]
+
+
+def _lower_end(text: str) -> tuple[float, int] | None:
+    """Of "$20k - $30k", "under 18" or "6 months"; the second number settles "<5", "5" and ">5"."""
+    if text in ("none", "never"):
+        return -float("inf"), 0
+    if not (band := _BAND.fullmatch(text)):
+        return None
+    number = float(re.sub(r"\D", "", band["whole"]) + (band["part"] or "").replace(",", "."))
+    if multiple := re.match(
+        r"( ?(-|–|to) ?\W?[\d.]{1,3})? ?(k|thousand|m|million)\b", band["rest"]
+    ):
+        number *= _MULTIPLES[multiple[3]]
+    if unit := re.search("|".join(_DAYS), band["rest"]):
+        is_rate = re.search(r"\b(a|per|every|each) $", band["rest"][: unit.start()])
+        number *= _DAYS[unit[0]] ** (-1 if is_rate else 1)
+    is_below = band["below"] or re.search(r"(or|and) (less|under|younger|fewer)", band["rest"])
+    return -number if band["sign"] else number, -1 if is_below else int(bool(band["above"]))
+
+
+def _is_off_scale(text: str) -> bool:
+    return says_no_answer(text) or bool(_OFF_SCALE.fullmatch(text))

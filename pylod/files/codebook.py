@@ -1,0 +1,198 @@
+"""The codebook: how each column of a file is read. An empty cell leaves the choice to pylod."""
+
+import csv
+import difflib
+import os
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Self, TypeAlias
+
+import pandas as pd
+
+from pylod._support.checks import warn
+from pylod._support.messages import Message, message_of
+from pylod.data.levels import listed
+from pylod.files.cells import as_text, meaning
+from pylod.files.formats import open_table
+
+ITEM, ID, WEIGHT, COPIED, LEFT_OUT = "item", "id", "weight", "copied", "left out"
+# These are read as items are, by their kind, and go beside the answers: see `record.carried`.
+CARRIED_ROLES = (COPIED,)
+SINGLE_ROLES = (ID, WEIGHT)
+ROLES = (ITEM, ID, WEIGHT, *CARRIED_ROLES, LEFT_OUT)
+
+# Beside the models' kinds of item, two that become categorical items with these levels.
+CATEGORICAL, TICK_BOX, CHOICES = "categorical", "tick box", "choices"
+NO_YES = ["no", "yes"]
+
+Kinds: TypeAlias = Mapping[str, bool]  # the models' kinds, and whether each is read as numbers
+Source: TypeAlias = str | os.PathLike[str] | pd.DataFrame
+
+FIELDS = "name", "label", "role", "kind", "levels", "missing", "recode", "reason"
+# Where `cli.output` puts an apostrophe, so that a spreadsheet runs no formula.
+_MARKED = re.compile(r"(^|;)'(?='*[\s\"]*[=+\-@＝＋－＠])")
+_PIECE = re.compile(r'\s*(?:"((?:[^"]|"")*)"\s*|([^|=]*))([|=]|$)')
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A row of the codebook. Answers are spelled as text."""
+
+    name: str
+    label: str = ""
+    role: str = ""
+    kind: str = ""
+    levels: tuple[str, ...] = ()
+    missing: tuple[str, ...] = ()
+    recode: tuple[tuple[str, str], ...] = ()
+    reason: str = ""
+    place: str = field(default="", compare=False)  # its row, if it came from a user's codebook
+
+    @classmethod
+    def of_cells(cls, cells: Mapping[str, str], kinds: Kinds, place: str = "") -> Self:
+        name, label, role, kind, levels, missing, recode, reason = (
+            cells.get(key, "") for key in FIELDS
+        )
+        try:
+            role = _choice("role", role, ROLES)
+            kind = _choice("kind", kind, [*kinds, TICK_BOX, CHOICES])
+            entry = cls(
+                name,
+                label,
+                role,
+                kind,
+                _list(levels),
+                _list(missing),
+                _pairs(recode),
+                reason,
+                place,
+            )
+            if len({meaning(level) for level in entry.levels}) < len(entry.levels):
+                raise ValueError("a level is listed twice")
+            if len({meaning(old) for old, _ in entry.recode}) < len(entry.recode):
+                raise ValueError("an answer is recoded twice")
+            if role in SINGLE_ROLES and (entry.missing or entry.recode):
+                raise ValueError(f"the role {role!r} takes no missing codes or recodings")
+        except ValueError as error:
+            raise cls(name, place=place).mistake(str(error)) from None
+        return entry
+
+    @property
+    def is_settled(self) -> bool:
+        """The user has listed its levels and taken away any reason, so nothing is asked again."""
+        return bool(self.place and self.levels) and not self.reason
+
+    def cells(self) -> dict[str, str]:
+        recode = " | ".join(
+            f"{_quoted(old, '=')} = {_quoted(new, '=')}" for old, new in self.recode
+        )
+        texts = self.name, self.label, self.role, self.kind, _joined(self.levels)
+        return dict(zip(FIELDS, [*texts, _joined(self.missing), recode, self.reason], strict=True))
+
+    def mistake(self, text: str) -> ValueError:
+        where = f"{self.place} ({self.name!r})" if self.place else f"column {self.name!r}"
+        return ValueError(Message(f"{where}: ", text))
+
+    def item_names(self) -> list[str]:
+        return [f"{self.name}: {x}" for x in self.levels] if self.kind == CHOICES else [self.name]
+
+
+def _joined(texts: Iterable[str]) -> str:
+    return " | ".join(map(_quoted, texts))
+
+
+def as_table(entries: Iterable[Entry]) -> pd.DataFrame:
+    """A column without a name gets a row only if it holds the IDs."""
+    return pd.DataFrame([e.cells() for e in entries if e.name or e.role == ID], columns=[*FIELDS])
+
+
+def for_spreadsheet(table: pd.DataFrame) -> pd.DataFrame:
+    """Text that already looks marked gets one more mark, since reading takes one off."""
+    return table.map(lambda cell: _MARKED.sub(r"\1''", cell))
+
+
+def read_codebook(source: Source, kinds: Kinds) -> list[Entry]:
+    if isinstance(source, pd.DataFrame):
+        title, header = "the codebook", [as_text(name) for name in source.columns]
+        rows = [(i, list(map(as_text, row))) for i, *row in source.itertuples()]
+    else:
+        title = f"the codebook {os.fspath(source)}"
+        try:
+            header, rows = _read_rows(Path(source).expanduser())
+        except ValueError as error:
+            raise ValueError(Message(f"{title}: ", _without_advice(error))) from None
+    header = [name.casefold() for name in header]
+    if "name" not in header:
+        raise ValueError(f"{title} has no column 'name', only {listed(header)}")
+    for name in header:
+        if name in FIELDS and header.count(name) > 1:
+            raise ValueError(f"{title} has the column {name!r} twice")
+        if name not in FIELDS and (like := difflib.get_close_matches(name, FIELDS, 1, 0.65)):
+            raise ValueError(f"{title} has a column {name!r}: did you mean {like[0]!r}?")
+    return [
+        Entry.of_cells(dict(zip(header, row, strict=True)), kinds, f"row {number} of {title}")
+        for number, row in rows
+        if any(row)
+    ]
+
+
+def _read_rows(path: Path) -> tuple[list[str], list[tuple[Any, list[str]]]]:
+    table = open_table(path)
+    if table.doubts_about("encoding"):
+        warn(f"{path.name} is not UTF-8 and is read as windows-1252")
+    rows = [
+        [_MARKED.sub(r"\1", as_text(cell)) for cell in row]
+        for chunk in table.chunks(range(len(table.names)))
+        for row in chunk.itertuples(index=False)
+    ]
+    return table.names, list(zip(table.row_numbers(), filter(any, rows), strict=False))
+
+
+def _without_advice(error: ValueError) -> str:
+    """The readers' remedies are options for the file of answers, which a codebook has not."""
+    text = message_of(error)
+    if not isinstance(text, Message):
+        return text
+    return re.split(r"\. If|: if|: name its|: choose one|, or needs", str(text.parts[0]))[0]
+
+
+def _choice(what: str, text: str, choices: Sequence[str]) -> str:
+    by_letters = {choice.replace(" ", ""): choice for choice in ["", *choices]}
+    letters = re.sub(r"[ _-]", "", text.casefold())
+    if letters not in by_letters:
+        raise ValueError(f"the {what} {text!r} is none of {listed(choices, 20)}")
+    return by_letters[letters]
+
+
+def _quoted(text: str, also: str = "") -> str:
+    needs_quotes = any(mark in text for mark in '|"' + also)
+    return '"' + text.replace('"', '""') + '"' if needs_quotes else text
+
+
+def _list(cell: str) -> tuple[str, ...]:
+    try:
+        texts = next(csv.reader([cell], delimiter="|", skipinitialspace=True), [])
+    except csv.Error as error:
+        raise ValueError(f"a list is too long ({error})") from None
+    return tuple(filter(None, map(as_text, texts)))
+
+
+def _pairs(cell: str) -> tuple[tuple[str, str], ...]:
+    pairs = []
+    for group in _groups(cell):
+        if len(group) == 2 and all(group):
+            pairs.append((group[0], group[1]))
+        elif any(group):
+            raise ValueError(f"write recodings as old = new | old = new, and not as {cell!r:.80}")
+    return tuple(pairs)
+
+
+def _groups(cell: str) -> Iterator[list[str]]:
+    group = []
+    for quoted, plain, mark in _PIECE.findall(cell):
+        group.append(as_text(quoted.replace('""', '"') or plain))
+        if mark != "=":
+            yield group
+            group = []

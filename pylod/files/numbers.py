@@ -1,0 +1,120 @@
+"""Columns of weights or of measurements, whose numbers may be written in any country's way."""
+
+import re
+import unicodedata
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pylod._support.messages import Message
+from pylod._support.types import Floats
+from pylod.files.arguments import DECIMAL, MISSING_VALUES
+from pylod.files.cells import as_text, is_error, is_gap_word, meaning
+from pylod.files.codebook import Entry
+
+_EXPONENT = r"([eE][+-]?\d+)?"
+_SPELLINGS = {
+    ".": re.compile(r"[+-]?((\d+|[1-9]\d{0,2}([, '’]\d{3})+)(\.\d*)?|\.\d+)" + _EXPONENT),
+    ",": re.compile(r"[+-]?((\d+|[1-9]\d{0,2}([. '’]\d{3})+)(,\d*)?|,\d+)" + _EXPONENT),
+}
+_TO_PYTHON = {".": str.maketrans("", "", ", '’"), ",": str.maketrans(",", ".", ". '’")}
+
+
+class Numbers:
+    """Reads a column chunk by chunk. The first number that shows the decimal mark sets it."""
+
+    def __init__(
+        self,
+        entry: Entry,
+        value_labels: Mapping[str, str],
+        decimal: str | None,
+        point_is_doubtful: bool,
+    ) -> None:
+        self.entry, self.decimal, self.point_is_doubtful = entry, decimal, point_is_doubtful
+        self.value_labels = value_labels
+        self.missing_found: set[Any] = set()
+
+    def weights(self, cells: pd.Series) -> Floats:
+        """`cells` is indexed by the number of the row."""
+        values = self._parse(cells)
+        for row in np.flatnonzero(~np.isfinite(values) | (values < 0))[:1]:
+            raise ValueError(
+                f"the weight {self.entry.name!r} {self._cell(cells, row)}, and it must be a "
+                "number of at least 0"
+            )
+        return values
+
+    def measurements(self, cells: pd.Series) -> Floats:
+        """NaN for a gap. Equal cells get equal bits."""
+        parsed = self._parse(cells)
+        values, is_unread = parsed + 0, ~np.isfinite(parsed)
+        texts = np.full(len(cells), "", object)
+        codes, distinct = pd.factorize(cells[is_unread])
+        texts[is_unread] = np.array([*map(as_text, distinct), ""], object)[codes]
+        harmless = [x for x in pd.unique(texts) if not x or is_gap_word(x) or is_error(x)]
+        values[is_unread], is_unread = np.nan, ~pd.Series(texts).isin(harmless).to_numpy()
+        for old, new in [*self.entry.recode, *((text, "") for text in self.entry.missing)]:
+            code = next((c for c, label in self.value_labels.items() if label == old), old)
+            number = self._number(code)
+            is_it = (parsed == number) | (texts == old)
+            is_it |= cells.dtype == np.float32 and parsed == float(np.float32(number))
+            if new and np.isnan(self._number(new)):
+                raise self.entry.mistake(f"it is read as numbers, so it cannot hold {new!r}")
+            values[is_it], is_unread = self._number(new), is_unread & ~is_it
+            if is_it.any():
+                self.missing_found.add(meaning(old, self.decimal))
+        for row in np.flatnonzero(is_unread)[:1]:
+            finding = f"it is read as numbers, and the cell {self._cell(cells, row)}"
+            raise self.entry.mistake(
+                Message(f"{finding}. If that marks a gap, list it in ", MISSING_VALUES)
+            )
+        return values
+
+    def _cell(self, cells: pd.Series, row: int) -> str:
+        text = as_text(cells.iloc[row])
+        has_mark = self.decimal and re.search("[.,]", text)
+        mark = f" (the decimal mark is {self.decimal!r})" if has_mark else ""
+        shown = repr(text) if text else "empty"
+        return f"in row {cells.index[row]:,} of the answers is {shown}{mark}"
+
+    def _parse(self, cells: pd.Series) -> Floats:
+        """NaN where a cell spells no number."""
+        if cells.dtype.kind in "biuf" or (self.decimal == "." and cells.dtype == object):
+            with suppress(TypeError, ValueError):
+                return cells.mask(cells.isin([""])).to_numpy(np.float64)
+        codes, found = pd.factorize(cells, use_na_sentinel=False)
+        distinct = np.asarray(found)
+        texts = {
+            cell: unicodedata.normalize("NFKC", as_text(cell)).replace("−", "-")
+            for cell in distinct
+            if not isinstance(cell, float)
+        }
+        self.decimal = self.decimal or self._find_mark(list(texts.values()))
+        numbers = [self._number(texts[x]) if x in texts else x for x in distinct]
+        return np.array(numbers, np.float64)[codes]
+
+    def _find_mark(self, texts: list[str]) -> str | None:
+        doubtful = None
+        for text in texts:
+            marks = [mark for mark, spelling in _SPELLINGS.items() if spelling.fullmatch(text)]
+            if len(marks) == 1:
+                return marks[0]
+            if marks and ("," in text or ("." in text and self.point_is_doubtful)):
+                doubtful = doubtful or text
+        if doubtful:
+            raise ValueError(
+                Message(
+                    f"in {self.entry.name!r}, {doubtful!r} may have a decimal mark or a mark for "
+                    "thousands: name the decimal mark with ",
+                    DECIMAL,
+                )
+            )
+        return "." if any("." in text for text in texts) else None
+
+    def _number(self, text: str) -> float:
+        mark = self.decimal or "."
+        is_number = _SPELLINGS[mark].fullmatch(text)
+        return float(text.translate(_TO_PYTHON[mark])) if is_number else np.nan

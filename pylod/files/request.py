@@ -1,0 +1,191 @@
+"""From the arguments, the codebook and a model's memory to a plan of what is read."""
+
+import hashlib
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager, suppress
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pylod._support.checks import check_choice
+from pylod._support.messages import Message
+from pylod.files.arguments import COLUMNS
+from pylod.files.cells import RawTable, as_text
+from pylod.files.codebook import (
+    CARRIED_ROLES,
+    CATEGORICAL,
+    CHOICES,
+    ID,
+    ITEM,
+    LEFT_OUT,
+    TICK_BOX,
+    WEIGHT,
+    Entry,
+    Kinds,
+    Source,
+    read_codebook,
+)
+from pylod.files.formats import open_table
+from pylod.files.selection import Selection
+
+
+@dataclass(frozen=True)
+class Scorer:
+    """A model that is to score the rows. A column of numbers has None for its levels."""
+
+    categories: Sequence[Any]
+    names: Sequence[str] | None = None
+    reading: Mapping[str, Any] = field(default_factory=dict)  # from `Plan.remembered`
+
+
+@dataclass(frozen=True)
+class Request:
+    """See `read_survey`. `roles` and `kinds` list the columns that have each."""
+
+    codebook: Source | None = None
+    columns: Sequence[str] | None = None
+    roles: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    kinds: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    missing: Any = ()
+    scorer: Scorer | None = None
+    handle_unknown: str = "error"
+    decimal: str | None = None
+    layout: Mapping[str, Any] = field(default_factory=dict)  # the options of `open_table`
+
+
+class Plan:
+    """`entries` has one per column of the file; `to_read` are the items and what is carried.
+
+    `blame` is a context that names the file of answers in an error.
+    """
+
+    def __init__(
+        self,
+        path: Path,
+        request: Request,
+        kinds: Kinds,
+        blame: Callable[[], AbstractContextManager[None]],
+    ) -> None:
+        memory = request.scorer.reading if request.scorer else {}
+        self.decimal = request.decimal or memory.get("decimal")
+        if self.decimal is not None:
+            check_choice("decimal", self.decimal, [".", ","])
+        for kind in request.kinds:
+            check_choice("the kind of an item", kind, [*kinds, TICK_BOX, CHOICES])
+        codebook = [] if request.codebook is None else read_codebook(request.codebook, kinds)
+        unset = {"header_rows": 1}
+        self.layout = {k: v for k, v in request.layout.items() if v not in (None, unset.get(k))}
+        self.known: dict[int, list[Any] | None] = {}
+        self.item_names: Sequence[str] | None = None
+        self.missing: list[str] = []
+        with blame():
+            self.table = self._open(path, memory if request.columns is None else {})
+            self.chosen = chosen = Selection(self.table)
+            chosen.follow(codebook)
+            if request.columns is not None:
+                chosen.choose_items(as_list(request.columns))
+            chosen.set_kinds(request.kinds)
+            chosen.assign(request.roles)
+            if request.scorer:
+                self._take_model_columns(request.scorer, request.columns is not None, kinds)
+            else:
+                self._take_declarations()
+            self._add_missing(request.missing)
+            items = self._open_items()
+            if not items:
+                raise ValueError("no column is left for the answers")
+        self.to_read = items + chosen.with_role(*CARRIED_ROLES)
+        for i in set(chosen.with_role("", ITEM)).difference(items):
+            chosen.change(i, role=LEFT_OUT)
+        self.entries = chosen.entries
+        self.ids, self.weights = (next(iter(chosen.with_role(r)), None) for r in (ID, WEIGHT))
+
+    def remembered(self, entries: Sequence[Entry]) -> dict[str, Any]:
+        """Plain data that a model keeps, to read another file in the same way."""
+        kept = [{k: v for k, v in e.cells().items() if v and k != "reason"} for e in entries]
+        header = _fingerprint(self.table)
+        layout = {k: v if isinstance(v, str) else int(v) for k, v in self.layout.items()}
+        return {"columns": kept, "decimal": self.decimal, "layout": layout, "header": header}
+
+    def _open(self, path: Path, memory: Mapping[str, Any]) -> RawTable:
+        """A model's layout is used only if it alone gives the header that the model has seen."""
+        attempts = [self.layout, memory["layout"] | self.layout] if memory.get("layout") else []
+        for layout in attempts:
+            with suppress(ValueError):
+                table = open_table(path, **layout)
+                is_sure = layout is attempts[-1] or not table.doubts
+                if is_sure and _fingerprint(table) == memory["header"]:
+                    return table
+        return open_table(path, **self.layout)
+
+    def _open_items(self) -> list[int]:
+        entries = self.chosen.entries
+        return [i for i in self.chosen.order if entries[i].name and entries[i].role in ("", ITEM)]
+
+    def _take_declarations(self) -> None:
+        """What the file says of its own columns counts where the user has said nothing."""
+        chosen, table = self.chosen, self.table
+        is_open = table.weights in chosen.with_role("") and not chosen.with_role(WEIGHT)
+        if table.weights is not None and is_open:
+            chosen.change(table.weights, role=WEIGHT, reason="declared by the file")
+        items = self._open_items()
+        aside = [i for i in items if i in table.not_answers and not chosen.entries[i].role]
+        if len(items) - len(aside) > 1:  # else they are the answers, as in a table of counts
+            for i in aside:
+                chosen.change(i, role=LEFT_OUT, reason=table.not_answers[i])
+
+    def _take_model_columns(self, scorer: Scorer, are_listed: bool, kinds: Kinds) -> None:
+        chosen, names = self.chosen, scorer.names
+        kept = [Entry.of_cells(cells, kinds) for cells in scorer.reading.get("columns", [])]
+        source_of = {name: e for e in kept if e.role == ITEM for name in e.item_names()}
+        sources: list[tuple[Entry | None, Any]] = [(None, x) for x in scorer.categories]
+        if names is not None and source_of:
+            self.item_names = names
+            pairs = zip(names, scorer.categories, strict=True)
+            sources = list({source_of.get(n, Entry(n)): levels for n, levels in pairs}.items())
+            names = [entry.name for entry, _ in sources if entry]
+        for entry in kept:
+            found = chosen.matches(entry.name) if entry.role != ITEM else []
+            is_free = len(found) == 1 and not chosen.entries[found[0]].role
+            if is_free and not (entry.role == ID and chosen.with_role(ID)):
+                chosen.entries[found[0]] = replace(entry, levels=())
+        if names is not None and not are_listed:
+            chosen.order = [chosen.find(name) for name in names]
+        positions = self._open_items()
+        if isinstance(scorer.categories, Mapping) or len(positions) != len(sources):
+            raise ValueError(
+                Message(
+                    f"it has {len(positions):,} columns of answers, which do not match the "
+                    f"{len(sources):,} lists of levels of the model: choose them with ",
+                    COLUMNS,
+                )
+            )
+        as_numbers = next(kind for kind in kinds if kinds[kind])
+        for i, (source, levels) in zip(positions, sources, strict=True):
+            entry = source or chosen.entries[i]
+            if levels is None or entry.kind not in (TICK_BOX, CHOICES):
+                entry = replace(
+                    entry, kind=as_numbers if levels is None else CATEGORICAL, levels=()
+                )
+            chosen.entries[i] = replace(entry, role=ITEM)
+            self.known[i] = (
+                None if levels is None else pd.Index(levels, tupleize_cols=False).tolist()
+            )
+
+    def _add_missing(self, missing: Any) -> None:
+        for name, values in (missing if isinstance(missing, Mapping) else {None: missing}).items():
+            texts = list(filter(None, map(as_text, as_list(values))))
+            if texts:
+                self.chosen.add_missing(name, texts)
+                self.missing += texts
+
+
+def as_list(values: Any) -> list[Any]:
+    return list(values) if np.iterable(values) and not isinstance(values, str) else [values]
+
+
+def _fingerprint(table: RawTable) -> str:
+    return hashlib.sha256(ascii([table.names, table.labels]).encode()).hexdigest()[:16]

@@ -1,0 +1,124 @@
+"""Reading a file of answers for the models: `files` knows neither them nor their kinds of item."""
+
+import os
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from pylod.data.estimator import fitted_columns
+from pylod.data.schema import COVARIATE
+from pylod.files.codebook import ID, LEFT_OUT, WEIGHT
+from pylod.files.reader import Reader
+from pylod.files.record import Survey
+from pylod.files.request import Request, Scorer, as_list
+from pylod.labels.base import LabelModel, fit_of
+from pylod.mixture.terms import ITEM_KINDS
+
+
+def read_survey(
+    path: str | os.PathLike[str],
+    *,
+    codebook: Any = None,
+    columns: Sequence[str] | None = None,
+    exclude: Sequence[str] = (),
+    items: Mapping[str, str] | None = None,
+    id_column: str | None = None,
+    weight_column: str | None = None,
+    missing: Sequence[Any] | Mapping[str | None, Sequence[Any]] = (),
+    categories: Sequence[Any] | None = None,
+    handle_unknown: str = "error",
+    collapse: bool = False,
+    separator: str | None = None,
+    encoding: str | None = None,
+    decimal: str | None = None,
+    skip: int | None = None,
+    header_rows: int = 1,
+    sheet: str | None = None,
+) -> Survey:
+    """Read a table of answers from delimited text, Excel, Parquet, SPSS, Stata or SAS.
+
+    The format, the header and each column's use are found from the file. Times, keys, free text
+    and empty columns are left out, with a notice. What is doubtful draws a warning, and what could
+    be misread raises a ValueError that names the cause.
+
+    Parameters
+    ----------
+    path : path
+        Text may be compressed. The other formats need the extra `formats`.
+    codebook : path, DataFrame or fitted model
+        How the columns are read: see docs/command-line.md. The next six arguments change its
+        cells. With a model, the rows are read as its training file was, ready for it to score.
+    columns, exclude : list of str
+        The answers, and columns that are none: names, positions ("3") or ranges ("q1:q9", "1-9").
+    items : dict
+        The kind of some columns: a model's, such as "continuous", or "tick box" or "choices".
+    id_column, weight_column : str
+        The columns of IDs and of weights. Weights count as frequencies.
+    missing : list, or dict of lists
+        Values that mark a gap, in every column or by column (the key None is every column).
+        Empty cells always do, and so does NA in a column of numbers.
+    categories : list
+        For rows that a fitted model is to score: its `categories_`, in the order of `columns`.
+        Cells that spell a level become that level, whatever its type.
+    handle_unknown : {"error", "missing"}
+        What to do with a cell that spells none of the `categories`.
+    collapse : bool
+        Give each distinct row once, with its total weight. The file is counted in chunks, so
+        memory follows the distinct rows. There are then no `ids`.
+    separator, encoding : str
+        Override what is found.
+    decimal : {".", ","}
+        The decimal mark, where the weights do not show it or the answers need it.
+    skip : int
+        The number of rows above the column names.
+    header_rows : int
+        The rows of the header, names first. With 0 the names are V1, V2, …. With 1, those of
+        Qualtrics and SurveyMonkey are recognised, unless `skip` is given.
+    sheet : str
+        The sheet of a workbook that has several.
+
+    Returns
+    -------
+    Survey
+    """
+    scorer = None if categories is None else Scorer(categories)
+    if hasattr(codebook, "get_params"):
+        codebook, scorer = None, scorer_of(codebook)
+    if not isinstance(items, Mapping | None):
+        raise TypeError(f"items must be a dict of columns and their kinds, got {items!r}")
+    kinds: dict[str, list[str]] = {}
+    for name, kind in (items or {}).items():
+        kinds.setdefault(kind, []).append(name)
+    singles = {ID: id_column, WEIGHT: weight_column}
+    roles = {role: [name] for role, name in singles.items() if name is not None}
+    layout = {"separator": separator, "encoding": encoding, "skip": skip, "sheet": sheet}
+    request = Request(
+        codebook,
+        columns,
+        roles | {LEFT_OUT: as_list(exclude)},
+        kinds,
+        missing,
+        scorer,
+        handle_unknown,
+        decimal,
+        layout | {"header_rows": header_rows},
+    )
+    return new_reader(path, request).read(collapse)
+
+
+def new_reader(path: str | os.PathLike[str], request: Request) -> Reader:
+    return Reader(path, request, {name: term.is_real for name, term in ITEM_KINDS.items()})
+
+
+def scorer_of(model: Any) -> Scorer:
+    names = fitted_columns(model)
+    bottom = model.layers_[0] if hasattr(model, "layers_") else model
+    categories, reading = list(model.categories_), {}
+    if isinstance(bottom, LabelModel):
+        schema = fit_of(bottom).schema
+        reading = schema.notes.reading
+        positions = [i for i, role in enumerate(schema.roles.of_column) if role == COVARIATE]
+        for i, levels in zip(
+            positions, schema.covariates.levels if schema.covariates else (), strict=True
+        ):
+            categories[i] = levels
+    return Scorer(categories, None if names is None else [*map(str, names)], reading)
