@@ -51,8 +51,8 @@ def find_problems(fit: Fit, cases: Cases) -> list[Message]:
 def why_unidentified(structure: Structure) -> str | None:
     """Why no amount of data could fix the parameters of a model of this shape, if that is so."""
     n_parameters, n_cells = structure.n_parameters, structure.n_cells
-    if n_parameters >= n_cells:
-        return f"{n_parameters:,} parameters exceed the {n_cells - 1:,} degrees of freedom"
+    if n_parameters > (n_free := structure.degrees_of_freedom):
+        return f"{n_parameters:,} parameters exceed the {n_free:,} degrees of freedom"
     if n_cells * n_parameters > _MAX_JACOBIAN_VALUES or _meets_kruskal_bound(structure):
         return None
     rank = _jacobian_rank(structure)

@@ -9,7 +9,6 @@ import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 from scipy.linalg import LinAlgError, cholesky, solve_triangular
 from scipy.optimize import linear_sum_assignment
-from scipy.spatial.distance import cdist
 
 from pylod._support.blas import single_blas_thread
 from pylod._support.checks import check_choice, check_count, warn
@@ -149,12 +148,6 @@ def inverse_information(
     return _inverse(inner / scales) / scales, outer
 
 
-def align_classes(parameters: Floats, reference: Floats) -> Floats:
-    """The columns of `parameters`, in the order that brings them closest to `reference`."""
-    _, order = linear_sum_assignment(cdist(reference.T, parameters.T, "sqeuclidean"))
-    return parameters[:, order]
-
-
 def _inverse(information: Floats) -> Floats:
     """`information` is in units of what known classes would give for each coordinate."""
     with suppress(LinAlgError):
@@ -193,7 +186,8 @@ def _refit_resample(
     again = fit.refit(resample, nudge=0.01, random_state=rng, n_threads=n_threads)
     if again.collapse:
         return None
-    return fit.structure.in_user_units(align_classes(again.parameters, fit.parameters))
+    _, order = linear_sum_assignment(fit.mixture.distances_to(again.mixture))
+    return fit.structure.in_user_units(again.parameters[:, order])
 
 
 def _require_determined(fit: Fit, cases: Cases) -> None:

@@ -79,7 +79,8 @@ def shared_cases(
         if any(a != b and any(roles_of([a, b])) for a, b in zip(own, kinds[0], strict=True)):
             raise ValueError(
                 "the models differ in their kinds of item or covariates, so their likelihoods "
-                "cannot be compared. A number stands for categorical items and no covariates"
+                "cannot be compared. A number stands for categorical items and no covariates. "
+                "class_predictors tests whether a covariate helps"
             )
     for entry in with_levels[1:]:
         if not schema.reads_like(entry.schema if isinstance(entry, Fit) else read(entry)[0]):

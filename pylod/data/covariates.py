@@ -1,5 +1,6 @@
 """Covariates: a number enters as it is, and anything else as indicators against its first level."""
 
+import math
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -15,6 +16,8 @@ from pylod.data.levels import Levels, candidate_levels, listed, select_by_name, 
 from pylod.data.reals import MAX_MAGNITUDE, Spread, read_reals
 
 MAX_COVARIATE_TERMS = 100
+_MAX_RANGE = 1e4  # times that of the bulk of a covariate's values: beyond it, fits stall
+_MAX_NUMERALS = 20  # different ones in a column of text
 _COLLINEAR = 1e-10  # of a term's variance, left unexplained by those before it
 
 # Calls a function of (frame, weights) on each part of the rows, and lists the results.
@@ -72,6 +75,18 @@ class Covariates:
         pairs = zip(self.names, self.levels, strict=True)
         return [name for name, x in pairs for _ in range(1 if x is None else len(x) - 1)]
 
+    @property
+    def is_two_valued(self) -> NDArray[np.bool_]:
+        """For each term. No other distribution within its range has so large a variance."""
+        above, below = self.highest - self.centres, self.centres - self.lowest
+        return np.isclose(above / self.scales * below / self.scales, 1)
+
+    @property
+    def n_patterns(self) -> float:
+        """The most combinations that the covariates can take, which may be infinite."""
+        n_terms = [1 if labels is None else len(labels) - 1 for labels in self.levels]
+        return math.prod(n + 1 for n in n_terms) if self.is_two_valued.all() else math.inf
+
     def matrix(self, frame: pd.DataFrame) -> Floats:
         """A column per term, and no intercept. A row that lacks a covariate is all NaN."""
         return _matrix(self.names, self.levels, select_by_name(frame, self.names))
@@ -112,10 +127,19 @@ def _levels_in(frame: pd.DataFrame, weights: Floats | None) -> list[Any] | None:
         return [None] * frame.shape[1]
     frame = frame[is_complete].infer_objects()
     found: list[Any] = []
-    for i, dtype in enumerate(frame.dtypes):
-        if _holds_numbers(dtype):
+    for i, (name, column) in enumerate(frame.items()):
+        content = pd.api.types.infer_dtype(column)
+        if _holds_numbers(column.dtype) or content == "decimal":
             found.append(None)
             continue
+        if content.startswith(("date", "time")):
+            raise ValueError(f"covariate {name!r} holds dates or times: turn them into numbers")
+        is_numerals = content == "string" and pd.to_numeric(column, errors="coerce").notna().all()
+        if is_numerals and column.nunique() > _MAX_NUMERALS:
+            raise ValueError(
+                f"covariate {name!r} holds numbers as text: convert them, or make it a categorical "
+                "if each is a level"
+            )
         columns = read_columns(frame.iloc[:, [i]])
         order = candidate_levels(columns)[0] if columns.is_categorical[0] else None
         found.append((columns.values[0][np.unique(columns.codes)], order))
@@ -165,9 +189,23 @@ def _moments(
         return None
     weights = (np.ones(len(matrix)) if weights is None else np.asarray(weights))[is_complete, None]
     matrix = matrix[is_complete]
+    for term, values in zip(_term_names(names, levels), matrix.T, strict=True):
+        _check_range(term, np.unique(values))
     spread = Spread.of(matrix, weights)
     centred = matrix - spread.means
     return _Moments(spread, (centred * weights).T @ centred, matrix.min(axis=0), matrix.max(axis=0))
+
+
+def _check_range(term: str, values: Floats) -> None:
+    """`values` are distinct and sorted. The bulk is as wide as if every gap were the median one."""
+    gaps = np.diff(values)
+    gaps = np.sort(gaps[gaps > 1e-13 * np.abs(values[1:])])  # the rest are rounding
+    if len(gaps) and np.ptp(values) > _MAX_RANGE * len(gaps) * gaps[(len(gaps) - 1) // 2]:
+        wild = values[np.abs(values - values[(len(values) - 1) // 2]).argmax()]
+        raise ValueError(
+            f"covariate {term!r} holds {wild:.10g}, which is very far from its other values. If it "
+            "marks a missing answer, write a gap; if not, take the covariate's logarithm or ranks"
+        )
 
 
 def _check_rank(terms: list[str], spread: Spread, parts: list[_Moments]) -> None:

@@ -184,7 +184,7 @@ def _unless_none(function: Callable[..., Result], part: Any, *arguments: Any) ->
 
 
 def _take_census(roles: Roles, table: Table, weights: Floats | None) -> _Census:
-    coded, values = roles.split(table)
+    coded, values = roles.split(table, for_fit=True)
     weights = np.ones(len(table)) if weights is None else weights
     total, is_read = float(weights.sum()), ~roles.lack_covariates(values)
     candidates, is_categorical = [np.empty(0)] * coded.shape[1], [False] * coded.shape[1]

@@ -20,6 +20,7 @@ from pylod.data.notes import Notes
 from pylod.data.reals import Spread, read_reals
 
 CODED, REAL, COVARIATE = range(3)
+_OWN_ORDER = "is a covariate: pass it as a categorical, whose first level is the reference"
 
 
 class Roles(NamedTuple):
@@ -47,13 +48,33 @@ class Roles(NamedTuple):
         columns = np.flatnonzero(self.have(role))
         return frame if len(columns) == len(self.of_column) else frame.take(columns, axis=1)
 
-    def split(self, table: Table) -> tuple[Table, Floats]:
-        """The coded columns, and the values of the others."""
+    def answered(self, table: Table) -> NDArray[np.bool_]:
+        """Which rows have an answer to some item."""
+        found = np.zeros(len(table), bool)
+        for i in (i for i, role in enumerate(self.of_column) if role != COVARIATE):
+            found |= pd.notna(
+                table.iloc[:, i].array if isinstance(table, pd.DataFrame) else table[:, i]
+            )
+            if found.all():
+                break
+        return found
+
+    def split(self, table: Table, *, for_fit: bool = False) -> tuple[Table, Floats]:
+        """The coded columns, and the values of the others.
+
+        A row without answers plays no part in a fit, so there its covariates are not read.
+        """
         if not any(self.of_column):
             return table, np.empty((len(table), 0))
         parts = [read_reals(self.part(table, REAL))] if REAL in self.of_column else []
         if self.covariates:
-            parts.append(self.covariates.matrix(self.part(table, COVARIATE)))
+            is_read = self.answered(table) if for_fit else np.ones(len(table), bool)
+            terms = np.full((len(table), len(self.covariates.centres)), np.nan)
+            if is_read.any():
+                terms[is_read] = self.covariates.matrix(
+                    _rows_of(self.part(table, COVARIATE), is_read)
+                )
+            parts.append(terms)
         return self.part(table, CODED), parts[0] if len(parts) == 1 else np.hstack(parts)
 
     def lack_covariates(self, values: Floats) -> NDArray[np.bool_]:
@@ -66,7 +87,7 @@ class Roles(NamedTuple):
             if labels is not None and role != CODED:
                 raise ValueError(
                     f"categories declares levels for {column_title(self.names, position)}, which "
-                    + ("is read as numbers" if role == REAL else "is a covariate")
+                    + ("is read as numbers" if role == REAL else _OWN_ORDER)
                 )
         return list(compress(declared, self.have(CODED)))
 
@@ -169,7 +190,7 @@ class Schema:
         self, table: Table, weights: Weights, handle_unknown: str, owner: str = "the model"
     ) -> Cases:
         """There may be none. See `Roles.usable`."""
-        coded, values = self._split(table, owner)
+        coded, values = self._split(table, owner, for_fit=True)
         is_read = ~self.roles.lack_covariates(values)
         codes = _with_blanks(self._codes(_rows_of(coded, is_read), handle_unknown), is_read)
         return self.roles.usable(collapse(codes, weights, values))
@@ -194,8 +215,10 @@ class Schema:
         names = self.names and tuple(compress(self.names, is_item))
         return as_rows(list(compress(columns, is_item)), names)
 
-    def _split(self, X: Any, owner: str) -> tuple[Table, Floats]:
-        return self.roles.split(select_columns(as_table(X), self.names, len(self), owner))
+    def _split(self, X: Any, owner: str, *, for_fit: bool = False) -> tuple[Table, Floats]:
+        return self.roles.split(
+            select_columns(as_table(X), self.names, len(self), owner), for_fit=for_fit
+        )
 
     def _codes(self, coded: Table, handle_unknown: str) -> Codes:
         if 0 in coded.shape:
@@ -207,7 +230,7 @@ def learn_schema(
     table: Table, weights: Weights, roles: Roles, categories: Declared, handle_unknown: str
 ) -> tuple[Schema, Cases]:
     declared, total = roles.declared_levels(categories), total_weight(table, weights)
-    coded, values = roles.split(table)
+    coded, values = roles.split(table, for_fit=True)
     levels, codes = Levels((), ()), np.empty((len(table), 0), np.int16)
     if declared:
         is_read = ~roles.lack_covariates(values)
@@ -223,7 +246,7 @@ def total_weight(table: Table, weights: Weights) -> float:
     return len(table) if weights is None else float(np.asarray(weights).sum())
 
 
-def _rows_of(table: Table, is_read: NDArray[np.bool_]) -> Table:
+def _rows_of(table: Any, is_read: NDArray[np.bool_]) -> Any:
     """A row that is left out adds no level, and its answers raise no error."""
     return table if is_read.all() else table[is_read]
 

@@ -332,10 +332,10 @@ def fit_to_cases(model: Model, recipe: Recipe, schema: Schema, cases: Cases | Re
         )
     for doubt in doubts(fit, cases):
         warn(doubt, ConvergenceWarning)
-    n_parameters, n_cells = fit.structure.n_parameters, fit.structure.n_cells
-    if n_parameters >= n_cells:
+    n_parameters, n_free = fit.structure.n_parameters, fit.structure.degrees_of_freedom
+    if n_parameters > n_free:
         warn(
-            f"{n_parameters:,} parameters exceed the {n_cells - 1:,} "
+            f"{n_parameters:,} parameters exceed the {n_free:,} "
             "degrees of freedom of the data: many different parameters fit equally well",
             IdentifiabilityWarning,
         )

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.spatial.distance import cdist
 
 from pylod._kernels import infer
 from pylod._support.draws import draw_categories
@@ -199,6 +200,16 @@ class Mixture:
         """How alike each pair of these classes is: see `ItemTerm.overlap`."""
         blocks = self.structure.item_blocks(self.parameters[:, classes])
         return np.sum([term.overlap(block) for term, block in blocks], axis=0)
+
+    def distances_to(self, other: "Mixture") -> Floats:
+        """From each of our classes to each of another fit's. No item counts by its units."""
+        n_classes, end = len(self.prior), self.structure.answer_rows.stop
+        distances = cdist(self.parameters[:end].T, other.parameters[:end].T, "sqeuclidean")
+        both = np.hstack([self.parameters, other.parameters])
+        for term, block in self.structure.item_blocks(both):
+            if term.is_real:  # twice the squared Hellinger distance
+                distances += 2 * (len(term.columns) - term.overlap(block)[:n_classes, n_classes:])
+        return distances
 
     def merged(self, groups: Sequence[Sequence[int]]) -> list["Mixture"]:
         """For each group of classes, a model of one class that stands for them all."""

@@ -27,9 +27,10 @@ def doubts(fit: Fit, cases: Cases | RemoteCases) -> list[Message]:
 
 
 def shortage(fit: Fit, cases: Cases | RemoteCases) -> str | None:
-    """See `ItemTerm.shortage`. Only real items report any, and only if there are gaps."""
+    """See `ItemTerm.shortage`. Only real and dependent items report any, and only with gaps."""
     structure = fit.structure
-    if not structure.schema.real_titles or (isinstance(cases, Cases) and cases.is_complete.all()):
+    may_lack = structure.schema.real_titles or structure.joint_items
+    if not may_lack or (isinstance(cases, Cases) and cases.is_complete.all()):
         return None
     source = lay_out(structure, cases, False, fit.recipe.n_threads)
     statistics = source.expect(fit.parameters)[0] * cases.total

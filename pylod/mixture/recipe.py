@@ -113,6 +113,13 @@ class Recipe:
 
 def _learn_covariates(rows: Any, roles: Roles) -> Covariates:
     def gather(function: Any) -> list[Any]:
-        return rows.gather(lambda table, weights: function(roles.part(table, COVARIATE), weights))
+        def on_answered_rows(table: Any, weights: Any) -> Any:
+            frame, is_read = roles.part(table, COVARIATE), roles.answered(table)
+            if is_read.all():
+                return function(frame, weights)
+            weights = None if weights is None else np.asarray(weights)[is_read]
+            return function(frame[is_read], weights) if is_read.any() else None
+
+        return rows.gather(on_answered_rows)
 
     return Covariates.gathered(tuple(roles.titles(COVARIATE)), gather)

@@ -91,6 +91,15 @@ class Structure:
         """The number of states of X: an exact integer, or infinity."""
         return self.schema.levels.n_states if self.schema.is_discrete else math.inf
 
+    @property
+    def degrees_of_freedom(self) -> float:
+        """The most parameters that any amount of data could determine, or infinity."""
+        if self.schema.real_titles:
+            return math.inf
+        n_free, covariates = self.schema.levels.n_states - 1, self.schema.covariates
+        n_patterns = covariates.n_patterns if covariates else 1
+        return math.inf if n_free and n_patterns == math.inf else n_free and n_free * n_patterns
+
     def with_latents(self, latent_shape: Sequence[int]) -> "Structure":
         form = self.prior.is_product, self.declared_items, self.options, self.dependent
         return Structure(self.schema, latent_shape, *form)

@@ -140,7 +140,7 @@ def _residuals(mixture: Mixture, cases: Cases) -> tuple[pd.DataFrame, str]:
             empty,
             f"Residuals are left out: the items have over {MAX_TABLE_SIDE:,} levels in all",
         )
-    note = "" if schema.is_discrete else "Residuals are for pairs of categorical items only"
+    note = "Residuals are for pairs of items that have levels" if schema.real_titles else ""
     return residual_table(mixture, cases) if len(schema.levels) else empty, note
 
 

@@ -129,7 +129,9 @@ def _add_residuals(page: Page, result: Findings, can_draw: bool) -> None:
         f"{len(residuals):,}."
     )
     if can_draw:
-        items = result.profiles[is_probability(result)].index.unique("item").tolist()
+        # In the order of the columns, each item comes first in one pair fewer than the one before.
+        n_first = Counter(residuals.item_1)
+        items = sorted({*n_first, *residuals.item_2}, key=lambda item: -n_first[item])
         figure, (ax,) = new_figure(*residual_size(len(items)))
         draw_residuals(ax, residuals, items, Notes.on(result.profiles))
         page.figure(to_png(figure), "The bivariate residual of each pair of items.")

@@ -1,6 +1,7 @@
 """One model with every kind of column, against a likelihood that is written out in full."""
 
 import pickle
+from decimal import Decimal
 
 import numpy as np
 import pandas as pd
@@ -236,7 +237,7 @@ def test_saving_and_the_summary_keep_every_kind(model, tmp_path):
         ({}, {"g": "p"}, "covariate 'g' is constant"),
         ({}, {"z": np.nan}, "no row has all the covariates"),
         ({}, {"z": 5.0 - 2 * (X.g == "s")}, "'g: s' is collinear with 'z'"),
-        ({}, {"g": X.index.astype(str)}, "limit is 100.*levels of 'g'"),
+        ({}, {"g": "p" + X.index.astype(str)}, "limit is 100.*levels of 'g'"),
         ({}, {"n": X.n - 1}, "column 'n' holds -1, but a count is a whole number"),
         ({}, {"n": X.n + 0.5}, r"column 'n' holds \d+\.5"),
         ({}, {"n": 0}, "column 'n' is always 0"),
@@ -333,3 +334,80 @@ def test_a_second_argument_that_is_no_labels_draws_a_warning():
         SLModel().fit(X[["a", "b"]], X[["z"]])
     with pytest.raises(ValueError, match=r"its \.X, and its \.sample_weight"):
         SLModel().fit(data)
+
+
+@pytest.mark.parametrize(
+    ("z", "cause"),
+    [
+        (
+            X.z.mask(X.index == X.index[5], 9_999_999),
+            "covariate 'z' holds 9999999, which is very far",
+        ),
+        ((X.z > 40).mask(X.n == 0, 999_999).astype(float), "covariate 'z' holds 999999"),
+        (pd.to_datetime(X.z.round(), unit="D"), "covariate 'z' holds dates"),
+        (X.z.round().astype(str), "covariate 'z' holds numbers as text"),
+    ],
+)
+def test_a_covariate_that_would_mislead_is_refused(z, cause):
+    with pytest.raises(ValueError, match=cause):
+        SLModel(**STUDY).fit(X.assign(z=z))
+
+
+def test_decimals_are_numbers_and_blank_rows_add_no_level(model):
+    blank = pd.DataFrame({"z": 1.0, "g": ["new"] * 40})
+    rows = pd.concat([X, blank]).assign(z=lambda frame: frame.z.map(Decimal))
+    other = clone(model).fit(rows, sample_weight=np.r_[WEIGHTS, np.ones(40)])
+    assert other.n_parameters_ == model.n_parameters_
+    assert other.log_likelihood_ == pytest.approx(model.log_likelihood_, rel=1e-12)
+
+
+def test_discrete_covariates_bound_the_degrees_of_freedom():
+    with pytest.warns(pylod.IdentifiabilityWarning, match="7 parameters exceed the 2 degrees"):
+        SLModel(3, covariates=["z"], n_init=1).fit(X[["c"]].assign(z=X.z > 40))
+
+
+def test_a_large_count_does_not_swap_the_bootstraps_classes():
+    rows = X[list("orc")].assign(big=np.random.default_rng(0).poisson(50_000, len(X)))
+    items = {"r": "continuous", "big": "count"}
+    start = SLModel(items={"r": "continuous"}, random_state=0).fit(rows[list("orc")])
+    init = start.prior_, [*start.emissions_, np.full((2, 1), 50_000.0)]
+    fit = SLModel(items=items, init=init).fit(rows)
+    errors = pylod.standard_errors(fit, rows, method="bootstrap", n_replicates=60, random_state=0)
+    assert_allclose(
+        errors.profiles.loc["c"], pylod.standard_errors(fit, rows).profiles.loc["c"], 0.4
+    )
+
+
+def test_a_shares_error_allows_for_covariates_that_go_by_cluster():
+    rng = np.random.default_rng(0)
+    school = np.arange(1200) // 60
+    z = rng.normal(size=20)[school]
+    is_second = rng.logistic(size=1200) < 2 * z
+    rows = pd.DataFrame(rng.random((1200, 6)) < np.where(is_second, 0.9, 0.1)[:, None]).assign(z=z)
+    design = pylod.SurveyDesign(clusters=school)
+    fit = SLModel(covariates=["z"], n_init=2, random_state=0).fit(rows, sample_weight=design)
+    by_hand = pd.Series(is_second).groupby(school).mean().sem()
+    assert pylod.standard_errors(fit, rows, design).shares[0] == pytest.approx(by_hand, rel=0.2)
+
+
+def test_items_that_nobody_answered_together_are_named():
+    rows = X[list("abco")].assign(a=X.a.mask(X.z > 40), b=X.b.mask(X.z <= 40))
+    with pytest.warns(ConvergenceWarning, match="no case answered all of 'a', 'b'"):
+        SLModel(1, dependent=[("a", "b")], n_init=1).fit(rows)
+
+
+def test_an_ordinal_item_whose_classes_share_no_level_keeps_its_errors():
+    rng = np.random.default_rng(0)
+    is_high = np.arange(400) < 150
+    rows = pd.DataFrame(
+        {"r": rng.normal(size=400) + 12 * is_high, "o": rng.integers(2, size=400) + 2 * is_high}
+    )
+    fit = SLModel(items={"r": "continuous", "o": "ordinal"}, n_init=4, random_state=0).fit(rows)
+    p, errors = fit.emissions_[1], pylod.standard_errors(fit, rows).profiles.loc["o"].to_numpy()
+    assert_allclose(
+        errors[[0, 2], [0, 1]], np.sqrt([p[0, 0] * p[0, 1] / 250, p[1, 2] * p[1, 3] / 150]), 1e-4
+    )
+
+
+def test_the_page_shows_dependent_items(model):
+    assert "a + b" in pylod.summary(model, X, WEIGHTS).to_html()

@@ -65,6 +65,11 @@ class JointItem(CategoricalItems):
     def coordinates(self, block: Floats, is_held: NDArray[np.bool_]) -> Coordinates:
         return _JointLogOdds(self, block, is_held)
 
+    def shortage(self, statistics: Floats, class_sizes: Floats) -> str | None:
+        if statistics[: len(self.cells)].sum() > 1e-9 * class_sizes.sum():
+            return None
+        return f"no case answered all of {listed(self.titles)}, so their joint table is arbitrary"
+
     def indicators(self) -> Floats:
         """A row per cell, and a column per level of each member."""
         return one_hot(self.cells, self.sizes)

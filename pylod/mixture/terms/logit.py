@@ -82,15 +82,13 @@ class LogitPrior(Prior):
 
     def doubt(self, block: Floats) -> tuple[str, str] | None:
         z = self.covariates
-        is_two_valued = np.isclose(
-            (z.highest - z.centres) * (z.centres - z.lowest) / z.scales**2, 1
-        )
-        units = np.where(is_two_valued, (z.highest - z.lowest) / z.scales, 1)
+        units = np.where(z.is_two_valued, (z.highest - z.lowest) / z.scales, 1)
         slopes = block[2:, block[0] > 1e-7]
         for j in np.flatnonzero(np.ptp(slopes, axis=1) * units > _SEPARATING)[:1]:
             return "separation", (
                 f"covariate {z.terms[j]!r} all but rules out a class, so its coefficients and "
-                "their errors mean little (separation): merge its levels, or leave it out"
+                "their errors mean little (separation): merge its levels, look for "
+                "wild values in it, or leave it out"
             )
         return None
 
@@ -128,6 +126,12 @@ class _Coefficients(Coordinates):
             for y, is_own in enumerate(np.eye(len(shares))):
                 jacobian[y] += weighted[:, y] @ _per_class(is_own - p, z)
             spread += block.weights @ np.square(p - shares) / cases.total**2
+        if cases.design is not None and (case_of_row := cases.case_of_row) is not None:
+
+            def deviations(rows: NDArray[np.intp]) -> Floats:
+                return self._term.given(self._block, cases.taken(case_of_row[rows])) - shares
+
+            spread = cases.design.variances(deviations, len(shares)) / cases.total**2
         errors = np.full(self._block.shape, np.nan)
         errors[0] = np.sqrt((jacobian @ covariance * jacobian).sum(axis=1) + spread)
         for y, own in enumerate(np.arange(self.size).reshape(-1, len(to_user)), 1):

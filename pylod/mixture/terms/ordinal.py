@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+from scipy.linalg.lapack import dpstrf
 from scipy.special import softmax
 
 from pylod._support.types import MISSING, Floats
@@ -59,7 +60,9 @@ class OrdinalItems(CategoricalItems):
 
 
 class _AdjacentLogits(Coordinates):
-    """Item by item: a_c for each used level but the likeliest, then b_y for each class but one.
+    """Item by item: the a_c and then the b_y, less those that the others make redundant.
+
+    A shift of either set changes nothing, nor does a slope that has run off to a boundary.
 
     `_gradients[i][y]` is ∂ log p(c|y) / ∂θ, with a row per level and a column per coordinate in
     `_used[i][y]`.
@@ -71,21 +74,21 @@ class _AdjacentLogits(Coordinates):
         self._used: list[list[NDArray[np.int64]]] = []
         self._gradients: list[list[Floats]] = []
         for table, held in zip(self._tables, np.split(is_held, term.firsts[1:]), strict=True):
-            scores = np.arange(len(table), dtype=np.float64)
-            free = np.flatnonzero(~held.all(axis=1) & (scores != table.sum(axis=1).argmax()))
-            # A class that gives one answer only has an infinite slope, which stays as it is.
-            has_slope = (~held).sum(axis=0) > 1
-            has_slope[(scores**2 @ table - (scores @ table) ** 2).argmax()] = False
-            intercepts = self.size + np.arange(len(free))
-            slopes = self.size + len(free) + has_slope.cumsum() - 1
-            features = np.column_stack([np.eye(len(table))[:, free], scores])
-            used, gradients = [], []
-            for p, slope, is_free in zip(table.T, slopes, has_slope, strict=True):
-                used.append(np.append(intercepts, [slope] * int(is_free)).astype(np.int64))
-                gradients.append((features - p @ features)[:, : len(used[-1])])
-            self._used.append(used)
-            self._gradients.append(gradients)
-            self.size += len(free) + int(has_slope.sum())
+            n_levels, n_classes = table.shape
+            features = np.column_stack([np.eye(n_levels), np.arange(n_levels)])
+            p = np.where(held, 0, table) / np.where(held, 0, table).sum(axis=0)
+            gradients = [features - own @ features for own in p.T]
+            columns = [np.append(np.arange(n_levels), n_levels + y) for y in range(n_classes)]
+            curvature = np.zeros((n_levels + n_classes,) * 2)
+            for own, gradient, at in zip(p.T, gradients, columns, strict=True):
+                curvature[np.ix_(at, at)] += (gradient.T * own) @ gradient
+            is_free = _independent(curvature)
+            numbers = self.size + is_free.cumsum() - 1
+            self._used.append([numbers[at[is_free[at]]] for at in columns])
+            self._gradients.append(
+                [g[:, is_free[at]] for g, at in zip(gradients, columns, strict=True)]
+            )
+            self.size += int(is_free.sum())
 
     def scores(self, cases: Cases) -> Iterator[tuple[NDArray[np.int64], Floats]]:
         columns = cases.codes[:, self._term.slots].T
@@ -116,3 +119,9 @@ class _AdjacentLogits(Coordinates):
         for i, table in enumerate(self._tables):
             for y, p in enumerate(table.T):
                 yield i, y, p, self._used[i][y], self._gradients[i][y]
+
+
+def _independent(curvature: Floats) -> NDArray[np.bool_]:
+    """A largest set of coordinates in which the curvature is regular, by pivoted Cholesky."""
+    _, pivots, rank, _ = dpstrf(curvature, tol=1e-11)
+    return np.isin(np.arange(len(curvature)), pivots[:rank] - 1)
