@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 
 
-def density_file(name: str) -> dict[str, np.ndarray]:
+def density_file(name: str, folder: str = "density") -> dict[str, np.ndarray]:
     if not os.environ.get("PYLOD_DATA"):
         sys.exit("set PYLOD_DATA to the folder of reference data")
-    with np.load(Path(os.environ["PYLOD_DATA"], "density", name)) as arrays:
+    with np.load(Path(os.environ["PYLOD_DATA"], folder, name)) as arrays:
         return dict(arrays)

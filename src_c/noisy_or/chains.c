@@ -161,10 +161,10 @@ INLINE vec faded_ratio(const task *self, const worker *mine, int64_t slice)
 {
     const walker *walk = &mine->walk;
     vec y = walk->state[slice], logits = self->links.logits[slice];
-    vec faded = change_of_log_on(walk, &self->faded_links, slice) + y * walk->row.cost[slice] -
-                mine->faded.cost[slice];
+    vec faded = change_of_log_on(walk, EACH_FADES, &self->faded_links, slice) +
+                y * walk->row.cost[slice] - mine->faded.cost[slice];
     vec prior_of_state = logistic((2.0 * y - 1.0) * logits);
-    vec log_odds = flip_log_odds(walk, slice, 1);
+    vec log_odds = flip_log_odds(walk, EACH_FLIPS, slice, 1);
     vec softplus = vec_max(log_odds, vec_all(0)) - vec_log_positive(logistic(vec_abs(log_odds)));
     return vec_exp(vec_min(vec_max(faded - softplus, vec_all(-600)), vec_all(600))) /
            prior_of_state;

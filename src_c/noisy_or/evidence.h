@@ -14,8 +14,8 @@ typedef struct {
     const network *net;
     const double *leaks;
     int64_t n_slices;
-    vec *keep, *undo, *cost; /* [finding][slice]: 1 - a, its inverse, and -log(1 - a) */
-    vec *total_cost, *logits; /* [slice] */
+    vec *keep;                /* [finding][slice]: 1 - a. One table, so that it stays in cache */
+    vec *total_cost, *logits; /* [slice]: -sum_i log(1 - a_ji), and the prior's log odds */
     double *leak_cost, total_leak_cost, log_prior_of_none;
 } link_tables;
 
@@ -23,7 +23,7 @@ typedef struct {
 typedef struct {
     int32_t *on;
     int64_t n_on;
-    vec *cost; /* [slice] */
+    vec *cost, *product; /* [slice]; the second is scratch */
     double leak_cost;
 } evidence;
 
@@ -37,8 +37,6 @@ static inline link_tables lay_out_links(arena *memory, const network *net, bool 
     link_tables self = {.net = net, .n_slices = n_slices};
     self.leaks = net->activations + n_causes * n_findings;
     self.keep = ARENA_ARRAY(memory, vec, n_findings * n_slices);
-    self.undo = ARENA_ARRAY(memory, vec, n_findings * n_slices);
-    self.cost = ARENA_ARRAY(memory, vec, n_findings * n_slices);
     self.total_cost = ARENA_ARRAY(memory, vec, n_slices);
     self.logits = ARENA_ARRAY(memory, vec, n_slices);
     self.leak_cost = ARENA_ARRAY(memory, double, n_findings);
@@ -50,18 +48,19 @@ static inline link_tables lay_out_links(arena *memory, const network *net, bool 
     }
     for (int64_t i = 0; i < n_findings; i++) {
         self.total_leak_cost += self.leak_cost[i] = -log1p(-self.leaks[i]);
-        for (int64_t s = 0, at = i * n_slices; s < n_slices; s++, at++) {
-            vec full = {0}, kept = {0};
-            for (int64_t lane = 0, j = s * LANES; lane < LANES && j < n_causes; lane++, j++) {
-                full[lane] = net->activations[j * n_findings + i];
-                kept[lane] = faded ? full[lane] * net->priors[j] : full[lane];
-            }
-            self.keep[at] = 1.0 - kept;
-            /* What turns q_i with the cause on into q_i without it, or with it faded. */
-            self.undo[at] = (faded ? self.keep[at] : vec_all(1)) / (1.0 - full);
-            self.total_cost[s] += self.cost[at] = -vec_log_positive(self.keep[at]);
-        }
+        double *keep = lanes_of(self.keep + i * n_slices);
+        for (int64_t j = 0; j < n_causes; j++)
+            keep[j] = 1 - net->activations[j * n_findings + i] * (faded ? net->priors[j] : 1);
+        for (int64_t j = n_causes; j < n_slices * LANES; j++)
+            keep[j] = 1;
     }
+    for (int64_t s = 0; s < n_slices; s++)
+        for (int64_t i = 0; i < n_findings;) {
+            vec product = vec_all(1);
+            for (int64_t end = smaller(i + FACTORS_PER_LOG, n_findings); i < end; i++)
+                product *= self.keep[i * n_slices + s];
+            self.total_cost[s] -= vec_log_positive(product);
+        }
     return self;
 }
 
@@ -76,24 +75,32 @@ static inline int64_t longest_row(const sparse_rows *rows)
 static inline evidence new_evidence(arena *memory, const link_tables *links, int64_t longest)
 {
     return (evidence){.on = ARENA_ARRAY(memory, int32_t, longest),
-                      .cost = ARENA_ARRAY(memory, vec, links->n_slices)};
+                      .cost = ARENA_ARRAY(memory, vec, links->n_slices),
+                      .product = ARENA_ARRAY(memory, vec, links->n_slices)};
 }
 
 static inline void read_row(evidence *self, const link_tables *links, const sparse_rows *rows,
                             int64_t row)
 {
     int64_t n_slices = links->n_slices;
-    vec *restrict cost = self->cost;
-    memcpy(cost, links->total_cost, (size_t)n_slices * sizeof *cost);
+    vec *restrict product = self->product;
+    memcpy(self->cost, links->total_cost, (size_t)n_slices * sizeof *self->cost);
     self->leak_cost = links->total_leak_cost;
     self->n_on = 0;
-    for (int64_t at = rows->starts[row]; at < rows->starts[row + 1]; at++) {
-        int32_t i = rows->findings[at];
-        if (rows->codes[at] == 1)
-            self->on[self->n_on++] = i;
-        self->leak_cost -= links->leak_cost[i];
+    for (int64_t at = rows->starts[row], last = rows->starts[row + 1]; at < last;) {
         for (int64_t s = 0; s < n_slices; s++)
-            cost[s] -= links->cost[i * n_slices + s];
+            product[s] = vec_all(1);
+        for (int64_t end = smaller(at + FACTORS_PER_LOG, last); at < end; at++) {
+            int32_t i = rows->findings[at];
+            if (rows->codes[at] == 1)
+                self->on[self->n_on++] = i;
+            self->leak_cost -= links->leak_cost[i];
+            const vec *keep = links->keep + i * n_slices;
+            for (int64_t s = 0; s < n_slices; s++)
+                product[s] *= keep[s];
+        }
+        for (int64_t s = 0; s < n_slices; s++)
+            self->cost[s] += vec_log_positive(product[s]);
     }
 }
 

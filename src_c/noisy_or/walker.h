@@ -99,47 +99,60 @@ static inline void flip(walker *self, int64_t j)
         self->active[k] = self->active[--self->n_active];
     } else
         self->active[self->n_active++] = (int32_t)j;
-    const double *factors = lanes_of(was_on ? self->links->undo : self->links->keep) + j;
+    const double *keep = lanes_of(self->links->keep) + j;
     int64_t stride = self->links->n_slices * LANES;
-    for (int64_t n = 0; n < self->row.n_on; n++) /* a q that underflowed cannot be undone */
-        self->q[n] = self->q[n] > 0 ? self->q[n] * factors[self->row.on[n] * stride]
-                                    : fresh_q(self, n);
+    for (int64_t n = 0; n < self->row.n_on; n++)
+        if (!was_on)
+            self->q[n] *= keep[self->row.on[n] * stride];
+        else if (self->q[n] > 0)
+            self->q[n] /= keep[self->row.on[n] * stride];
+        else /* it underflowed */
+            self->q[n] = fresh_q(self, n);
     sum_log_on(self);
 }
 
-INLINE vec flipped_p(const walker *self, const link_tables *links, int64_t slice, vec_mask is_on,
+typedef enum { ALL_TURN_ON, EACH_FLIPS, EACH_FADES } change_kind;
+
+/* p_i of finding n, if the cause of each lane alone changed. */
+INLINE vec changed_p(const walker *self, change_kind kind, const link_tables *faded, int64_t slice,
                      int64_t n)
 {
-    int64_t at = self->row.on[n] * links->n_slices + slice;
-    vec factor = vec_where(is_on, links->undo[at], links->keep[at]);
+    int64_t at = self->row.on[n] * self->links->n_slices + slice;
+    vec factor = self->links->keep[at];
+    vec_mask is_on = self->state[slice] > 0;
+    if (kind == EACH_FLIPS)
+        factor = vec_where(is_on, 1.0 / factor, factor);
+    if (kind == EACH_FADES)
+        factor = faded->keep[at] / vec_where(is_on, factor, vec_all(1));
     return vec_max(1.0 - self->q[n] * factor, vec_all(self->leaks[n]));
 }
 
-/* How `log_on` would change if each cause of a slice alone took its factors from `links`. */
-INLINE vec change_of_log_on(const walker *self, const link_tables *links, int64_t slice)
+INLINE vec change_of_log_on(const walker *self, change_kind kind, const link_tables *faded,
+                            int64_t slice)
 {
-    vec_mask is_on = self->state[slice] > 0;
     vec change = vec_all(-self->log_on);
     for (int64_t n = 0; n < self->row.n_on;) {
         int64_t end = smaller(n + FACTORS_PER_LOG, self->row.n_on);
         vec even = vec_all(1), odd = vec_all(1);
         for (; n + 1 < end; n += 2) {
-            even *= flipped_p(self, links, slice, is_on, n);
-            odd *= flipped_p(self, links, slice, is_on, n + 1);
+            even *= changed_p(self, kind, faded, slice, n);
+            odd *= changed_p(self, kind, faded, slice, n + 1);
         }
         if (n < end)
-            even *= flipped_p(self, links, slice, is_on, n++);
+            even *= changed_p(self, kind, faded, slice, n++);
         change += vec_log_positive(even * odd);
     }
     return change;
 }
 
 /* log [p(y') p(x | y')^beta / p(y) p(x | y)^beta], where y' has one cause of the slice flipped. */
-INLINE vec flip_log_odds(const walker *self, int64_t slice, double beta)
+INLINE vec flip_log_odds(const walker *self, change_kind kind, int64_t slice, double beta)
 {
     vec linear = self->links->logits[slice] - beta * self->row.cost[slice];
-    return (1.0 - 2.0 * self->state[slice]) * linear +
-           beta * change_of_log_on(self, self->links, slice);
+    vec change = kind == EACH_FLIPS && vec_any_below(-self->state[slice], 0)
+                     ? change_of_log_on(self, EACH_FLIPS, NULL, slice)
+                     : change_of_log_on(self, ALL_TURN_ON, NULL, slice); /* with no division */
+    return (1.0 - 2.0 * self->state[slice]) * linear + beta * change;
 }
 
 INLINE vec logistic(vec x) { return 1.0 / (1.0 + vec_exp(vec_min(-x, vec_all(700)))); }
@@ -150,7 +163,7 @@ static inline void sweep(walker *self, double beta, double *marginals)
     int64_t n_causes = self->links->net->n_causes;
     for (int64_t j = 0; j < n_causes;) {
         int64_t slice = j / LANES, end = smaller((slice + 1) * LANES, n_causes);
-        vec chance = logistic(flip_log_odds(self, slice, beta));
+        vec chance = logistic(flip_log_odds(self, EACH_FLIPS, slice, beta));
         for (bool is_stale = false; j < end && !is_stale; j++) {
             double of_flip = chance[j % LANES];
             if (marginals)
@@ -173,7 +186,8 @@ static inline void swap(walker *self, double beta)
     double *odds = lanes_of(self->scratch);
     vec none = vec_all(-1e300), peaks = none, sums = {0};
     for (int64_t s = 0; s < n_slices; s++)
-        self->scratch[s] = vec_where(self->state[s] > 0, none, flip_log_odds(self, s, beta));
+        self->scratch[s] =
+            vec_where(self->state[s] > 0, none, flip_log_odds(self, ALL_TURN_ON, s, beta));
     for (int64_t j = n_causes; j < n_slices * LANES; j++)
         odds[j] = none[0];
     for (int64_t s = 0; s < n_slices; s++)

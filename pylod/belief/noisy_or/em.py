@@ -33,7 +33,7 @@ class Task:
     smoothing: float
     allowed: NDArray[np.bool_] | None  # by cause and finding
     n_threads: int | None
-    on_pass: Callable[[], object] = lambda: None
+    on_step: Callable[[], object] = lambda: None
 
     @cached_property
     def total(self) -> float:
@@ -43,12 +43,15 @@ class Task:
     def rates(self) -> Floats:
         """How often each finding is on, with half a row added to each side."""
         on, seen = self.rows.totals(self.weights)
-        return (on + 0.5) / (seen + 1)
+        row = min(1, self.total / len(self.rows))
+        return (on + row / 2) / (seen + row)
 
-    def maximise(self, fired: Floats, exposure: Floats, presence: Floats) -> Network:
-        """The M-step. Smoothing adds rows in which each link fires at its finding's rate."""
-        extra = self.smoothing
-        links = (fired + extra * self.rates) / np.maximum(exposure + extra, 1e-300)
+    def maximise(self, fired: Floats, exposure: Floats, presence: Floats, extra: float) -> Network:
+        """The M-step, with `extra` rows of smoothing."""
+        hits = fired + extra * self.rates
+        # A leak gets half, or a cause could claim a rare finding and leave it all but impossible.
+        hits[-1] = fired[-1] + extra / 2
+        links = hits / np.maximum(exposure + extra, 1e-300)
         if self.allowed is not None:
             links[:-1] *= self.allowed
         return Network.within_edges((presence[:-1] + extra / 2) / (presence[-1] + extra), links)
@@ -57,17 +60,17 @@ class Task:
         """What smoothing adds to the total log-likelihood."""
         if not self.smoothing:
             return 0.0
-        terms = xlogy(self.rates, network.links) + xlog1py(1 - self.rates, -network.links)
+        activations, others = network.activations, np.append(network.priors, network.leaks)
+        terms = xlogy(self.rates, activations) + xlog1py(1 - self.rates, -activations)
         if self.allowed is not None:
-            terms[:-1][~self.allowed] = 0
-        priors = network.priors
-        return self.smoothing * float(terms.sum() + np.log(priors * (1 - priors)).sum() / 2)
+            terms[~self.allowed] = 0
+        return self.smoothing * float(terms.sum() + np.log(others * (1 - others)).sum() / 2)
 
 
 class Outcome(NamedTuple):
     network: Network
-    trace: list[float]  # the mean objective, where it is exact
-    converged: bool | None
+    trace: list[float]  # the mean objective, from the start on
+    converged: bool
 
 
 def exact_em(task: Task, network: Network, max_iter: int, tol: float) -> Outcome:
@@ -85,7 +88,7 @@ def exact_em(task: Task, network: Network, max_iter: int, tol: float) -> Outcome
             network, first, objective = first, second, objective_of_first
             longest = max(length / 4, 1)
         trace.append(objective)
-        task.on_pass()
+        task.on_step()
         if len(trace) > 2 and abs(trace[-1] - trace[-3]) < 2 * tol:
             return Outcome(network, trace, True)
     return Outcome(network, trace, False)
@@ -97,7 +100,9 @@ def _exact_step(task: Task, network: Network) -> tuple[float, Network]:
     log_likelihood, _, _, (blame, exposure, presence) = problem.enumerate(task.weights)
     objective = (task.weights / task.total * log_likelihood).sum()
     objective += task.log_prior(network) / task.total
-    return float(objective), task.maximise(blame * network.links, exposure, presence)
+    return float(objective), task.maximise(
+        blame * network.links, exposure, presence, task.smoothing
+    )
 
 
 def _leap(start: Network, first: Network, second: Network, longest: float) -> tuple[Network, float]:
@@ -123,6 +128,8 @@ class Chains:
         self.rows = [task.rows[cut] for cut in cuts]
         self.weights = [(task.weights / copies)[cut] for cut in cuts]
         self.states: list[States] = [np.zeros((len(cut), 0), np.uint8) for cut in cuts]
+        # A link that no chain happens to use would otherwise fall to zero, and stay there.
+        self._smoothing = max(task.smoothing, 0.01 * task.total / len(order))
         self._keys = np.arange(len(cuts[0]), dtype=np.uint64)
 
     def keep(self, causes: NDArray[np.intp], n_new: int = 0) -> None:
@@ -130,7 +137,7 @@ class Chains:
         self.states = [np.pad(s.take(causes, axis=1), [(0, 0), (0, n_new)]) for s in self.states]
 
     def learn(self, network: Network, n_steps: int, n_averaged: int = 0) -> Network:
-        """A step takes one batch. The tallies fade over about a pass, but for the last steps'."""
+        """A step takes one batch. Tallies fade within a few, but the last `n_averaged` add up."""
         task, n_batches = self.task, len(self.rows)
         blend: list[Floats] = []
         for step in range(n_steps):
@@ -139,11 +146,11 @@ class Chains:
             blend = blend or tallies
             for old, new in zip(blend, tallies, strict=True):
                 old += (new - old) / memory
-            network = task.maximise(*blend)
-            task.on_pass()
+            network = task.maximise(blend[0], blend[1], blend[2], self._smoothing)
+            task.on_step()
         return network
 
-    def worth(self, network: Network, n_steps: int = 4, n_batches: int = 4) -> Floats:
+    def worth(self, network: Network, n_steps: int = 2, n_batches: int = 4) -> Floats:
         """What the mean log-likelihood would lose with each cause, if the leaks took its place."""
         losses, total = np.zeros(network.n_causes), 0.0
         batches = zip(self.rows, self.weights, self.states, strict=True)

@@ -25,6 +25,8 @@ class CauseEncoder(Encoder):
     ) -> None:
         super().__init__(levels)
         self.read, self.network, self.n_threads = read, network, n_threads
+        n_steps = 2**network.n_causes if network.is_enumerable else 2**15  # for each row
+        self.max_observed_states = min(self.max_observed_states, 2**35 // n_steps)
 
     @property
     def latent_shape(self) -> tuple[int, ...]:
@@ -44,6 +46,11 @@ class CauseEncoder(Encoder):
     def surprise(self, codes: Codes) -> Floats:
         check_enumerable(self.network)
         return self.network.surprise(self._marginals(codes))
+
+    def surprise_range(self) -> tuple[float, float]:
+        likeliest = self.network.priors > 0.5
+        low, high = self.network.surprise(np.array([likeliest, ~likeliest], float))
+        return float(low), float(high)
 
     @property
     def samples_surprise(self) -> bool:

@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from sklearn.exceptions import ConvergenceWarning
 
 from pylod._kernels.noisy_or import MAX_ENUMERATED
 from pylod._kernels.runtime import thread_count
-from pylod._support.checks import check_choice, check_count, check_non_negative
+from pylod._support.checks import check_choice, check_count, check_non_negative, warn
 from pylod._support.progress import progress
 from pylod._support.types import Floats
 from pylod.belief.noisy_or import search
@@ -89,7 +90,31 @@ def fit_network(
             n_iter, converged = plan.max_iter, None
     if plan.allowed is None:
         network = network.select(np.argsort(-network.priors, kind="stable"))
+    if converged is False and plan.tol > 0:
+        warn(f"EM had not converged after {n_iter} iterations: raise max_iter", ConvergenceWarning)
+    _warn_of_doubts(task, network)
     return network, n_iter, converged
+
+
+def _warn_of_doubts(task: Task, network: Network) -> None:
+    if task.total < min(len(task.rows) / 2, 100 * task.smoothing):
+        warn(
+            f"weights count as frequencies, and these add up to {task.total:.3g} rows, so "
+            "smoothing weighs heavily: scale them up, or lower smoothing"
+        )
+        return
+    # A row, or less where the weights are shares. Smoothing imagines some findings of its own.
+    one_row, n_rows_on = (
+        1 if task.smoothing else min(1, task.total / 1000),
+        task.total * network.priors,
+    )
+    n_fired = n_rows_on * network.activations.sum(axis=1) - task.smoothing * task.rates.sum()
+    is_idle = np.min([n_fired, n_rows_on, task.total - n_rows_on], axis=0) < one_row
+    if is_idle.any():
+        warn(
+            f"{is_idle.sum()} of {network.n_causes} causes explain nothing, being always on, "
+            "always off or without effect: lower n_causes, or raise n_rounds"
+        )
 
 
 def _allowed(structure: Any, n_causes: int, levels: Levels) -> NDArray[np.bool_]:

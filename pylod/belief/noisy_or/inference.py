@@ -168,12 +168,9 @@ def _mean_log_mean(log_weights: Floats, shares: Floats) -> tuple[float, float]:
     return float((shares * logs).sum()), float(np.sqrt((shares**2 * variances).sum()))
 
 
-POWER = 2
-
-
 def _schedule(n_steps: int) -> Floats:
     """Short steps at first, where the log-likelihood of a state varies most."""
-    return np.linspace(0, 1, n_steps + 1) ** POWER
+    return np.linspace(0, 1, n_steps + 1) ** 3
 
 
 def _blocks(network: Network, rows: Findings, n_chains: int) -> Iterator[slice]:

@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import TransformerMixin
-from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
@@ -55,8 +54,8 @@ class NoisyOrNetwork(TransformerMixin, DiscreteEstimator):
     tol : float
         Exact EM stops when an iteration gains less than this, in nats a row.
     smoothing : float
-        Imagined rows for each parameter, in which a cause is on half the time and sets off each
-        finding at that finding's overall rate.
+        Imagined rows for each parameter. In them a cause or a leak is on half the time, and a
+        cause sets off each finding at that finding's overall rate.
     binarize : bool
         Take every number above 0 as on, as for counts of words.
     categories : "auto", list or dict
@@ -90,7 +89,7 @@ class NoisyOrNetwork(TransformerMixin, DiscreteEstimator):
         *,
         structure: Any = None,
         method: str = "auto",
-        n_rounds: int = 3,
+        n_rounds: int = 6,
         max_iter: int = 200,
         tol: float = 1e-5,
         smoothing: float = 1.0,
@@ -148,11 +147,6 @@ class NoisyOrNetwork(TransformerMixin, DiscreteEstimator):
         network, n_iter, converged = fit_network(
             plan, *rows.collapsed(weights), as_generator(self.random_state)
         )
-        if converged is False and self.tol > 0:
-            warn(
-                f"EM had not converged after {n_iter} iterations: raise max_iter",
-                ConvergenceWarning,
-            )
         return self._adopt(levels, network, binarize, n_iter, converged)
 
     @property

@@ -1,10 +1,12 @@
 """A noisy-OR network's parameters, and what follows from them without any data."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.sparse import csr_array
 
 from pylod._kernels.noisy_or import EDGE, MAX_ENUMERATED, Problem
 from pylod._support.blocks import blocks
@@ -51,8 +53,9 @@ class Network:
         return Network(self.priors[causes], self.links[np.append(causes, -1)])
 
     def log_off(self, states: NDArray[Any]) -> Floats:
-        """log p(x_i = 0 | y) for each state y."""
-        return states @ np.log1p(-self.activations) + np.log1p(-self.leaks)
+        """log p(x_i = 0 | y) for each state y. BLAS would round by its thread count."""
+        logs, active = self._log_misses, csr_array(states.reshape(-1, self.n_causes))
+        return (active @ logs[:-1] + logs[-1]).reshape(*states.shape[:-1], -1)
 
     def surprise(self, states: NDArray[Any]) -> Floats:
         """-log p(y). It is linear in y, so the marginals of a posterior give its mean."""
@@ -70,6 +73,10 @@ class Network:
         for rows in blocks(len(codes), max(self.links.shape)):
             codes[rows] = rng.random(codes[rows].shape) >= np.exp(self.log_off(states[rows]))
         return codes
+
+    @cached_property
+    def _log_misses(self) -> Floats:
+        return np.log1p(-self.links)
 
 
 def joint_table(marginals: Floats) -> Floats:
