@@ -14,6 +14,7 @@ from .belief.boltzmann import BoltzmannMachine as BoltzmannMachine
 from .belief.deep import DeepBeliefNet as DeepBeliefNet
 from .belief.noisy_or.model import NoisyOrNetwork as NoisyOrNetwork
 from .belief.rbm import RBM as RBM
+from .belief.scoring import likelihood_scorer as likelihood_scorer
 from .belief.sigmoid import SigmoidBeliefNet as SigmoidBeliefNet
 from .data.design import SurveyDesign as SurveyDesign
 from .files.record import Survey as Survey

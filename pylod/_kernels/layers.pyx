@@ -31,21 +31,40 @@ cdef extern from "layers/layers.h" nogil:
         projection *up
         projection *down
 
+    ctypedef struct mixture:
+        int32_t n_classes
+        projection classes
+        const float *logits
+        const float *shares
+        const float *log_parts
+
+    ctypedef struct evidence:
+        int64_t n_rows
+        const float *cells
+        const float *shares
+
+    ctypedef struct schedule:
+        const double *betas
+        int64_t n_betas, jump_period
+
     ctypedef struct training:
         int64_t batch_size, n_gibbs_steps, n_samples
-        bint persistent, learn_directed, adaptive
+        bint persistent, learn_directed, fill_gaps, adaptive
         double first_rate, last_rate, momentum, weight_decay, centre_rate
 
     ctypedef struct layers_kernels:
-        status (*train)(job *, const network *, const training *, const uint8_t *,
-                        const int64_t *, int64_t, uint8_t *, int64_t *, uint64_t) nogil
+        status (*train)(job *, const network *, const training *, const mixture *, evidence,
+                        uint8_t *, const int64_t *, int64_t, uint8_t *, int64_t *, uint64_t) nogil
         status (*ascend)(job *, const network *, uint8_t **, int64_t, uint64_t) nogil
         status (*weigh)(job *, const network *, const uint8_t *, int64_t, int64_t, double *,
                         uint64_t) nogil
-        status (*anneal)(job *, const network *, const float *, const double *, int64_t,
+        status (*anneal)(job *, const network *, const mixture *, evidence, const schedule *,
                          uint8_t *, int64_t, double *, uint64_t) nogil
 
     const layers_kernels *layers_for(int isa)
+
+
+MAX_CLASSES = PANEL
 
 
 cdef void *address(array) except? NULL:
@@ -128,6 +147,36 @@ cdef class Projection:
         return float(np.maximum(self.panels[0].max(initial=0), -self.panels[0].min(initial=0)))
 
 
+cdef class Mixture:
+    """q(x, k) = exp(offsets[k] + logits[k] · x), with its shares; see layers/modes.h."""
+
+    cdef mixture c
+    cdef Projection classes
+    cdef object logits, shares, log_parts
+
+    def __init__(self, logits, offsets, shares, log_parts):
+        require(1 <= len(logits) == len(shares) <= PANEL, "a mixture's classes must fill one panel")
+        self.classes = Projection(logits.T, offsets)
+        self.logits = np.zeros((len(logits), padded(logits.shape[1])), np.float32)
+        self.logits[:, :logits.shape[1]] = logits
+        self.shares = np.array(shares, np.float32)
+        self.log_parts = np.zeros(PANEL, np.float32)
+        self.log_parts[:len(logits)] = log_parts
+        self.c = mixture(
+            len(logits), self.classes.c, <float *>address(self.logits),
+            <float *>address(self.shares), <float *>address(self.log_parts),
+        )
+
+
+cdef const float *table_of_floats(array, n_rows, n_columns) except? NULL:
+    require(
+        array.dtype == np.float32 and array.flags.c_contiguous
+        and array.shape == (n_rows, n_columns),
+        "the evidence has the wrong type or shape",
+    )
+    return <float *>address(array)
+
+
 cdef class Network:
     """`up[k]` leads from layer k to k + 1 and `down[k]` back; the last pair is an RBM's.
 
@@ -175,10 +224,39 @@ cdef class Network:
         )
         return <uint8_t *>address(array)
 
+    cdef const mixture *over_top(self, Mixture modes) except? NULL:
+        if modes is None:
+            return NULL
+        require(
+            modes.classes.n_inputs == self.c.layouts[self.c.depth].n_units,
+            "the mixture does not match the RBM's visible layer",
+        )
+        return &modes.c
+
+    cdef evidence known(self, given, Mixture modes) except *:
+        """`given` is None, or the cells of some rows and the mixture's posterior for each."""
+        cdef evidence known = evidence(0, NULL, NULL)
+        if given is not None:
+            cells, shares = given
+            require(self.c.depth == 0 and len(cells), "evidence needs an RBM, and some rows")
+            known.n_rows = len(cells)
+            known.cells = table_of_floats(cells, len(cells), self.c.layouts[0].n_units)
+            if modes is not None and shares is not None:
+                known.shares = table_of_floats(shares, len(cells), modes.c.n_classes)
+        return known
+
     def train(self, data, const int64_t[::1] order, chains, int64_t n_updates, training settings,
-              uint64_t seed, n_threads):
+              uint64_t seed, n_threads, Mixture modes=None, given=None):
         """One pass over `data[order]`. Moves `chains`, and returns the new count of updates."""
-        cdef const uint8_t *rows = self.states(data, 0)
+        cdef uint8_t *rows = self.states(data, 0)
+        cdef const mixture *proposal = self.over_top(modes)
+        cdef evidence known = self.known(given, modes)
+        require(given is None or known.n_rows == len(data), "each row needs its evidence")
+        require(
+            not settings.fill_gaps
+            or (given is not None and data.flags.writeable and settings.n_samples == 1),
+            "filling gaps needs evidence, writeable rows and one sample of each",
+        )
         cdef uint8_t *hidden = self.states(chains, self.c.depth + 1)
         require(len(order) and 0 <= np.min(order) <= np.max(order) < len(data), "no such row")
         require(len(chains) == settings.batch_size >= 1, "a batch needs as many chains as rows")
@@ -193,8 +271,8 @@ cdef class Network:
         cdef status outcome
         with nogil:
             outcome = layers_for(running.isa).train(
-                &running.c, &self.c, &settings, rows, first, order.shape[0], hidden,
-                &n_updates, seed,
+                &running.c, &self.c, &settings, proposal, known, rows, first, order.shape[0],
+                hidden, &n_updates, seed,
             )
         running.finish(outcome)
         return n_updates
@@ -231,23 +309,29 @@ cdef class Network:
         running.finish(outcome)
         return log_weights
 
-    def anneal(self, start, base, const double[::1] betas, uint64_t seed, n_threads):
+    def anneal(self, start, const double[::1] betas, uint64_t seed, n_threads, Mixture base=None,
+               int64_t jump_period=0, given=None):
         """Where an RBM's chains end after a step at each of `betas[1:]`, and their log weights."""
         require(self.c.depth == 0 and len(betas), "annealing needs an RBM and a schedule")
         visible = np.array(start, order="C")
         cdef uint8_t *states = self.states(visible, 0)
         cdef int64_t n_chains = len(visible)
-        base_logits = aligned_zeros(padded(visible.shape[1]))
-        base_logits[:visible.shape[1]] = base
+        require(
+            base is not None or not jump_period and np.min(betas) == np.max(betas) == 1,
+            "jumps and temperatures need a mixture",
+        )
+        cdef const mixture *modes = self.over_top(base)
+        cdef evidence known = self.known(given, base)
+        require(given is None or n_chains % known.n_rows == 0, "rows need equally many chains")
+        require(given is None or base is None or known.shares, "the mixture needs a posterior")
+        cdef schedule plan = schedule(&betas[0], betas.shape[0], jump_period)
         log_weights = np.zeros(n_chains)
-        cdef const double *first = &betas[0]
-        cdef const float *logits = <float *>address(base_logits)
         cdef double *out = <double *>address(log_weights)
         cdef Job running = Job(n_threads)
         cdef status outcome
         with nogil:
             outcome = layers_for(running.isa).anneal(
-                &running.c, &self.c, logits, first, betas.shape[0], states, n_chains, out, seed
+                &running.c, &self.c, modes, known, &plan, states, n_chains, out, seed
             )
         running.finish(outcome)
         return visible, log_weights

@@ -13,12 +13,14 @@ from pylod._support.saved_values import check_parameter, entry
 from pylod._support.seeds import kernel_seed
 from pylod._support.types import Codes, Floats, Seed
 from pylod.belief.base.units_model import MAX_SAMPLED_CELLS, UnitsModel, read_only
+from pylod.belief.base.watching import warn_if_worse
 from pylod.belief.distributions.bipartite import log_sum
 from pylod.belief.distributions.pairwise import Pairwise, free_pairs
 from pylod.belief.distributions.units import States, Units
-from pylod.belief.inference.encoders import check_posterior_size
-from pylod.belief.inference.importance import MAX_STEPS
+from pylod.belief.inference.annealing import MAX_STEPS
+from pylod.belief.inference.encoders import LogPriorEncoder, check_posterior_size
 from pylod.belief.inputs import declared_levels, encode_rows, learn_rows
+from pylod.belief.learning.cases import VisibleCases
 from pylod.belief.learning.options import (
     MAX_BATCH_CELLS,
     check_epochs,
@@ -26,13 +28,13 @@ from pylod.belief.learning.options import (
     check_rate,
 )
 from pylod.belief.learning.pairwise_learning import Learner
-from pylod.belief.learning.training import VisibleCases
 from pylod.data.columns import Table
 from pylod.data.levels import Declared, Levels
 from pylod.markov.chains import MarkovChain, check_n_states
 from pylod.metrics.encoder import Encoder
 
 MAX_UNITS = 4096
+_QUICK_STATES = 2**22
 
 
 class BoltzmannMachine(UnitsModel):
@@ -167,7 +169,12 @@ class BoltzmannMachine(UnitsModel):
             self.n_threads,
             self.verbose,
         )
-        return self._adopt(levels, learner.machine(point), n_epochs, None, generator)
+        self._adopt(levels, learner.machine(point), n_epochs, None, generator)
+        if self._pairwise.units.n_states <= _QUICK_STATES and n_hidden <= 10:
+            some = rows.some(np.random.default_rng(0)).states
+            independent = visible.log_known(some, visible.logits(rows.rates(visible))[None])[:, 0]
+            warn_if_worse(self._log_likelihood(some), independent, "use method='exact'")
+        return self
 
     def transform(self, X: Any) -> Floats:
         """Each hidden unit's exact posterior probability of being on."""
@@ -290,7 +297,7 @@ class BoltzmannMachine(UnitsModel):
         super()._restore(state)
 
 
-class _HiddenEncoder(Encoder):
+class _HiddenEncoder(LogPriorEncoder):
     def __init__(self, machine: Pairwise, levels: Levels) -> None:
         super().__init__(levels)
         self.machine = machine
@@ -302,8 +309,8 @@ class _HiddenEncoder(Encoder):
     def encode(self, X: Any) -> Codes:
         return encode_rows(self.levels, X)
 
-    def prior(self) -> Floats:
-        return self._prior
+    def log_prior(self) -> Floats:
+        return self._log_prior
 
     def posterior(self, codes: Codes) -> Floats:
         check_posterior_size(len(codes), len(self.machine.hidden_states))
@@ -319,12 +326,12 @@ class _HiddenEncoder(Encoder):
         return self.machine.log_partition()
 
     @cached_property
-    def _prior(self) -> Floats:
-        log_z, total = self._log_z, np.zeros(len(self.machine.hidden_states))
+    def _log_prior(self) -> Floats:
+        log_z, total = self._log_z, np.full(len(self.machine.hidden_states), -np.inf)
         for codes in self.observed_states():
             for _, table in self.machine.clamped(self.machine.visible.states(codes)):
-                total += np.exp(table - log_z).sum(axis=0)
-        return total
+                total = np.logaddexp(total, log_sum(table.T))
+        return total - log_z
 
 
 def _checked(levels: Levels, n_hidden: int, weights: Any, bias: Any) -> Pairwise:

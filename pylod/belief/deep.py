@@ -18,8 +18,12 @@ from pylod._support.types import Seed
 from pylod.belief.base.layered_model import MAX_LAYERS, LayeredModel
 from pylod.belief.distributions.bipartite import Bipartite
 from pylod.belief.distributions.net import Net
-from pylod.belief.learning.options import check_net_size, is_auto
-from pylod.belief.learning.training import Trainer, VisibleCases
+from pylod.belief.distributions.units import Units
+from pylod.belief.learning import exact_gradient
+from pylod.belief.learning.cases import VisibleCases
+from pylod.belief.learning.clustering import with_modes
+from pylod.belief.learning.options import check_flag, check_net_size, is_auto
+from pylod.belief.learning.training import Trainer
 from pylod.belief.rbm import RBM
 from pylod.data.levels import Declared, Levels
 
@@ -44,7 +48,7 @@ class DeepBeliefNet(LayeredModel):
         below it, which must be binary. "auto" uses it wherever that holds.
     method, max_iter, n_gibbs_steps, batch_size, learning_rate, decay, solver, momentum, centring
         As for `RBM`, for each stage. `grow` adds a stage with settings of its own.
-    weight_decay, n_init, tol, categories, random_state, n_threads, verbose
+    jumps, weight_decay, n_init, tol, categories, random_state, n_threads, verbose
         As for `RBM`.
 
     Attributes
@@ -65,6 +69,7 @@ class DeepBeliefNet(LayeredModel):
         method: str = "pcd",
         max_iter: int | str = "auto",
         n_gibbs_steps: int = 1,
+        jumps: bool = True,
         batch_size: int = 100,
         learning_rate: float | str = "auto",
         decay: bool = True,
@@ -84,6 +89,7 @@ class DeepBeliefNet(LayeredModel):
         self.method = method
         self.max_iter = max_iter
         self.n_gibbs_steps = n_gibbs_steps
+        self.jumps = jumps
         self.batch_size = batch_size
         self.learning_rate = learning_rate
         self.decay = decay
@@ -102,8 +108,8 @@ class DeepBeliefNet(LayeredModel):
     def from_rbms(cls, rbms: Sequence[RBM]) -> Self:
         """The net of these fitted RBMs, bottom first, with the settings of the first."""
         _check_stages(rbms)
-        options = rbms[0].get_params()
-        del options["n_hidden"]
+        ours = cls().get_params()
+        options = {name: value for name, value in rbms[0].get_params().items() if name in ours}
         return cls(**options)._with_stages([copy.copy(rbm) for rbm in rbms])
 
     def __getitem__(self, stages: slice) -> Self:
@@ -122,6 +128,11 @@ class DeepBeliefNet(LayeredModel):
         widths = [rows.states.shape[1], *sizes]
         for k, size in enumerate(sizes[1:]):
             self._starts_transposed(widths[k], k > 0 or bool((levels.counts == 2).all()), size)
+        if self.method == "exact":
+            layers = [Units(levels.counts), *map(Units.binary, sizes)]
+            exact_gradient.check_layers_below(layers[1:-1])
+            for pair in pairwise(layers):
+                exact_gradient.check_size(*pair)
 
         options = self.get_params()
         del options["hidden_sizes"], options["init"]
@@ -177,12 +188,15 @@ class DeepBeliefNet(LayeredModel):
             n_samples=check_count("n_samples", n_samples, 1, 10_000),
             n_gibbs_steps=check_count("n_gibbs_steps", self.n_gibbs_steps),
             persistent=self.method != "cd",
+            jumps=check_flag("jumps", self.jumps) and self.method != "cd",
             learn_directed=True,
         )
         if is_auto(learning_rate):
             settings = replace(settings, learning_rate=settings.learning_rate / 5)
+        net = with_modes(net, rows, settings.jumps, self.n_threads)
         trainer = Trainer.start(net, rows, settings, as_generator(self.random_state))
-        self._net, _ = trainer.run(net, rows, settings)
+        net, _ = trainer.run(net, rows, settings)
+        self._net = with_modes(net, rows, settings.jumps, self.n_threads)  # the layer has moved
         return self._finish(self._levels, self.n_iter_ + settings.n_epochs)
 
     def _starts_transposed(self, two_below: int, is_binary: bool, n_hidden: int) -> bool:
@@ -198,6 +212,7 @@ class DeepBeliefNet(LayeredModel):
         net, generator = _stacked(below), as_generator(stage.random_state)
         n_hidden, visible = check_count("n_hidden", stage.n_hidden), net.top.hidden
         check_net_size([units.n_units for units in net.layers] + [n_hidden])
+        is_random = False
         if stage.__sklearn_is_fitted__():
             _check_stages([*below, stage])
             starts = [_loosened(stage._distribution, generator)]
@@ -206,9 +221,11 @@ class DeepBeliefNet(LayeredModel):
         else:
             some = rows.some(generator)
             drawn = replace(some, states=net.ascend(some.states, generator, stage.n_threads)[-1])
-            starts = stage._random_starts(visible, drawn, generator)
+            starts, is_random = stage._random_starts(visible, drawn, generator), True
         nets = [net.under(start) for start in starts]
-        return stage._learn(Levels.numbered(visible.counts), nets, rows, generator)
+        levels = Levels.numbered(visible.counts)
+        rows, watch = stage._watch(levels, rows)
+        return stage._learn(levels, nets, rows, generator, watch, is_random)
 
     def _with_stages(self, stages: list[RBM]) -> Self:
         sizes = tuple(stage._distribution.hidden.n_units for stage in stages)

@@ -1,4 +1,4 @@
-"""Rows for belief nets: complete, with binary or categorical columns, and never grey."""
+"""Rows for belief nets: binary or categorical columns. Only an RBM takes gaps or grey values."""
 
 from typing import Any
 
@@ -7,18 +7,21 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from pylod._support.blocks import blocks
-from pylod._support.types import MISSING, Codes
+from pylod._support.types import MISSING, Codes, Floats
 from pylod.data.cases import Cases, collapse, weighted_rows
-from pylod.data.columns import Table, as_table, column_title
+from pylod.data.columns import Table, as_table, column_names, column_title, read_columns
 from pylod.data.levels import Declared, Levels, learn_levels
+from pylod.data.reals import read_reals
 
 _MAX_SHADES = 64  # more whole numbers than this across a table are measurements, not levels
 _CELLS_TO_INSPECT = 1 << 16
-_BINARISE = "binarise grey values first, for instance with X > threshold"
+_BINARISE = (
+    "binarise grey values first, for instance with X > threshold (or use RBM(visible='grey'))"
+)
 
 
 def learn_rows(
-    X: Any, sample_weight: ArrayLike | None, categories: Declared
+    X: Any, sample_weight: ArrayLike | None, categories: Declared, allow_gaps: bool = False
 ) -> tuple[Levels, Cases]:
     """A table of only 0 and 1 is binary throughout, even where a column never changes."""
     table, weights = weighted_rows(X, sample_weight)
@@ -32,12 +35,12 @@ def learn_rows(
         _refuse_grey(np.asarray(table[:: max(table.size // _CELLS_TO_INSPECT, 1)]))
     n_cases = len(table) if weights is None else weights.sum()
     levels, codes = learn_levels(table, categories, "missing", n_cases)
-    _refuse_gaps(table, codes, levels)
+    _refuse_gaps(table, codes, levels, allow_gaps)
     if is_auto and all(labels.dtype.kind in "biuf" for labels in levels.categories):
         values = np.concatenate(levels.categories)
         _refuse_grey(values)
         if np.isin(values, (0, 1)).all():
-            codes[:, [labels.tolist() == [1] for labels in levels.categories]] = 1
+            codes[(codes == 0) & [labels.tolist() == [1] for labels in levels.categories]] = 1
             both = tuple(np.array([0, 1], labels.dtype) for labels in levels.categories)
             levels = Levels(both, levels.names)
     return levels, collapse(codes, weights)
@@ -52,11 +55,34 @@ def declared_levels(categories: Declared, n_units: int) -> Levels:
     return learn_levels(np.full((1, len(categories)), np.nan), categories)[0]
 
 
-def encode_rows(levels: Levels, X: Any, owner: str = "the model") -> Codes:
+def encode_rows(
+    levels: Levels, X: Any, owner: str = "the model", allow_gaps: bool = False
+) -> Codes:
     table = levels.select(as_table(X), owner)
     codes = levels.encode(table, "missing")
-    _refuse_gaps(table, codes, levels)
+    _refuse_gaps(table, codes, levels, allow_gaps)
     return codes
+
+
+def grey_levels(table: Table, categories: Declared) -> Levels:
+    if not isinstance(categories, str) or categories != "auto":
+        raise ValueError("visible='grey' makes every column one binary unit: leave out categories")
+    return Levels(Levels.numbered([2] * table.shape[1]).categories, column_names(table))
+
+
+def grey_values(levels: Levels, X: Any, owner: str) -> Floats:
+    """Values from 0 to 1, and NaN in the gaps."""
+    if any(labels.tolist() != [0, 1] for labels in levels.categories):
+        raise ValueError("visible='grey' needs a model whose columns all have the levels 0 and 1")
+    table = levels.select(as_table(X), owner)
+    is_plain = isinstance(table, np.ndarray) and table.dtype.kind in "biuf"
+    values = np.ascontiguousarray(table, float) if is_plain else read_reals(pd.DataFrame(table))
+    for row, column in np.argwhere((values < 0) | (values > 1))[:1]:
+        raise ValueError(
+            f"{column_title(levels.names, column)} holds {values[row, column]:g}, but "
+            "visible='grey' takes values from 0 to 1: rescale them, for instance with X / 255"
+        )
+    return values
 
 
 def _plain_bits(table: Table) -> Codes | None:
@@ -83,15 +109,21 @@ def _refuse_grey(cells: np.ndarray) -> None:
         )
 
 
-def _refuse_gaps(table: Table, codes: Codes, levels: Levels) -> None:
+def _refuse_gaps(table: Table, codes: Codes, levels: Levels, allow_gaps: bool) -> None:
+    """A value that is not among the levels has the code of a gap, and is always refused."""
     if codes.min() > MISSING:
         return
-    row, column = divmod(int(codes.argmin()), codes.shape[1])
+    is_refused = codes == MISSING
+    if allow_gaps:
+        is_refused &= read_columns(table).codes != MISSING
+    if not is_refused.any():
+        return
+    row, column = divmod(int(is_refused.argmax()), codes.shape[1])
     cell = table.iloc[row, column] if isinstance(table, pd.DataFrame) else table[row, column]
     title, labels = column_title(levels.names, column), levels.categories[column].tolist()
     if pd.isna(cell):
         raise ValueError(
-            f"{title} has a missing value (NaN), and belief nets need complete rows: "
+            f"{title} has a missing value (NaN), and of the belief nets only an RBM takes gaps: "
             "drop or fill the rows with gaps"
         )
     remedy = _BINARISE if labels == [0, 1] else "declare it in categories"

@@ -4,46 +4,53 @@ from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import ArrayLike
+import pandas as pd
+from numpy.typing import ArrayLike, NDArray
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from pylod._support.blocks import blocks
 from pylod._support.checks import as_generator, check_choice, check_count, check_non_negative
 from pylod._support.saved_values import check_parameter, entry
-from pylod._support.types import Floats, Seed
+from pylod._support.types import Codes, Floats, Seed
 from pylod.belief.base import saved
+from pylod.belief.base.clusters import balanced, seeded
 from pylod.belief.base.layered_model import MAX_LAYERS
-from pylod.belief.base.net_model import NetModel
 from pylod.belief.base.units_model import read_only
+from pylod.belief.base.watched_model import Callback, WatchedModel
+from pylod.belief.base.watching import Watch, warn_of_poor_fit
 from pylod.belief.distributions.bipartite import Bipartite
 from pylod.belief.distributions.net import MAX_LAYER_STATES, Net
-from pylod.belief.distributions.units import States, Units
-from pylod.belief.inference import importance
-from pylod.belief.inputs import declared_levels
+from pylod.belief.distributions.units import Cells, Units
+from pylod.belief.inference import annealing
+from pylod.belief.inference.conditioning import Conditioner
+from pylod.belief.inputs import declared_levels, grey_levels, grey_values
 from pylod.belief.learning import exact_gradient
-from pylod.belief.learning.options import check_iterations, check_net_size
+from pylod.belief.learning.cases import VisibleCases
+from pylod.belief.learning.clustering import with_modes, with_new_modes
+from pylod.belief.learning.options import check_flag, check_iterations, check_net_size
 from pylod.belief.learning.training import (
     Trainer,
     TrainingOptions,
-    VisibleCases,
     random_bipartite,
     warn_of_stuck_units,
 )
 from pylod.belief.sigmoid import SigmoidBeliefNet
-from pylod.data.columns import Table
+from pylod.data.cases import collapse, weighted_rows
+from pylod.data.columns import Table, as_table
 from pylod.data.levels import Declared, Levels
 from pylod.markov.chains import MarkovChain, check_n_states
 from pylod.metrics.estimate import Estimate
 
 METHODS = ("pcd", "cd", "exact")
+_LONG_CHUNK = 500  # partial_fit looks for new modes in shorter ones only now and then
 
 
-class RBM(NetModel):
+class RBM(WatchedModel):
     """A restricted Boltzmann machine, p(x, y) ∝ exp(xᵀWy + bᵀx + cᵀy), with a true likelihood.
 
     Hidden units are binary. A column of K levels has K - 1 visible units, one for each level
-    after the first; a table of only 0 and 1 has one unit a column. Rows must be complete.
+    after the first; a table of only 0 and 1 has one unit a column. Gaps are summed out.
 
     Parameters
     ----------
@@ -57,6 +64,9 @@ class RBM(NetModel):
         small table with many rows to a column.
     n_gibbs_steps : int
         The k of CD-k and PCD-k.
+    jumps : bool
+        Whether persistent chains also make Metropolis jumps between the data's modes. Without
+        them, clustered data may be fitted very badly.
     batch_size : int
         Rows for each update, and the number of persistent chains.
     learning_rate : float or "auto"
@@ -74,6 +84,15 @@ class RBM(NetModel):
         "exact" keeps the best of this many random starts. The other methods make one.
     tol : float
         "exact" stops when no entry of the gradient is larger.
+    early_stopping : bool
+        Whether `fit` stops once the validation score has not risen for `n_iter_no_change` epochs,
+        and keeps the weights of the best one.
+    validation_fraction : float
+        The share of the rows that early stopping holds out, unless `fit` is given `X_val`.
+    n_iter_no_change : int
+    visible : {"auto", "grey"}
+        "grey" takes values from 0 to 1 as the probabilities of binary units. The score of a grey
+        row is a lower bound on the mean log p(x) of the binary rows that it stands for.
     categories : "auto", list or dict
         Each column's levels, if they are not to be found from the data.
     random_state : int or numpy.random.Generator, optional
@@ -88,11 +107,16 @@ class RBM(NetModel):
     categories_ : list of arrays
     n_parameters_ : int
     n_iter_ : int
+    validation_scores_ : array
+        With validation rows: their mean log-likelihood after each epoch. Where an exact sum
+        would be slow it is a quick estimate, good for comparing epochs but not for quoting.
+    best_validation_score_ : float
     converged_ : bool
         Only after method="exact": whether `tol` was met.
     """
 
     _fitted = ("_trainer", "_estimate")
+    _takes_gaps = True
     _trainer: Trainer | None
     _estimate: Estimate | None
 
@@ -103,6 +127,7 @@ class RBM(NetModel):
         method: str = "pcd",
         max_iter: int | str = "auto",
         n_gibbs_steps: int = 1,
+        jumps: bool = True,
         batch_size: int = 100,
         learning_rate: float | str = "auto",
         decay: bool = True,
@@ -112,6 +137,10 @@ class RBM(NetModel):
         weight_decay: float = 0.0,
         n_init: int = 5,
         tol: float = 1e-5,
+        early_stopping: bool = False,
+        validation_fraction: float = 0.1,
+        n_iter_no_change: int = 5,
+        visible: str = "auto",
         categories: Declared = "auto",
         random_state: Seed = None,
         n_threads: int | None = None,
@@ -121,6 +150,7 @@ class RBM(NetModel):
         self.method = method
         self.max_iter = max_iter
         self.n_gibbs_steps = n_gibbs_steps
+        self.jumps = jumps
         self.batch_size = batch_size
         self.learning_rate = learning_rate
         self.decay = decay
@@ -130,6 +160,10 @@ class RBM(NetModel):
         self.weight_decay = weight_decay
         self.n_init = n_init
         self.tol = tol
+        self.early_stopping = early_stopping
+        self.validation_fraction = validation_fraction
+        self.n_iter_no_change = n_iter_no_change
+        self.visible = visible
         self.categories = categories
         self.random_state = random_state
         self.n_threads = n_threads
@@ -196,10 +230,29 @@ class RBM(NetModel):
     def n_parameters_(self) -> int:
         return self.weights_.size + sum(self.weights_.shape)
 
-    def fit(self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None) -> Self:
-        """Learn from a random start. Weights count as frequencies."""
+    def fit(
+        self,
+        X: Any,
+        y: Any = None,
+        sample_weight: ArrayLike | None = None,
+        *,
+        X_val: Any = None,
+        callback: Callback | None = None,
+    ) -> Self:
+        """Learn from a random start.
+
+        Parameters
+        ----------
+        X, y
+        sample_weight : array, optional
+            Frequencies.
+        X_val : array or data frame, optional
+            Rows to score after each epoch, for `validation_scores_` and `early_stopping`.
+        callback : function, optional
+            Gets a fitted copy of the model after each epoch, and ends the fit by returning True.
+        """
         self._forget()
-        return self._learn_first(*self._read(X, sample_weight))
+        return self._learn_first(*self._read(X, sample_weight), X_val, callback)
 
     @available_if(lambda self: self.method != "exact")
     def partial_fit(self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None) -> Self:
@@ -214,46 +267,74 @@ class RBM(NetModel):
             [machine] = self._random_starts(Units(levels.counts), rows, generator)
         net = Net(machine)
         settings = self._chain_settings(net, rows, max_iter=1, decay=False)
+        n_iter = getattr(self, "n_iter_", 0) + 1
+        if machine.modes is None:
+            net = with_modes(net, rows, settings.jumps, self.n_threads)
+            if not goes_on and settings.jumps:
+                net = replace(net, top=seeded(net.top))
+        elif rows.per_epoch >= _LONG_CHUNK or n_iter.bit_count() == 1:
+            net = with_new_modes(net, rows)
         trainer = getattr(self, "_trainer", None) or Trainer.start(net, rows, settings, generator)
         net, trainer = trainer.run(net, rows, settings)
-        n_iter = getattr(self, "n_iter_", 0) + 1
         return self._adopt(levels, net.top, None if goes_on else generator, trainer, n_iter)
+
+    def transform(self, X: Any) -> Floats:
+        """Each hidden unit's posterior probability of being on."""
+        return self._conditioner.hidden_means(self._states(X))
 
     def log_partition(self) -> float:
         """The exact log Z, by enumerating the smaller layer."""
         return self._exact_log_z("use estimate_log_partition()")
 
     def estimate_log_partition(
-        self, random_state: Seed = None, *, n_chains: int = 100, n_steps: int = 20_000
+        self,
+        random_state: Seed = None,
+        *,
+        X: Any = None,
+        n_chains: int = 100,
+        n_steps: int = 20_000,
     ) -> Estimate:
         """log Z by annealed importance sampling, with its standard error and a 95% interval.
 
-        If the RBM is too large for `log_partition`, `score` uses this estimate from now until
-        the weights change. A schedule that is too short tends to give too low a log Z, and so
-        too high a likelihood: check that the value holds when `n_steps` is doubled.
+        Chains begin in the modes of the training data and of the RBM itself. A third as many run
+        backwards; if they disagree, the interval widens and there is a warning. Pass typical rows
+        as `X` if the RBM was not fitted here. If it is too large for `log_partition`, `score`
+        uses this estimate from now until the weights change.
         """
-        self._estimate = importance.estimate_log_partition(
-            self._distribution, n_chains, n_steps, as_generator(random_state), self.n_threads
+        machine = self._distribution
+        if X is not None:
+            machine = with_modes(self._net, self._rows(X, None), True, self.n_threads).top
+        self._estimate = annealing.estimate_log_partition(
+            machine, n_chains, n_steps, as_generator(random_state), self.n_threads
         )
         return self._estimate
 
     def free_energy(self, X: Any) -> Floats:
         """F(x) = -log Σ_y exp(xᵀWy + bᵀx + cᵀy) for each row, so that log p(x) = -F(x) - log Z."""
-        return -self._distribution.log_unnormalised(self._states(X))
+        return -self._conditioner.log_mass(self._states(X))
 
-    def gibbs(self, X: Any, n_steps: int = 1, random_state: Seed = None) -> Table:
+    def gibbs(
+        self, X: Any, n_steps: int = 1, random_state: Seed = None, *, fixed: ArrayLike | None = None
+    ) -> Table:
         """Each row after `n_steps` of blocked Gibbs sampling, x → y → x.
+
+        `fixed` holds cells as they are. It is True or False for each of the model's columns, or
+        for each cell. Gaps are never held; they and grey values begin as draws.
 
         Without `random_state`, each call draws anew from a stream that the model's own
         `random_state` began, so a loop of calls is a proper chain and can be repeated.
         """
-        states, machine = self._states(X), self._distribution
-        betas = np.ones(check_count("n_steps", n_steps, 1, importance.MAX_STEPS) + 1)
-        seed = self._gibbs_seed(random_state)
+        cells, machine = self._states(X), self._distribution
+        betas = np.ones(check_count("n_steps", n_steps, 1, annealing.MAX_STEPS) + 1)
+        is_held = None if fixed is None else self._held_units(fixed, len(cells))
+        seed, states, given = self._gibbs_seed(random_state), cells, None
+        if cells.dtype != np.uint8:
+            generator = np.random.default_rng(seed)
+            states = annealing.known_modes(machine, generator).completed(cells, generator)
+        if is_held is not None:
+            given = np.where(is_held & ~np.isnan(cells), states, np.nan).astype(np.float32), None
         network = Net(machine).compiled()
-        return self._decode(
-            network.anneal(states, machine.visible_bias, betas, seed, self.n_threads)[0]
-        )
+        return self._decode(network.anneal(states, betas, seed, self.n_threads, given=given)[0])
 
     def markov_chain(self) -> MarkovChain:
         """The chain x → y → x of `gibbs` over the visible states, numbered in C order."""
@@ -298,22 +379,71 @@ class RBM(NetModel):
             net = net.under(net.top.transposed())
         sizes = tuple(units.n_units for units in net.layers[1:-1])
         unrolled = SigmoidBeliefNet(sizes, categories=self.categories, n_threads=self.n_threads)
-        return unrolled._adopt(self._levels, net)
+        return unrolled._take(self._levels, net)
 
     @property
     def _distribution(self) -> Bipartite:
         check_is_fitted(self)
         return self._net.top
 
-    def _log_likelihood(self, states: States) -> Floats:
+    @property
+    def _conditioner(self) -> Conditioner:
+        return Conditioner(self._distribution, self.n_threads)
+
+    @property
+    def _is_grey(self) -> bool:
+        return check_choice("visible", self.visible, ("auto", "grey")) == "grey"
+
+    def _states(self, X: Any) -> Cells:
+        check_is_fitted(self)
+        return grey_values(self._levels, X, "RBM") if self._is_grey else super()._states(X)
+
+    def _rows_with(self, levels: Levels, X: Any, sample_weight: ArrayLike | None) -> VisibleCases:
+        if not self._is_grey:
+            return super()._rows_with(levels, X, sample_weight)
+        table, weights = weighted_rows(X, sample_weight)
+        values = grey_values(levels, table, "RBM")
+        cases = collapse(np.empty((len(values), 0), np.int16), weights, values)
+        return VisibleCases(cases.values, cases.weights)
+
+    def _encode_with_gaps(self, X: Any) -> NDArray[Any]:
+        return self._states(X) if self._is_grey else self._encode(X)
+
+    def _gap_probabilities(self, rows: NDArray[Any]) -> list[Floats]:
+        cells = rows if self._is_grey else self._visible.cells(rows)
+        return self._visible.by_level(self._conditioner.visible_means(cells))
+
+    def _draw_gaps(self, rows: NDArray[Any], rng: np.random.Generator) -> Codes:
+        cells = rows if self._is_grey else self._visible.cells(rows)
+        return self._visible.codes(self._conditioner.draw(cells, rng))
+
+    def _held_units(self, fixed: ArrayLike, n_rows: int) -> NDArray[np.bool_]:
+        if isinstance(fixed, pd.DataFrame):
+            fixed = self._levels.select(fixed, "RBM")
+        elif isinstance(fixed, pd.Series):
+            fixed = self._levels.select(fixed.to_frame().T, "RBM").iloc[0]  # type: ignore[union-attr]
+        mask, n_columns = np.asarray(fixed), len(self._levels)
+        if mask.dtype != bool or mask.shape not in ((n_columns,), (n_rows, n_columns)):
+            raise ValueError(
+                f"fixed must hold True or False, in the shape ({n_columns},) or "
+                f"({n_rows}, {n_columns}); got {mask.dtype} in the shape {mask.shape}"
+            )
+        return mask.repeat(self._levels.counts - 1, axis=-1)
+
+    def _log_likelihood(self, states: Cells) -> Floats:
         if self._estimate is not None and not self._distribution.is_enumerable:
             log_z = self._estimate.value
         else:
             log_z = self._exact_log_z("call estimate_log_partition() first, and score will use it")
-        return self._distribution.log_unnormalised(states) - log_z
+        return self._conditioner.log_mass(states) - log_z
 
     def _read(self, X: Any, sample_weight: ArrayLike | None) -> tuple[Levels, VisibleCases]:
-        return self._first_rows(X, sample_weight, [check_count("n_hidden", self.n_hidden)])
+        n_hidden = check_count("n_hidden", self.n_hidden)
+        if not self._is_grey:
+            return self._first_rows(X, sample_weight, [n_hidden])
+        levels = grey_levels(as_table(X), self.categories)
+        check_net_size([len(levels), n_hidden])
+        return levels, self._rows_with(levels, X, sample_weight)
 
     def _random_starts(
         self, visible: Units, rows: VisibleCases, generator: np.random.Generator
@@ -324,25 +454,44 @@ class RBM(NetModel):
         rates = rows.rates(visible)
         return [random_bipartite(visible, self.n_hidden, rates, generator) for _ in range(n_starts)]
 
-    def _learn_first(self, levels: Levels, rows: VisibleCases) -> Self:
+    def _learn_first(
+        self,
+        levels: Levels,
+        rows: VisibleCases,
+        X_val: Any = None,
+        callback: Callback | None = None,
+    ) -> Self:
+        rows, watch = self._watch(levels, rows, X_val, callback)
         generator = as_generator(self.random_state)
         starts = self._random_starts(Units(levels.counts), rows, generator)
-        return self._learn(levels, [Net(start) for start in starts], rows, generator)
+        return self._learn(levels, [Net(start) for start in starts], rows, generator, watch)
 
     def _chain_settings(self, net: Net, rows: VisibleCases, **options: Any) -> TrainingOptions:
         return self._settings(
             [net.top.visible.n_units, net.top.hidden.n_units],
             rows,
             persistent=check_choice("method", self.method, METHODS) == "pcd",
+            jumps=check_flag("jumps", self.jumps) and self.method == "pcd",
             n_gibbs_steps=check_count("n_gibbs_steps", self.n_gibbs_steps),
             **options,
         )
 
     def _learn(
-        self, levels: Levels, starts: list[Net], rows: VisibleCases, generator: np.random.Generator
+        self,
+        levels: Levels,
+        starts: list[Net],
+        rows: VisibleCases,
+        generator: np.random.Generator,
+        watch: Watch | None,
+        is_random: bool = True,
     ) -> Self:
         """Become the RBM at the top of a net, trained on the posterior of the layers below it."""
         if check_choice("method", self.method, METHODS) == "exact":
+            if watch:
+                raise ValueError(
+                    "method='exact' has no epochs to watch: leave out early_stopping, X_val and "
+                    "callback"
+                )
             machine, ascent = exact_gradient.fit_top(
                 starts,
                 rows,
@@ -351,13 +500,33 @@ class RBM(NetModel):
                 self.tol,
                 self.verbose,
             )
-            return self._adopt(levels, machine, generator, None, ascent.n_iter, ascent.converged)
+            net = with_modes(replace(starts[0], top=machine), rows, True, self.n_threads)
+            self._adopt(levels, net.top, generator, None, ascent.n_iter, ascent.converged)
+            return self._with_scores([])
         [net] = starts
         settings = self._chain_settings(net, rows)
-        net, trainer = Trainer.start(net, rows, settings, generator).run(net, rows, settings)
+        net = with_modes(net, rows, settings.jumps, self.n_threads)
+        if is_random and settings.jumps:
+            net = replace(net, top=seeded(net.top))
+        net, trainer, n_iter = self._train(net, rows, settings, generator, watch)
+        if settings.jumps and settings.decay:
+            net = replace(net, top=balanced(net.top, self.n_threads))
         warn_of_stuck_units(net, net.depth + 1, rows, self.n_threads)
+        warn_of_poor_fit(net, rows, n_iter, self.n_threads)
+        self._take(levels, net, trainer, n_iter, generator)
+        return self._with_scores(watch.scores if watch else [])
+
+    def _take(
+        self,
+        levels: Levels,
+        net: Net,
+        trainer: Trainer,
+        n_iter: int,
+        generator: np.random.Generator | None = None,
+    ) -> Self:
         trainer = replace(trainer, memories=[memory for memory in trainer.memories if memory])
-        return self._adopt(levels, net.top, generator, trainer, settings.n_epochs)
+        generator = generator or np.random.default_rng(trainer.seed)
+        return self._adopt(levels, net.top, generator, trainer, n_iter)
 
     def _adopt(
         self,

@@ -11,21 +11,22 @@ from pylod._support.saved_values import entry
 from pylod._support.types import Seed
 from pylod.belief.base import saved
 from pylod.belief.base.layered_model import LayeredModel
+from pylod.belief.base.watched_model import Callback, WatchedModel
 from pylod.belief.distributions.bipartite import Bipartite
 from pylod.belief.distributions.net import Net
 from pylod.belief.distributions.units import Units
+from pylod.belief.learning.cases import VisibleCases
 from pylod.belief.learning.training import (
     FIRST_HIDDEN_RATE,
     Trainer,
     TrainingOptions,
-    VisibleCases,
     random_bipartite,
     warn_of_stuck_units,
 )
 from pylod.data.levels import Declared, Levels
 
 
-class SigmoidBeliefNet(LayeredModel):
+class SigmoidBeliefNet(WatchedModel, LayeredModel):
     """A directed net of binary layers with a second, recognition net: a Helmholtz machine.
 
     `fit` learns both by wake-sleep, under a top layer of independent units. `RBM.unroll` gives
@@ -43,6 +44,8 @@ class SigmoidBeliefNet(LayeredModel):
         As for `RBM`, on the generative and the recognition weights alike.
     max_iter, batch_size, learning_rate, decay, solver, momentum, centring
         As for `RBM`.
+    early_stopping, validation_fraction, n_iter_no_change
+        As for `RBM`.
     categories, random_state, n_threads, verbose
         As for `RBM`.
 
@@ -51,6 +54,8 @@ class SigmoidBeliefNet(LayeredModel):
     weights_, biases_, recognition_weights_, recognition_biases_ : lists of arrays
     categories_ : list of arrays
     n_iter_ : int
+    validation_scores_, best_validation_score_
+        As for `RBM`.
     """
 
     _fitted = ("_trainer",)
@@ -69,6 +74,9 @@ class SigmoidBeliefNet(LayeredModel):
         momentum: float = 0.5,
         centring: bool = True,
         weight_decay: float = 0.0,
+        early_stopping: bool = False,
+        validation_fraction: float = 0.1,
+        n_iter_no_change: int = 5,
         categories: Declared = "auto",
         random_state: Seed = None,
         n_threads: int | None = None,
@@ -84,20 +92,33 @@ class SigmoidBeliefNet(LayeredModel):
         self.momentum = momentum
         self.centring = centring
         self.weight_decay = weight_decay
+        self.early_stopping = early_stopping
+        self.validation_fraction = validation_fraction
+        self.n_iter_no_change = n_iter_no_change
         self.categories = categories
         self.random_state = random_state
         self.n_threads = n_threads
         self.verbose = verbose
 
-    def fit(self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None) -> Self:
-        """Learn from a random start. Weights count as frequencies."""
+    def fit(
+        self,
+        X: Any,
+        y: Any = None,
+        sample_weight: ArrayLike | None = None,
+        *,
+        X_val: Any = None,
+        callback: Callback | None = None,
+    ) -> Self:
+        """Learn from a random start. The arguments are as for `RBM.fit`."""
         self._forget()
         generator = as_generator(self.random_state)
-        levels, rows, net = self._start(X, sample_weight, generator)
+        levels, rows = self._first_rows(X, sample_weight, self._sizes())
+        rows, watch = self._watch(levels, rows, X_val, callback)
+        net = self._random_start(levels, rows, generator)
         settings = self._wake_sleep_settings(net, rows)
-        net, trainer = Trainer.start(net, rows, settings, generator).run(net, rows, settings)
+        net, trainer, n_iter = self._train(net, rows, settings, generator, watch)
         warn_of_stuck_units(net, 1, rows, self.n_threads)
-        return self._adopt(levels, net, trainer, settings.n_epochs)
+        return self._take(levels, net, trainer, n_iter)._with_scores(watch.scores if watch else [])
 
     def partial_fit(self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None) -> Self:
         """One pass over these rows, going on from the present weights. Unties an unrolled RBM."""
@@ -107,29 +128,28 @@ class SigmoidBeliefNet(LayeredModel):
             if [units.n_units for units in net.layers[1:-1]] != self._sizes():
                 raise ValueError("hidden_sizes has changed since the last call: use fit instead")
         else:
-            levels, rows, net = self._start(X, sample_weight, generator)
+            levels, rows = self._first_rows(X, sample_weight, self._sizes())
+            net = self._random_start(levels, rows, generator)
         settings = self._wake_sleep_settings(net, rows, max_iter=1, decay=False)
         trainer = getattr(self, "_trainer", None) or Trainer.start(net, rows, settings, generator)
         net, trainer = trainer.run(net, rows, settings)
-        return self._adopt(levels, net, trainer, getattr(self, "n_iter_", 0) + 1)
+        return self._take(levels, net, trainer, getattr(self, "n_iter_", 0) + 1)
 
     @property
     def _n_layers(self) -> int:
         """The directed layers alone: an RBM above them is only their prior."""
         return self._net.depth
 
-    def _start(
-        self, X: Any, sample_weight: ArrayLike | None, generator: np.random.Generator
-    ) -> tuple[Levels, VisibleCases, Net]:
-        sizes = self._sizes()
-        levels, rows = self._first_rows(X, sample_weight, sizes)
-        visible = Units(levels.counts)
+    def _random_start(
+        self, levels: Levels, rows: VisibleCases, generator: np.random.Generator
+    ) -> Net:
+        sizes, visible = self._sizes(), Units(levels.counts)
         net = Net(random_bipartite(visible, sizes[0], rows.rates(visible), generator))
         for size in sizes[1:]:
             rates = np.full(net.top.hidden.n_units, FIRST_HIDDEN_RATE)
             net = net.under(random_bipartite(net.top.hidden, size, rates, generator))
         prior = net.top.hidden.logits(np.full(sizes[-1], FIRST_HIDDEN_RATE))
-        return levels, rows, net.under(Bipartite.independent(net.top.hidden, prior))
+        return net.under(Bipartite.independent(net.top.hidden, prior))
 
     def _wake_sleep_settings(self, net: Net, rows: VisibleCases, **options: Any) -> TrainingOptions:
         return self._settings(
@@ -141,7 +161,7 @@ class SigmoidBeliefNet(LayeredModel):
             **options,
         )
 
-    def _adopt(
+    def _take(
         self, levels: Levels, net: Net, trainer: Trainer | None = None, n_iter: int = 0
     ) -> Self:
         self._net, self._trainer = net, trainer

@@ -267,7 +267,8 @@ class UnrolledChain(Savable):
     def sample(self, n: int = 1, random_state: Seed = None) -> NDArray[np.int64]:
         """Draws of x₀ … x_L, made from the top down."""
         generator = as_generator(random_state)
-        tops = self.chain._draw(check_count("n", n, 1, MAX_PATH_CELLS), generator)
+        most = MAX_PATH_CELLS // (self.n_layers + 1)
+        tops = self.chain._draw(check_count("n", n, 1, most), generator)
         return self.chain._walk(tops, self.n_layers, generator)[:, ::-1]
 
     def _check_observed(self, observed: ArrayLike) -> NDArray[np.int64]:

@@ -134,6 +134,22 @@ void draw(const layer *self, int64_t row, const float *logits, stream *random)
     self->n_on[row] = n_on;
 }
 
+void draw_with_chances(const layer *self, int64_t row, const float *chances, stream *random)
+{
+    int32_t *on = units_on(self, row), n_on = 0, n_units = self->shape.n_units;
+    uint64_t key = stream_bits(random);
+    for (int32_t unit = 0; unit < n_units; unit += FLANES) {
+        fvec chance = {0};
+        if (unit + FLANES <= n_units)
+            chance = fvec_load(chances + unit);
+        else
+            memcpy(&chance, chances + unit, (size_t)(n_units - unit) * sizeof *chances);
+        ivec units = counting_from(unit);
+        n_on += keep_lanes(on + n_on, units, fvec_uniform(key, units) < chance);
+    }
+    self->n_on[row] = n_on;
+}
+
 void to_errors(const layer *self, direction way, int64_t row, float share)
 {
     float *errors = logits_of(self, way, row);

@@ -35,6 +35,7 @@ INLINE bool is_binary(const layer *self) { return self->shape.n_units == self->s
 #define log_probability PER_ISA(log_probability)
 #define to_probabilities PER_ISA(to_probabilities)
 #define draw PER_ISA(draw)
+#define draw_with_chances PER_ISA(draw_with_chances)
 #define to_errors PER_ISA(to_errors)
 
 layer layer_open(arena *memory, layout shape, int64_t n_rows);
@@ -57,6 +58,9 @@ void to_probabilities(const layer *self, float *logits);
 
 /* Sets a row's state to a draw from `logits`. */
 void draw(const layer *self, int64_t row, const float *logits, stream *random);
+
+/* Turns each unit on with its own chance, and leaves it off if that is NaN. No padding is read. */
+void draw_with_chances(const layer *self, int64_t row, const float *chances, stream *random);
 
 /* Replaces a row's logits by `share` times the gradient of its state's log-probability. */
 void to_errors(const layer *self, direction way, int64_t row, float share);

@@ -40,12 +40,35 @@ typedef struct {
     projection *up, *down;
 } network;
 
+/* A mixture of at most PANEL products over an RBM's visible layer; see modes.h. */
+typedef struct {
+    int32_t n_classes;
+    projection classes;  /* from a state to log q(x, k) */
+    const float *logits; /* [class][unit], padded to whole panels */
+    const float *shares;
+    const float *log_parts; /* a whole panel, none above 0 */
+} mixture;
+
+/* What is known of the visible layer, where that is not a whole state. */
+typedef struct {
+    int64_t n_rows;
+    const float *cells;  /* [row][unit]: the chance of being on, or NaN in a gap. Or NULL */
+    const float *shares; /* [row][class]: the mixture's posterior. If NULL, gaps never jump */
+} evidence;
+
+typedef struct {
+    const double *betas; /* if the first is 0, chains begin with a draw from the mixture */
+    int64_t n_betas;
+    int64_t jump_period; /* in steps; 0 for none */
+} schedule;
+
 typedef struct {
     int64_t batch_size;
     int64_t n_gibbs_steps;
     int64_t n_samples;     /* for each row; more than one makes wake-sleep reweighted */
     bool persistent;       /* or else the RBM's chains start at the data */
     bool learn_directed;   /* or else the directed layers only carry rows up to the RBM */
+    bool fill_gaps;        /* or else the evidence has none, and `data` is only read */
     bool adaptive;         /* Adam, or else plain momentum */
     double first_rate, last_rate;
     double momentum, weight_decay;
@@ -53,10 +76,12 @@ typedef struct {
 } training;
 
 typedef struct {
-    /* One pass over data[order]. `chains` holds batch_size states of the RBM's hidden layer. */
-    status (*train)(job *, const network *, const training *, const uint8_t *data,
-                    const int64_t *order, int64_t n_rows, uint8_t *chains, int64_t *n_updates,
-                    uint64_t seed);
+    /* One pass over data[order]. `chains` holds batch_size states of the RBM's hidden layer, and
+     * they jump if there are `modes`. With evidence, `data` holds a guess at each row's gaps: a
+     * chain of its own, which moves whenever the row is visited. */
+    status (*train)(job *, const network *, const training *, const mixture *modes, evidence,
+                    uint8_t *data, const int64_t *order, int64_t n_rows, uint8_t *chains,
+                    int64_t *n_updates, uint64_t seed);
 
     /* One draw of every hidden layer for each row: states[k] is layer k, and states[0] is read. */
     status (*ascend)(job *, const network *, uint8_t *const *states, int64_t n_rows, uint64_t seed);
@@ -66,12 +91,11 @@ typedef struct {
     status (*weigh)(job *, const network *, const uint8_t *data, int64_t n_rows,
                     int64_t n_samples, double *log_weights, uint64_t seed);
 
-    /* One Gibbs step of an RBM for each of betas[1:], under
-     * p_beta(x, y) ~ exp(beta (x'Wy + b'x + c'y) + (1 - beta) base'x),
-     * and each chain's log importance weight. `visible` is read and written. */
-    status (*anneal)(job *, const network *, const float *base, const double *betas,
-                     int64_t n_betas, uint8_t *visible, int64_t n_chains, double *log_weights,
-                     uint64_t seed);
+    /* One Gibbs step of an RBM for each of betas[1:], under the p_beta of modes.h, and each chain's
+     * log importance weight. `visible` is read and written. Each row of evidence has an equal run
+     * of the chains. */
+    status (*anneal)(job *, const network *, const mixture *base, evidence, const schedule *,
+                     uint8_t *visible, int64_t n_chains, double *log_weights, uint64_t seed);
 } layers_kernels;
 
 ISA_DECLARE(layers_kernels, layers);
@@ -83,15 +107,15 @@ static inline const layers_kernels *layers_for(int isa) { return ISA_CHOOSE(laye
 #define weigh_kernel PER_ISA(weigh)
 #define anneal_kernel PER_ISA(anneal)
 
-status train_kernel(job *run, const network *net, const training *settings, const uint8_t *data,
-                    const int64_t *order, int64_t n_rows, uint8_t *chains, int64_t *n_updates,
-                    uint64_t seed);
+status train_kernel(job *run, const network *net, const training *settings, const mixture *modes,
+                    evidence given, uint8_t *data, const int64_t *order, int64_t n_rows,
+                    uint8_t *chains, int64_t *n_updates, uint64_t seed);
 status ascend_kernel(job *run, const network *net, uint8_t *const *states, int64_t n_rows,
                      uint64_t seed);
 status weigh_kernel(job *run, const network *net, const uint8_t *data, int64_t n_rows,
                     int64_t n_samples, double *log_weights, uint64_t seed);
-status anneal_kernel(job *run, const network *net, const float *base, const double *betas,
-                     int64_t n_betas, uint8_t *visible, int64_t n_chains, double *log_weights,
+status anneal_kernel(job *run, const network *net, const mixture *base, evidence given,
+                     const schedule *plan, uint8_t *visible, int64_t n_chains, double *log_weights,
                      uint64_t seed);
 #endif
 

@@ -5,12 +5,19 @@
  * The RBM learns the difference between the two, the generative weights learn from the data
  * (wake), and the recognition weights from the fantasies (sleep). */
 #include "common/denormals.h"
+#include "layers/modes.h"
 #include "layers/update.h"
+
+/* Jumps that no chain takes only cost time, so each such round doubles the wait for the next. */
+enum { LONGEST_WAIT = 32 };
 
 typedef struct {
     batch batch;
     const training *settings;
-    const uint8_t *data;
+    walk walk; /* of the chains, and of the gaps in the data */
+    bool jumps_now;
+    atomic_bool has_jumped;
+    uint8_t *data;
     const int64_t *order; /* this batch's rows of data */
     int64_t n_data, n_chains;
     double *shares; /* each row's signed part in the gradient */
@@ -49,8 +56,19 @@ static void wake(const trainer *self, span rows)
     for (int64_t row = rows.begin; row < rows.end; row++) {
         int64_t source = self->order[(row - self->n_chains) / settings->n_samples];
         read_state(all->layers, row, self->data + source * all->layers->shape.n_units);
+        if (self->walk.given.cells) {
+            self->walk.sources[row] = source;
+            hold(&self->walk, row);
+        }
     }
     recognise(all, rows);
+    for (int64_t step = 0; settings->fill_gaps && step < settings->n_gibbs_steps; step++) {
+        if (job_cancelled(all->run, (int64_t)all->work_per_row * (rows.end - rows.begin)))
+            break;
+        gibbs_step(&self->walk, rows, 1);
+        if (step == 0 && self->jumps_now && self->walk.given.shares)
+            jump(&self->walk, rows, 1);
+    }
     if (settings->learn_directed)
         predict(all, DOWN, rows);
     assign_shares(self, rows);
@@ -62,7 +80,7 @@ static void wake(const trainer *self, span rows)
         }
 }
 
-static void run_chains(const trainer *self, span chains)
+static void run_chains(trainer *self, span chains)
 {
     const batch *all = &self->batch;
     int top = all->net->depth;
@@ -79,7 +97,11 @@ static void run_chains(const trainer *self, span chains)
         if (job_cancelled(all->run, work))
             return;
         propagate(all, top, DOWN, chains);
-        propagate(all, top, UP, chains);
+        project(all, top, UP, chains);
+        if (step == 0 && self->jumps_now && jump(&self->walk, chains, 1))
+            atomic_store(&self->has_jumped, true);
+        for (int64_t row = chains.begin; row < chains.end; row++)
+            draw(hidden, row, logits_of(hidden, UP, row), &all->streams[row]);
     }
 }
 
@@ -112,7 +134,7 @@ static void contrast(const trainer *self, span rows)
 
 static void find_errors(void *context, span chains)
 {
-    const trainer *self = context;
+    trainer *self = context;
     span rows = data_rows(self, chains);
     wake(self, rows);
     run_chains(self, chains);
@@ -181,6 +203,10 @@ static void train_on_batch(trainer *self, step_rule rule)
           self->batch.work_per_row * (double)(settings->n_samples + 1));
     if (job_status(self->batch.run) != STATUS_OK)
         return;
+    /* On one thread, since a batch may hold the same row twice. */
+    const layer *bottom = self->batch.layers;
+    for (int64_t i = 0; i < self->n_data && settings->fill_gaps; i++)
+        write_state(bottom, data.begin + i, self->data + self->order[i] * bottom->shape.n_units);
     learn_rbm(self, chains, data, rule);
     for (int k = 0; k < self->batch.net->depth && settings->learn_directed; k++) {
         learn(self, k, DOWN, data, rule);
@@ -188,9 +214,9 @@ static void train_on_batch(trainer *self, step_rule rule)
     }
 }
 
-status train_kernel(job *run, const network *net, const training *settings, const uint8_t *data,
-                    const int64_t *order, int64_t n_rows, uint8_t *chains, int64_t *n_updates,
-                    uint64_t seed)
+status train_kernel(job *run, const network *net, const training *settings, const mixture *modes,
+                    evidence given, uint8_t *data, const int64_t *order, int64_t n_rows,
+                    uint8_t *chains, int64_t *n_updates, uint64_t seed)
 {
     arena memory = {0};
     int64_t capacity = settings->batch_size * (1 + settings->n_samples), widest = 0;
@@ -198,6 +224,8 @@ status train_kernel(job *run, const network *net, const training *settings, cons
         widest = larger(widest, net->layouts[k].n_units + PANEL);
     trainer self = {.settings = settings, .data = data};
     self.batch = batch_open(&memory, run, net, capacity);
+    walk_open(&self.walk, &memory, &self.batch, modes, given,
+              given.cells ? capacity : settings->batch_size);
     self.shares = ARENA_ARRAY(&memory, double, capacity);
     self.sums = ARENA_ARRAY(&memory, float, widest);
     self.inputs.stride = capacity | 1;
@@ -212,12 +240,17 @@ status train_kernel(job *run, const network *net, const training *settings, cons
         read_state(hidden, row, chains + row * hidden->shape.n_units);
 
     /* Batches are as equal as can be: a last one of a few rows would take a noisy step. */
-    int64_t n_batches = ceil_div(n_rows, settings->batch_size);
+    int64_t n_batches = ceil_div(n_rows, settings->batch_size), next_jump = 0, wait = 1;
     for (int64_t i = 0; i < n_batches && job_status(run) == STATUS_OK; i++) {
         self.order = order + n_rows * i / n_batches;
         self.n_data = n_rows * (i + 1) / n_batches - n_rows * i / n_batches;
         self.n_chains = settings->persistent ? settings->batch_size : self.n_data;
+        self.jumps_now = modes && i == next_jump;
         train_on_batch(&self, step_rule_at(settings, (double)i / (double)n_batches, ++*n_updates));
+        if (self.jumps_now) {
+            wait = atomic_exchange(&self.has_jumped, false) ? 1 : smaller(2 * wait, LONGEST_WAIT);
+            next_jump += wait;
+        }
     }
     for (int64_t row = 0; row < self.n_chains; row++)
         write_state(hidden, row, chains + row * hidden->shape.n_units);

@@ -97,9 +97,12 @@ def test_columns_with_one_level(model):
 @pytest.mark.parametrize(
     ("cell", "message"), [(np.nan, "NaN"), (np.inf, "inf"), (0.5, "binarise grey values")]
 )
-def test_gaps_and_grey_values_are_refused(model, cell, message):
+def test_grey_values_are_refused_and_gaps_except_by_an_rbm(model, cell, message):
     X = np.eye(3)
     X[1, 2] = cell
+    if isinstance(model, RBM) and np.isnan(cell):
+        assert np.isfinite(model.fit(X).score(X))
+        return
     with pytest.raises(ValueError, match=message):
         model.fit(X)
     with pytest.raises(ValueError, match=message):
@@ -126,6 +129,11 @@ def test_grey_images_are_refused_at_a_glance(model):
         {"decay": 0.5},
         {"weight_decay": np.nan},
         {"n_gibbs_steps": 1.5},
+        {"jumps": 1.5},
+        {"visible": "gray"},
+        {"early_stopping": "yes"},
+        {"validation_fraction": 1, "early_stopping": True},
+        {"n_iter_no_change": 0, "early_stopping": True},
         {"n_hidden": 0},
         {"n_threads": 0},
     ],
@@ -218,7 +226,8 @@ def damaged(value):
                 yield twin
             twin = copy.copy(value)
             del twin[key]
-            yield twin
+            if key != "modes":  # which older files lack
+                yield twin
     elif isinstance(value, np.ndarray) and value.size:
         yield from (value[..., 1:], value[None], np.full(value.shape, np.nan))
 

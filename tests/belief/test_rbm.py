@@ -136,7 +136,7 @@ def test_annealing_has_no_bias_even_in_three_steps(isa, counts):
 
 def test_a_schedule_that_is_too_short_warns():
     with pytest.warns(UserWarning, match="raise n_steps"):
-        random_rbm([2] * 200, 100).estimate_log_partition(0, n_steps=5)
+        random_rbm([2] * 400, 400, scale=0.2).estimate_log_partition(0, n_steps=2)
 
 
 def test_a_large_rbm_scores_only_after_an_estimate_is_asked_for():

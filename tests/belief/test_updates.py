@@ -121,7 +121,7 @@ def test_centring_momentum_and_the_falling_rate_across_panels(isa, n_threads, ad
         [Projection(weights.T, bias[0], {"centre": centre[1]})],
     )
     settings = {"batch_size": 400, "n_gibbs_steps": 1, "n_samples": 1, "persistent": True}
-    settings |= {"learn_directed": False, "adaptive": adaptive, "momentum": 0.6}
+    settings |= {"learn_directed": False, "fill_gaps": False, "adaptive": adaptive, "momentum": 0.6}
     settings |= {"first_rate": 0.006, "last_rate": 0, "weight_decay": 0.1, "centre_rate": 0.2}
     chains = np.zeros((400, n_hidden), np.uint8)
     assert network.train(rows, np.arange(900), chains, 0, settings, 0, n_threads) == 3

@@ -66,6 +66,7 @@ NEWER_EXAMPLES = {
     "SLModel-ordinal": lambda: pylod.SLModel(
         items="ordinal", categories={"word": ["non", "né", "oui"]}, **_LABELS
     ).fit(X),
+    "RBM-watched": lambda: pylod.RBM(3, early_stopping=True, **_NETS).fit(X),
 }
 
 

@@ -133,7 +133,7 @@ def test_an_unfitted_model_keeps_its_configuration(name):
     with sklearn.config_context(enable_metadata_routing=True):
         model = clone(EXAMPLES[name]()).set_fit_request(sample_weight="w")
         twin = repickled(model.set_output(transform="pandas"))
-        assert twin.get_metadata_routing().fit.requests == {"sample_weight": "w"}
+        assert twin.get_metadata_routing().fit.requests["sample_weight"] == "w"
     with pytest.raises(NotFittedError):
         twin.transform(X)
     assert isinstance(repickled(twin.fit(X)).transform(X), pd.DataFrame)

@@ -16,7 +16,8 @@ from pylod.belief.base.net_model import NetModel
 from pylod.belief.base.units_model import read_only
 from pylod.belief.distributions.net import MAX_LAYER_STATES, MAX_PAIRS_OF_STATES
 from pylod.belief.distributions.units import States
-from pylod.belief.inference import importance
+from pylod.belief.inference import annealing, importance
+from pylod.belief.learning.clustering import with_modes
 from pylod.metrics.encoder import Encoder
 from pylod.metrics.estimate import Estimate, exactly
 
@@ -145,12 +146,19 @@ class LayeredModel(NetModel):
         if self._net.top.is_enumerable:
             log_z = exactly(self._net.top.log_partition(self.n_threads))
         else:
-            log_z = importance.estimate_log_partition(
-                self._net.top, n_chains, n_steps, generator, self.n_threads
+            net = self._net
+            top = (net if net.top.modes else with_modes(net, rows, True, self.n_threads)).top
+            log_z = annealing.estimate_log_partition(
+                top, n_chains, n_steps, generator, self.n_threads
             )
         return importance.estimate_score(
             self._net, rows.states, rows.shares, log_z, n_samples, bound, generator, self.n_threads
         )
+
+    @property
+    def _has_exact_score(self) -> bool:
+        check_is_fitted(self)
+        return self._net.top.is_enumerable and self._net.is_enumerable_to(self._net.depth)
 
     def _log_likelihood(self, states: States) -> Floats:
         return self._exact(states, bound=False)

@@ -15,9 +15,10 @@ from pylod.belief.base.units_model import MAX_SAMPLED_CELLS, UnitsModel
 from pylod.belief.distributions.bipartite import MAX_ENUMERATED_STATES
 from pylod.belief.distributions.net import Net
 from pylod.belief.distributions.units import States, Units
-from pylod.belief.inference import importance
+from pylod.belief.inference.annealing import Annealer
 from pylod.belief.inference.encoders import BipartiteEncoder, LayerEncoder
 from pylod.belief.inputs import learn_rows
+from pylod.belief.learning.cases import VisibleCases
 from pylod.belief.learning.options import (
     MAX_BATCH_CELLS,
     check_epochs,
@@ -25,7 +26,7 @@ from pylod.belief.learning.options import (
     check_net_size,
     check_rate,
 )
-from pylod.belief.learning.training import TrainingOptions, VisibleCases
+from pylod.belief.learning.training import TrainingOptions
 from pylod.data.columns import Table
 from pylod.data.levels import Levels
 from pylod.metrics.encoder import POSTERIORS, Encoder
@@ -67,13 +68,14 @@ class NetModel(UnitsModel):
         random_state : int or numpy.random.Generator, optional
         n_steps : int, optional
             Without it the draws are exact. An RBM too large to enumerate needs this many Gibbs
-            steps for each draw, annealed from independent units; the draws are then approximate.
+            steps for each draw, annealed from its modes; the draws are then approximate.
         """
         check_is_fitted(self)
         net, generator = self._net, as_generator(random_state)
         check_count("n", n, 1, MAX_SAMPLED_CELLS // sum(units.n_units for units in net.layers))
         if n_steps is not None:
-            top, _ = importance.anneal(net.top, n, n_steps, generator, self.n_threads)
+            annealer = Annealer.tuned(net.top, n_steps, generator, self.n_threads)
+            top, _ = annealer.forward(n, n_steps)
         else:
             self._check_top_enumerable("pass n_steps=1000 or more, to draw by annealed chains")
             top = net.top.sample(n, generator, self.n_threads)
@@ -115,10 +117,10 @@ class NetModel(UnitsModel):
     def _first_rows(
         self, X: Any, sample_weight: ArrayLike | None, hidden_sizes: list[int]
     ) -> tuple[Levels, VisibleCases]:
-        levels, cases = learn_rows(X, sample_weight, self.categories)
+        levels, cases = learn_rows(X, sample_weight, self.categories, self._takes_gaps)
         visible = Units(levels.counts)
         check_net_size([visible.n_units, *hidden_sizes])
-        return levels, VisibleCases(visible.states(cases.codes), cases.weights)
+        return levels, VisibleCases(visible.cells(cases.codes), cases.weights)
 
     def _settings(self, sizes: list[int], rows: VisibleCases, **options: Any) -> TrainingOptions:
         """The options for training layers of these sizes. `options` adds to ours, or overrides."""

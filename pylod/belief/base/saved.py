@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from pylod._support.checks import check_count
 from pylod._support.saved_values import check_parameter, entry
 from pylod.belief.distributions.bipartite import Affine, Bipartite
+from pylod.belief.distributions.modes import MAX_MODES, Modes
 from pylod.belief.distributions.net import Net
 from pylod.belief.distributions.units import Units
 from pylod.belief.learning.training import Trainer
@@ -15,6 +16,7 @@ from pylod.data.columns import MAX_LEVELS
 
 
 def net_state(net: Net) -> dict[str, Any]:
+    modes = net.top.modes
     return {
         "layers": [units.counts for units in net.layers],
         "recognition": [_affine_state(affine) for affine in net.lower_up],
@@ -23,7 +25,7 @@ def net_state(net: Net) -> dict[str, Any]:
         "visible_bias": net.top.visible_bias,
         "hidden_bias": net.top.hidden_bias,
         "rates": net.top.rates,
-    }
+    } | ({"modes": {"logits": modes.logits, "shares": modes.shares}} if modes else {})
 
 
 def restored_net(state: Any) -> Net:
@@ -44,6 +46,7 @@ def restored_net(state: Any) -> Net:
         check_parameter("visible_bias", entry(state, "visible_bias"), (sizes[-2],)),
         check_parameter("hidden_bias", entry(state, "hidden_bias"), (sizes[-1],)),
         rates,
+        _modes(state["modes"], layers[-2]) if "modes" in state else None,
     )
     up = tuple(_affine(part, sizes[k], sizes[k + 1]) for k, part in enumerate(recognition))
     down = tuple(_affine(part, sizes[k + 1], sizes[k]) for k, part in enumerate(generative))
@@ -91,6 +94,14 @@ def restored_trainer(state: Any, net: Net) -> Trainer | None:
         check_count("n_epochs", entry(state, "n_epochs"), 0),
         check_count("n_updates", entry(state, "n_updates"), 0),
     )
+
+
+def _modes(state: Any, units: Units) -> Modes:
+    shares = check_parameter("the modes' shares", entry(state, "shares"), (None,))
+    logits = check_parameter("the modes", entry(state, "logits"), (len(shares), units.n_units))
+    if len(shares) > MAX_MODES or not (shares > 0).all() or abs(shares.sum() - 1) > 1e-9:
+        raise ValueError(f"the saved modes need up to {MAX_MODES} positive shares that sum to 1")
+    return Modes(units, logits, shares)
 
 
 def _units(counts: Any) -> Units:

@@ -1,6 +1,7 @@
-"""What every model made of units shares: complete rows, a true likelihood, a latent layer."""
+"""What every model made of units shares: rows, a true likelihood, a latent layer."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -14,15 +15,18 @@ from pylod._support.checks import as_generator, check_count
 from pylod._support.saved_values import entry
 from pylod._support.seeds import kernel_seed
 from pylod._support.types import Codes, Floats, Seed
-from pylod.belief.distributions.units import States, Units
+from pylod.belief.distributions.gaps import Completions, bits_in_gaps, every_completion
+from pylod.belief.distributions.units import Cells, States, Units
 from pylod.belief.inputs import encode_rows
-from pylod.belief.learning.training import VisibleCases
+from pylod.belief.learning.cases import VisibleCases
+from pylod.data.cases import collapse, weighted_rows
 from pylod.data.columns import Table
 from pylod.data.estimator import DiscreteEstimator
 from pylod.data.levels import Levels
 from pylod.metrics.encoder import Encoder
 
 MAX_SAMPLED_CELLS = 2**28
+MAX_GAP_BITS = 16
 
 
 class UnitsModel(TransformerMixin, DiscreteEstimator, ABC):
@@ -32,13 +36,14 @@ class UnitsModel(TransformerMixin, DiscreteEstimator, ABC):
     random_state: Seed
 
     _fitted: ClassVar[tuple[str, ...]] = ("_visible", "_cache", "_gibbs_stream")
+    _takes_gaps: ClassVar[bool] = False
     _visible: Units
     _cache: dict[str, float]  # of the exact log Z, which is found only when it is needed
     _gibbs_stream: list[int]  # a seed and a count of calls
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = False
+        tags.input_tags.allow_nan = self._takes_gaps
         return tags
 
     def score_samples(self, X: Any) -> Floats:
@@ -83,18 +88,46 @@ class UnitsModel(TransformerMixin, DiscreteEstimator, ABC):
 
     def _encode(self, X: Any) -> Codes:
         check_is_fitted(self)
-        return encode_rows(self._levels, X, type(self).__name__)
+        return encode_rows(self._levels, X, type(self).__name__, self._takes_gaps)
 
-    def _states(self, X: Any) -> States:
+    def _states(self, X: Any) -> Cells:
         codes = self._encode(X)
-        return self._visible.states(codes)
+        return self._visible.cells(codes)
 
     def _decode(self, states: States) -> Table:
         return self._levels.decode(self._visible.codes(states))
 
     def _rows(self, X: Any, sample_weight: ArrayLike | None) -> VisibleCases:
-        cases = self._cases(X, sample_weight)
-        return VisibleCases(self._visible.states(cases.codes), cases.weights)
+        check_is_fitted(self)
+        return self._rows_with(self._levels, X, sample_weight)
+
+    def _rows_with(self, levels: Levels, X: Any, sample_weight: ArrayLike | None) -> VisibleCases:
+        table, weights = weighted_rows(X, sample_weight)
+        cases = collapse(encode_rows(levels, table, type(self).__name__, self._takes_gaps), weights)
+        return VisibleCases(Units(levels.counts).cells(cases.codes), cases.weights)
+
+    def _encode_with_gaps(self, X: Any) -> NDArray[Any]:
+        return encode_rows(self._levels, X, type(self).__name__, allow_gaps=True)
+
+    def _gap_probabilities(self, rows: NDArray[Any]) -> list[Floats]:
+        means = [each.visible_means() for each in self._completions(rows)]
+        return self._visible.by_level(np.concatenate(means))
+
+    def _draw_gaps(self, rows: NDArray[Any], rng: np.random.Generator) -> Codes:
+        drawn = [each.draw(rng) for each in self._completions(rows)]
+        return self._visible.codes(np.concatenate(drawn))
+
+    def _completions(self, codes: Codes) -> Iterator[Completions]:
+        """Any model with an exact likelihood can try every way to fill in a row."""
+        cells = self._visible.cells(codes)
+        if bits_in_gaps(self._visible, cells).max() > MAX_GAP_BITS:
+            raise ValueError(
+                f"a {type(self).__name__} tries every way to fill in a row, and the limit is "
+                f"{2**MAX_GAP_BITS:,} ways: for more gaps, use an RBM or a label model"
+            )
+        for row in cells:
+            ways = every_completion(self._visible, row).astype(np.uint8)
+            yield Completions(ways[None], self._log_likelihood(ways)[None])
 
     def _gibbs_seed(self, random_state: Seed) -> int:
         if random_state is None:

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from pylod._kernels import partition
 from pylod._support.blocks import CELLS_PER_BLOCK, blocks
 from pylod._support.types import Floats
+from pylod.belief.distributions.modes import Modes
 from pylod.belief.distributions.units import States, Units
 
 MAX_ENUMERATED_STATES = 2**26
@@ -27,7 +28,7 @@ class Affine(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Bipartite:
-    """An RBM's parameters. `rates`, if known, are rough means of the visible units."""
+    """An RBM's parameters. If known, `rates` are rough visible means, and `modes` the data's."""
 
     visible: Units
     hidden: Units
@@ -35,6 +36,7 @@ class Bipartite:
     visible_bias: Floats
     hidden_bias: Floats
     rates: Floats | None = None
+    modes: Modes | None = None
 
     @classmethod
     def independent(cls, units: Units, logits: Floats) -> Self:

@@ -22,6 +22,14 @@ MAX_LAYER_STATES = 2**16
 MAX_PAIRS_OF_STATES = 2**28
 
 
+def are_enumerable(layers: Sequence[Units]) -> bool:
+    sizes = [units.n_states for units in layers]
+    return all(
+        size <= MAX_LAYER_STATES and size * below <= MAX_PAIRS_OF_STATES
+        for below, size in zip([1, *sizes], sizes, strict=False)
+    )
+
+
 @dataclass(frozen=True, eq=False)
 class Net:
     """Among the `lower` layers, `lower_up[k]` leads from k to k + 1, and `lower_down[k]` back."""
@@ -84,11 +92,7 @@ class Net:
 
     def is_enumerable_to(self, layer: int) -> bool:
         """Whether tables over layers 1 … `layer`, and over neighbouring pairs, are in reach."""
-        sizes = [units.n_states for units in self.layers[1 : layer + 1]]
-        return all(
-            size <= MAX_LAYER_STATES and size * below <= MAX_PAIRS_OF_STATES
-            for below, size in zip([1, *sizes], sizes, strict=False)
-        )
+        return are_enumerable(self.layers[1 : layer + 1])
 
     def log_down(self, k: int) -> Callable[[NDArray[Any]], Floats]:
         """Maps rows of layer k to log p(row | h), for every state h of layer k + 1."""

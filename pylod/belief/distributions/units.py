@@ -9,11 +9,13 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import expit
 
-from pylod._support.types import Codes, Floats
+from pylod._support.types import MISSING, Codes, Floats
 from pylod.data.cases import enumerate_states
 
 # Shape (rows, units), C order, all 0 or 1.
 States: TypeAlias = NDArray[np.uint8]
+# States, or floats that may be grey and are NaN in all the units of a gap.
+Cells: TypeAlias = NDArray[Any]
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,6 +67,23 @@ class Units:
         is_on = np.repeat(codes, self.counts - 1, axis=1) == self._levels
         return is_on.astype(np.uint8, order="C")
 
+    def cells(self, codes: Codes) -> Cells:
+        """States, unless there are gaps."""
+        states = self.states(codes)
+        if codes.min(initial=0) > MISSING:
+            return states
+        gaps = np.repeat(codes == MISSING, self.counts - 1, axis=1)
+        return np.where(gaps, np.float32(np.nan), states)
+
+    def of_variables(self, per_unit: NDArray[Any]) -> NDArray[Any]:
+        """What all of a variable's units share, once for each variable that has any."""
+        return per_unit if self.is_binary else per_unit[..., self._starts]
+
+    def by_level(self, means: Floats) -> list[Floats]:
+        """For each variable, a table (rows, levels) from its units' probabilities."""
+        parts = np.split(means, np.cumsum(self.counts - 1)[:-1], axis=1)
+        return [np.column_stack([(1 - part.sum(axis=1)).clip(0), part]) for part in parts]
+
     def codes(self, states: States) -> Codes:
         codes = np.zeros((len(states), len(self.counts)), np.int16)
         codes[:, self.counts > 1] = self._total(states * self._levels)
@@ -97,12 +116,22 @@ class Units:
 
     def log_normaliser(self, logits: Floats) -> Floats:
         """log Σ_state exp(logits · state) for each row."""
-        return self._log_normalisers(logits).sum(axis=-1)
+        return self.log_normalisers(logits).sum(axis=-1)
+
+    def log_known(self, cells: Cells, logits: Floats) -> Floats:
+        """log p(a row's known variables), for each row of cells and each of logits."""
+        normalisers = self.log_normalisers(logits)
+        if cells.dtype == np.uint8 or not (gaps := np.isnan(cells)).any():
+            return cells @ logits.T - normalisers.sum(axis=1)
+        return np.where(gaps, 0, cells) @ logits.T - ~self.of_variables(gaps) @ normalisers.T
+
+    def entropy(self, logits: Floats) -> Floats:
+        return self.log_normaliser(logits) - (self.probabilities(logits) * logits).sum(axis=-1)
 
     def probabilities(self, logits: Floats) -> Floats:
         if self.is_binary:
             return expit(logits)
-        return np.exp(logits - self._spread(self._log_normalisers(logits)))
+        return np.exp(logits - self._spread(self.log_normalisers(logits)))
 
     def logits(self, probabilities: Floats) -> Floats:
         return np.log(probabilities) - self._spread(np.log1p(-self._total(probabilities)))
@@ -126,7 +155,8 @@ class Units:
         points = lower[:, self._starts] + generator.random((len(upper), len(self.ends)))
         return ((lower <= self._spread(points)) & (self._spread(points) < upper)).astype(np.uint8)
 
-    def _log_normalisers(self, logits: Floats) -> Floats:
+    def log_normalisers(self, logits: Floats) -> Floats:
+        """The terms of `log_normaliser`, one for each variable that has units."""
         if len(self.ends) == self.n_units:
             return np.maximum(logits, 0) + np.log1p(np.exp(-np.abs(logits)))
         largest = np.maximum(np.maximum.reduceat(logits, self._starts, axis=-1), 0)
@@ -134,7 +164,7 @@ class Units:
         return largest + np.log(np.exp(-largest) + others)
 
     def _total(self, per_unit: NDArray[Any]) -> NDArray[Any]:
-        return np.add.reduceat(per_unit, self._starts, axis=-1)
+        return per_unit if self.is_binary else np.add.reduceat(per_unit, self._starts, axis=-1)
 
     def _spread(self, per_variable: NDArray[Any]) -> NDArray[Any]:
         return per_variable.repeat(self._sizes, axis=-1)

@@ -1,16 +1,20 @@
 """One hidden layer of a belief net, as the measures see it."""
 
+from abc import abstractmethod
 from functools import cached_property
 from typing import Any
 
 import numpy as np
+from scipy.special import entr
 
 from pylod._support.blocks import blocks
-from pylod._support.types import Codes, Floats
+from pylod._support.types import MISSING, Codes, Floats
 from pylod.belief.distributions.bipartite import log_sum
+from pylod.belief.distributions.gaps import OverHidden
 from pylod.belief.distributions.net import MAX_LAYER_STATES, MAX_PAIRS_OF_STATES, Net
 from pylod.belief.distributions.units import Units
-from pylod.belief.inference.importance import estimate_log_partition
+from pylod.belief.inference.annealing import estimate_log_partition
+from pylod.belief.inference.conditioning import Conditioner
 from pylod.belief.inference.surprise import sample_surprise
 from pylod.belief.inputs import encode_rows
 from pylod.data.cases import Cases
@@ -23,7 +27,24 @@ MAX_STATES_FOR_MANY_ROWS = 2**20
 MAX_POSTERIOR_CELLS = 2**28
 
 
-class LayerEncoder(Encoder):
+class LogPriorEncoder(Encoder):
+    """A state that some row is sure of may have a prior too small for a float, so use its log."""
+
+    @abstractmethod
+    def log_prior(self) -> Floats: ...
+
+    def prior(self) -> Floats:
+        return np.exp(self.log_prior())
+
+    def surprise(self, codes: Codes) -> Floats:
+        return self.posterior_mean(codes, -self.log_prior())
+
+    def information(self, codes: Codes) -> Floats:
+        log_prior = self.log_prior()
+        return self.per_row(codes, lambda p: -(p @ log_prior) - entr(p).sum(axis=1))
+
+
+class LayerEncoder(LogPriorEncoder):
     """Layer `layer` of a net, with its exact prior and its exact or its recognition posterior."""
 
     def __init__(
@@ -40,8 +61,8 @@ class LayerEncoder(Encoder):
     def encode(self, X: Any) -> Codes:
         return encode_rows(self.levels, X)
 
-    def prior(self) -> Floats:
-        return np.exp(self._log_priors[self.layer])
+    def log_prior(self) -> Floats:
+        return self._log_priors[self.layer]
 
     def posterior(self, codes: Codes) -> Floats:
         check_posterior_size(len(codes), len(self._log_priors[self.layer]))
@@ -111,13 +132,28 @@ class LayerEncoder(Encoder):
 
 
 class BipartiteEncoder(LayerEncoder):
-    """An RBM's posterior is a product, so sums over it need only tables of half its units."""
+    """An RBM's posterior is a product, so sums over it need only tables of half its units.
+
+    Gaps spoil that: rows that have any take the general way.
+    """
 
     def __init__(self, levels: Levels, net: Net, n_threads: int | None) -> None:
         super().__init__(levels, net, 1, False, n_threads)
         self.machine = net.top
 
+    def encode(self, X: Any) -> Codes:
+        return encode_rows(self.levels, X, allow_gaps=True)
+
+    def posterior(self, codes: Codes) -> Floats:
+        if not _has_gaps(codes):
+            return super().posterior(codes)
+        self._check_size()
+        check_posterior_size(len(codes), self.machine.hidden.n_states)
+        return OverHidden(self.machine, self.machine.visible.cells(codes)).posterior()
+
     def posterior_mean(self, codes: Codes, values: Floats) -> Floats:
+        if _has_gaps(codes):
+            return super().posterior_mean(codes, values)
         means = np.empty(len(codes))
         for rows in self._blocks_of_halves(len(codes)):
             first, last = self._half_posteriors(codes[rows])
@@ -125,24 +161,24 @@ class BipartiteEncoder(LayerEncoder):
         return means
 
     def aggregate_posterior(self, cases: Cases) -> Floats:
+        if _has_gaps(cases.codes):
+            return super().aggregate_posterior(cases)
         shares, total = cases.shares, np.zeros_like(self.prior())
         for rows in self._blocks_of_halves(len(cases)):
             first, last = self._half_posteriors(cases.codes[rows])
             total += (first.T * shares[rows] @ last).ravel()
         return total
 
-    def surprise(self, codes: Codes) -> Floats:
-        return self.posterior_mean(codes, -self._log_priors[1])
-
     def information(self, codes: Codes) -> Floats:
-        hidden, logits = self.machine.hidden, self._logits(codes)
-        entropy = hidden.log_normaliser(logits) - (hidden.probabilities(logits) * logits).sum(1)
-        return self.surprise(codes) - entropy
+        if _has_gaps(codes):
+            return super().information(codes)
+        return self.surprise(codes) - self.machine.hidden.entropy(self._logits(codes))
 
     def log_likelihood(self, codes: Codes) -> Floats:
         if not self.machine.is_enumerable:
             self._check_size()
-        return self.machine.log_unnormalised(self.machine.visible.states(codes)) - self._log_z
+        cells = self.machine.visible.cells(codes)
+        return Conditioner(self.machine, self.n_threads).log_mass(cells) - self._log_z
 
     def _check_size(self) -> None:
         if self.machine.hidden.n_states > MAX_RBM_HIDDEN_STATES:
@@ -167,6 +203,10 @@ class BipartiteEncoder(LayerEncoder):
         first, last = self._halves
         head, tail = np.split(self._logits(codes), [first.n_units], axis=1)
         return np.exp(first.log_table(head)), np.exp(last.log_table(tail))
+
+
+def _has_gaps(codes: Codes) -> bool:
+    return bool(codes.min(initial=0) == MISSING)
 
 
 def check_posterior_size(n_rows: int, n_states: int) -> None:

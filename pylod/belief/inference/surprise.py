@@ -3,7 +3,7 @@
 import numpy as np
 
 from pylod._support.blocks import blocks
-from pylod._support.types import Codes, Floats
+from pylod._support.types import MISSING, Codes, Floats
 from pylod.belief.distributions.bipartite import Bipartite, draw
 from pylod.belief.distributions.net import Net
 from pylod.belief.distributions.units import States
@@ -13,6 +13,10 @@ def sample_surprise(
     net: Net, layer: int, codes: Codes, n_samples: int, rng: np.random.Generator
 ) -> Floats:
     """Shape (rows, n_samples). `layer` is one of the top RBM's two, reached by recognition."""
+    if codes.min(initial=0) == MISSING:
+        raise ValueError(
+            "f(x) of a layer this large needs complete rows: fill the gaps with impute"
+        )
     prior = net.top if layer == net.depth else net.top.transposed()
     widest = max(units.n_units for units in net.layers)
     draws = np.empty((len(codes), n_samples))

@@ -1,7 +1,8 @@
 """Maximum likelihood with the exact gradient, by L-BFGS."""
 
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
@@ -14,9 +15,10 @@ from pylod._support.messages import Advice, Argument, Message
 from pylod._support.progress import progress
 from pylod._support.types import Floats
 from pylod.belief.distributions.bipartite import Bipartite, log_sum
-from pylod.belief.distributions.net import MAX_LAYER_STATES, Net
+from pylod.belief.distributions.gaps import ROWS_AT_ONCE, OverHidden
+from pylod.belief.distributions.net import MAX_LAYER_STATES, Net, are_enumerable
 from pylod.belief.distributions.units import Units
-from pylod.belief.learning.training import VisibleCases
+from pylod.belief.learning.cases import VisibleCases
 
 MAX_GRADIENT_CELLS = 2**27  # states of the enumerated layer times units of both
 _REMEDY = Message(
@@ -70,6 +72,14 @@ def check_size(visible: Units, hidden: Units) -> None:
         )
 
 
+def check_layers_below(layers: Sequence[Units]) -> None:
+    if not are_enumerable(layers):
+        raise ValueError(
+            "above the first stage, method='exact' sums over the layers below, which may have "
+            f"{MAX_LAYER_STATES:,} states each: use method='pcd', or fewer hidden units"
+        )
+
+
 def fit_top(
     starts: list[Net],
     rows: VisibleCases,
@@ -81,10 +91,11 @@ def fit_top(
     """Fit a net's RBM to the rows, or to their exact posterior in its visible layer."""
     net = starts[0]
     check_size(net.top.visible, net.top.hidden)
-    if not net.is_enumerable_to(net.depth):
+    check_layers_below(net.layers[1 : net.depth + 1])
+    if np.isnan(rows.states).any() and net.top.hidden.n_states > MAX_LAYER_STATES:
         raise ValueError(
-            "above the first stage, method='exact' sums over the layers below, which may have "
-            f"{MAX_LAYER_STATES:,} states each: use method='pcd', or fewer hidden units"
+            "with gaps, method='exact' sums over the hidden layer, which may have "
+            f"{MAX_LAYER_STATES:,} states: use method='pcd', or fewer hidden units"
         )
     states, shares = rows.states.astype(np.float64), rows.shares
     for k in range(net.depth):
@@ -111,13 +122,24 @@ def _fit_bipartite(
     small = start.smaller_first().visible
     every_state, is_flipped = small.every_state(), small is not start.visible
     # The search runs in centred coordinates, where the curvature is far more even.
-    mean_x, mean_y = shares @ data, np.full(n_hidden, 0.5)
+    has_gaps, mean_y = np.isnan(data).any(), np.full(n_hidden, 0.5)
+    mean_x = VisibleCases(data, shares).rates(start.visible) if has_gaps else shares @ data
 
     def machine_at(point: Floats) -> Bipartite:
         weights = point[n_visible + n_hidden :].reshape(n_visible, n_hidden)
         visible_bias = point[:n_visible] - weights @ mean_y
         hidden_bias = point[n_visible : n_visible + n_hidden] - mean_x @ weights
         return Bipartite(start.visible, start.hidden, weights, visible_bias, hidden_bias)
+
+    def of_data(machine: Bipartite) -> tuple[Any, ...]:
+        """The mean of log Z p(x), and the moments."""
+        if not has_gaps:
+            return shares @ machine.log_unnormalised(data), *_moments(machine, data, shares)
+        parts = []
+        for rows in blocks(len(data), 1, ROWS_AT_ONCE):
+            summed = OverHidden(machine, data[rows])
+            parts.append((shares[rows] @ summed.log_mass, *summed.moments(shares[rows])))
+        return tuple(map(sum, zip(*parts, strict=True)))
 
     def objective(point: Floats) -> tuple[float, Floats]:
         machine = machine_at(point)
@@ -126,16 +148,17 @@ def _fit_bipartite(
         log_z = log_sum(log_p)
         model = _moments(small_first, every_state, np.exp(log_p - log_z))
         model = (model[1], model[0], model[2].T) if is_flipped else model
-        x, y, xy = (a - b for a, b in zip(_moments(machine, data, shares), model, strict=True))
+        log_mass, *found = of_data(machine)
+        x, y, xy = (a - b for a, b in zip(found, model, strict=True))
         xy -= x[:, None] * mean_y + mean_x[:, None] * y + weight_decay * machine.weights
         penalty = weight_decay * np.square(machine.weights).sum() / 2
-        value = shares @ machine.log_unnormalised(data) - log_z - penalty
+        value = log_mass - log_z - penalty
         return float(value), np.concatenate([x, y, xy.ravel()])
 
     points = [np.concatenate([m.down(mean_y), m.up(mean_x), m.weights.ravel()]) for m in starts]
     ascent = maximise(objective, points, max_iter, tol, verbose)
     rates = start.visible.towards_uniform(mean_x, 1e-3)
-    return replace(machine_at(ascent.point), rates=rates), ascent
+    return replace(machine_at(ascent.point), rates=rates, modes=start.modes), ascent
 
 
 def _moments(machine: Bipartite, states: Floats, shares: Floats) -> tuple[Floats, Floats, Floats]:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from pylod._support.checks import check_count, check_non_negative
-from pylod.belief.learning.training import VisibleCases
+from pylod.belief.learning.cases import VisibleCases
 
 MAX_WEIGHTS = 2**27
 MAX_BATCH_CELLS = 2**27  # rows of a batch, with their samples, times the units of all layers

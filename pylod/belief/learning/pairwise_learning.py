@@ -13,8 +13,9 @@ from pylod._support.seeds import kernel_seed
 from pylod._support.types import Floats
 from pylod.belief.distributions.pairwise import Pairwise, free_pairs
 from pylod.belief.distributions.units import Units
+from pylod.belief.learning.cases import VisibleCases
 from pylod.belief.learning.exact_gradient import Ascent, maximise
-from pylod.belief.learning.training import VisibleCases, check_bounded
+from pylod.belief.learning.training import check_bounded
 
 _MOMENTUM, _SQUARE_MEMORY = 0.5, 0.999
 

@@ -5,11 +5,11 @@ kernel's cores.
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
 from pylod._kernels.layers import Network
@@ -19,53 +19,13 @@ from pylod._support.seeds import kernel_seed
 from pylod._support.types import Floats
 from pylod.belief.distributions.bipartite import Affine, Bipartite
 from pylod.belief.distributions.net import Net
-from pylod.belief.distributions.units import States, Units
+from pylod.belief.distributions.units import Cells, States, Units
+from pylod.belief.learning.cases import VisibleCases
 
-LONGEST_EPOCH = 10**6  # unless there are more patterns than that
 LARGEST_WEIGHT = 500  # far past saturation: only a diverging fit gets here
 
 FIRST_HIDDEN_RATE = 0.1  # sparse units learn better features, and cost the kernel less
 _CENTRE_RATE = 0.01
-_ROWS_FOR_MEANS = 1000
-
-
-@dataclass(frozen=True, eq=False)
-class VisibleCases:
-    """Distinct states of the visible layer, and how often each occurs."""
-
-    states: States
-    weights: Floats
-
-    @property
-    def shares(self) -> Floats:
-        return self.weights / self.weights.sum()
-
-    @property
-    def per_epoch(self) -> int:
-        return max(round(min(self.weights.sum(), LONGEST_EPOCH)), len(self.states))
-
-    def order(self, n: int, generator: np.random.Generator) -> NDArray[np.int64]:
-        """`n` rows in random order, each as near to its share of them as whole numbers allow."""
-        edges = np.floor(np.cumsum(self.shares) * n + generator.random()).clip(max=n)
-        counts = np.diff(edges[:-1], prepend=0, append=n).astype(np.int64)
-        return generator.permutation(np.repeat(np.arange(len(counts)), counts))
-
-    def some(self, generator: np.random.Generator) -> Self:
-        """Enough rows to find rough means."""
-        order = self.order(_ROWS_FOR_MEANS, generator)
-        return type(self)(self.states[order], np.ones(len(order)))
-
-    def rates(self, units: Units) -> Floats:
-        """Each unit's mean, shrunk so that no level is ruled out."""
-        means = np.einsum("r,ru->u", self.shares, self.states)
-        n = max(self.weights.sum(), len(self.states))
-        if units.is_binary and units.n_units > 10:
-            # Empirical Bayes: what spread sampling cannot explain is the spread of the true rates.
-            pooled = np.mean(means)
-            noise = pooled * (1 - pooled) / n
-            trust = 1 - noise / np.var(means) if np.var(means) > noise else 0
-            return units.towards_uniform(pooled + trust * (means - pooled), 0.1 / n)
-        return units.towards_uniform(means, 1 / (n + 1))
 
 
 def random_bipartite(
@@ -95,14 +55,16 @@ class TrainingOptions:
     n_threads: int | None
     verbose: bool
     persistent: bool = False
+    jumps: bool = False  # between the modes that the RBM knows
     n_gibbs_steps: int = 1
     n_samples: int = 1
     learn_directed: bool = False
 
-    def of_epoch(self, epoch: int) -> dict[str, Any]:
+    def of_epoch(self, epoch: int, fill_gaps: bool) -> dict[str, Any]:
         """The kernel's `training` struct."""
         fall = self.learning_rate / self.n_epochs if self.decay else 0
         return vars(self) | {
+            "fill_gaps": fill_gaps,
             "first_rate": self.learning_rate - epoch * fall,
             "last_rate": self.learning_rate - (epoch + 1) * fall,
             "centre_rate": _CENTRE_RATE if self.centring else 0,
@@ -123,38 +85,73 @@ class Trainer:
     def start(
         cls, net: Net, rows: VisibleCases, settings: TrainingOptions, generator: np.random.Generator
     ) -> Self:
-        layers = net.ascend(rows.some(generator).states, generator, settings.n_threads)
+        layers = net.ascend(
+            _drawn(net, rows.some(generator).states, generator), generator, settings.n_threads
+        )
         centres = [layer.mean(axis=0) * settings.centring for layer in layers]
         learns = [settings.learn_directed or k == net.depth for k in range(net.depth + 1)]
         pairs = zip(centres[:-1] + centres[1:], learns * 2, strict=True)
         memories = [{"centre": centre} if is_learnt else None for centre, is_learnt in pairs]
         return cls(memories, _resized(layers[-1], settings.batch_size), kernel_seed(generator))
 
-    def run(self, net: Net, rows: VisibleCases, settings: TrainingOptions) -> tuple[Net, Self]:
-        """The net and the trainer after more epochs. Neither of the old ones is changed."""
-        network, n_updates = net.compiled(self.memories), self.n_updates
+    def run(
+        self,
+        net: Net,
+        rows: VisibleCases,
+        settings: TrainingOptions,
+        watch: Callable[[Net, Self], bool] | None = None,
+    ) -> tuple[Net, Self]:
+        """The net and the trainer after more epochs. Neither of the old ones is changed.
+
+        `watch` sees both after each epoch, and ends the run by returning True.
+        """
+        start = self._for_solver(settings.adaptive)
+        network, n_updates = net.compiled(start.memories), start.n_updates
         chains = _resized(self.chains, settings.batch_size)
+        modes = net.top.modes.compiled() if settings.jumps and net.top.modes else None
+        states = _drawn(net, rows.states, np.random.default_rng([self.seed, self.n_epochs, 1]))
+        given, has_gaps = _evidence(net, rows.states)
+
+        def reached(n_epochs: int) -> tuple[Net, Self]:
+            # The RBM's downward weights only mirror the upward ones, so they keep no moments.
+            memories = [
+                old and part.memory(bias_only=part is network.down[-1])
+                for old, part in zip(self.memories, network.up + network.down, strict=True)
+            ]
+            after = type(self)(memories, chains.copy(), self.seed, n_epochs, n_updates)
+            return _read_net(net, network, chains, settings.learn_directed), after
+
         with progress(settings.verbose, settings.n_epochs, "epoch") as show:
             for epoch in range(settings.n_epochs):
                 generator = np.random.default_rng([self.seed, self.n_epochs + epoch])
                 order, seed = rows.order(rows.per_epoch, generator), kernel_seed(generator)
-                options = settings.of_epoch(epoch)
+                options, n_epochs = settings.of_epoch(epoch, has_gaps), self.n_epochs + epoch + 1
                 n_updates = network.train(
-                    rows.states, order, chains, n_updates, options, seed, settings.n_threads
+                    states,
+                    order,
+                    chains,
+                    n_updates,
+                    options,
+                    seed,
+                    settings.n_threads,
+                    modes,
+                    given,
                 )
                 largest = np.max([part.largest() for part in self._learners(network)])
-                check_bounded(largest, self.n_epochs + epoch + 1, settings.learning_rate)
+                check_bounded(largest, n_epochs, settings.learning_rate)
                 if show:
                     show(epoch + 1)
-        # The RBM's downward weights only mirror the upward ones, so they keep no moments.
-        memories = [
-            old and part.memory(bias_only=part is network.down[-1])
-            for old, part in zip(self.memories, network.up + network.down, strict=True)
-        ]
-        after = type(self)(
-            memories, chains, self.seed, self.n_epochs + settings.n_epochs, n_updates
-        )
-        return _read_net(net, network, chains, settings.learn_directed), after
+                if watch and watch(*reached(n_epochs)):
+                    break
+        return reached(n_epochs)
+
+    def _for_solver(self, adaptive: bool) -> Self:
+        """Another solver's moments mean nothing. Only Adam leaves mean squares behind."""
+        moments = [m["moments"] for m in self.memories if m and "moments" in m]
+        if not moments or any(table[1].any() for table in moments) == adaptive:
+            return self
+        memories = [memory and {"centre": memory["centre"]} for memory in self.memories]
+        return replace(self, memories=memories, n_updates=0)
 
     def _learners(self, network: Network) -> list[Any]:
         parts = network.up + network.down
@@ -172,13 +169,30 @@ def check_bounded(largest_weight: float, epoch: int, learning_rate: float) -> No
 def warn_of_stuck_units(net: Net, layer: int, rows: VisibleCases, n_threads: int | None) -> None:
     """Units that are on, or off, whatever the row carry nothing."""
     generator = np.random.default_rng(0)
-    drawn = net.ascend(rows.some(generator).states, generator, n_threads)[layer]
+    drawn = net.ascend(_drawn(net, rows.some(generator).states, generator), generator, n_threads)[
+        layer
+    ]
     n_stuck = (drawn.min(axis=0) == drawn.max(axis=0)).sum()
     if n_stuck > drawn.shape[1] / 4:
         warn(
             f"{n_stuck} of {drawn.shape[1]} hidden units are dead or saturated (always off, or "
             "always on): lower learning_rate, or use fewer units"
         )
+
+
+def _drawn(net: Net, cells: Cells, generator: np.random.Generator) -> States:
+    return net.top.modes.completed(cells, generator) if net.top.modes else cells
+
+
+def _evidence(net: Net, cells: Cells) -> tuple[Any, bool]:
+    """What the kernel needs of rows that are not whole states, and whether they have gaps."""
+    if cells.dtype == np.uint8 or net.top.modes is None:
+        return None, False
+    has_gaps = bool(np.isnan(cells).any())
+    # A jump needs the classes' posterior given the known units, which grey ones keep changing.
+    if has_gaps and not ((cells > 0) & (cells < 1)).any():
+        return net.top.modes.evidence(cells), True
+    return (np.ascontiguousarray(cells, np.float32), None), has_gaps
 
 
 def _resized(chains: States, n_chains: int) -> States:
@@ -191,7 +205,9 @@ def _read_net(old: Net, network: Network, chains: States, learn_directed: bool) 
     rates = old.top.visible.probabilities(csr_array(chains[:200]) @ weights.T + visible_bias).mean(
         axis=0
     )
-    top = Bipartite(old.top.visible, old.top.hidden, weights, visible_bias, hidden_bias, rates)
+    top = replace(
+        old.top, weights=weights, visible_bias=visible_bias, hidden_bias=hidden_bias, rates=rates
+    )
     if not learn_directed:
         return replace(old, top=top)
     up = tuple(Affine(*part.parameters()) for part in network.up[:-1])

@@ -1,0 +1,98 @@
+"""What RBMs and sigmoid belief nets share: one run of epochs, which the user can watch."""
+
+import copy
+import numbers
+from abc import abstractmethod
+from collections.abc import Callable
+from typing import Any, Self, TypeAlias
+
+import numpy as np
+
+from pylod._support.checks import check_count
+from pylod._support.saved_values import check_parameter
+from pylod.belief.base.net_model import NetModel
+from pylod.belief.base.watching import Watch
+from pylod.belief.distributions.net import Net
+from pylod.belief.learning.cases import VisibleCases
+from pylod.belief.learning.options import check_flag
+from pylod.belief.learning.training import Trainer, TrainingOptions
+from pylod.data.levels import Levels
+
+Callback: TypeAlias = Callable[[Any], object]
+
+
+class WatchedModel(NetModel):
+    """A fit calls `_watch` on its rows, and then `_train`."""
+
+    early_stopping: bool
+    validation_fraction: float
+    n_iter_no_change: int
+
+    @abstractmethod
+    def _take(self, levels: Levels, net: Net, trainer: Trainer, n_iter: int) -> Self:
+        """Become this net."""
+
+    def _watch(
+        self,
+        levels: Levels,
+        rows: VisibleCases,
+        X_val: Any = None,
+        callback: Callback | None = None,
+    ) -> tuple[VisibleCases, Watch | None]:
+        """The rows that are left to train on, and the watch, if there is anything to watch."""
+        if callback is not None and not callable(callback):
+            raise TypeError(f"callback must be a function of the model, got {callback!r}")
+        held_out = None if X_val is None else self._rows_with(levels, X_val, None)
+        patience = None
+        if check_flag("early_stopping", self.early_stopping):
+            patience = check_count("n_iter_no_change", self.n_iter_no_change)
+            if held_out is None:
+                rows, held_out = self._split(rows)
+        if held_out is None and callback is None:
+            return rows, None
+
+        def report(net: Net, trainer: Trainer, scores: list[float]) -> object:
+            so_far = copy.copy(self)._take(levels, net, trainer, trainer.n_epochs)
+            return callback and callback(so_far._with_scores(scores))
+
+        return rows, Watch(held_out, patience, callback and report, self.n_threads)
+
+    def _train(
+        self,
+        net: Net,
+        rows: VisibleCases,
+        settings: TrainingOptions,
+        generator: np.random.Generator,
+        watch: Watch | None,
+    ) -> tuple[Net, Trainer, int]:
+        """The net to keep, its trainer, and the number of epochs that were run."""
+        last = Trainer.start(net, rows, settings, generator).run(net, rows, settings, watch)
+        return *(watch.best if watch and watch.best else last), last[1].n_epochs
+
+    def _split(self, rows: VisibleCases) -> tuple[VisibleCases, VisibleCases]:
+        share = self.validation_fraction
+        if not isinstance(share, numbers.Real) or not 0 < share < 1:
+            raise ValueError(f"validation_fraction must be between 0 and 1, got {share!r}")
+        rest, held_out = rows.split(float(share), np.random.default_rng(0))
+        if not len(rest.states) or not len(held_out.states):
+            raise ValueError(
+                f"there are too few rows to hold out a validation_fraction of {share}: pass X_val"
+            )
+        return rest, held_out
+
+    def _with_scores(self, scores: Any) -> Self:
+        for name in "validation_scores_", "best_validation_score_":
+            self.__dict__.pop(name, None)
+        if len(scores):
+            self.validation_scores_ = np.array(scores)
+            self.best_validation_score_ = float(max(scores))
+        return self
+
+    def _state(self) -> dict[str, Any]:
+        scores = getattr(self, "validation_scores_", None)
+        return super()._state() | ({} if scores is None else {"validation_scores": scores})
+
+    def _restore(self, state: dict[str, Any]) -> None:
+        scores = check_parameter("validation_scores", state.get("validation_scores", []), (None,))
+        super()._restore(state)
+        self._with_scores(scores)

@@ -1,0 +1,192 @@
+"""An RBM's log Z by annealed importance sampling, from a base that knows the RBM's modes."""
+
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+from scipy.special import softmax, stdtrit
+
+from pylod._kernels.layers import MAX_CLASSES, Network
+from pylod._support.blas import single_blas_thread
+from pylod._support.checks import check_count, warn
+from pylod._support.seeds import kernel_seed
+from pylod._support.types import Floats
+from pylod.belief.distributions.bipartite import Bipartite, log_sum
+from pylod.belief.distributions.modes import Modes
+from pylod.belief.distributions.net import Net
+from pylod.belief.distributions.units import Cells, States
+from pylod.belief.inference.importance import log_mean, with_interval
+from pylod.metrics.estimate import Estimate
+
+MAX_STEPS = 10**7
+MAX_CHAINS = 10**6
+_FEW_EFFECTIVE_CHAINS = 10
+_JUMP_PERIOD = 5
+_PILOT_CHAINS = 128
+_NEGLIGIBLE = 30  # nats below the best mode
+
+
+def climb(
+    machine: Bipartite, n_starts: int, n_steps: int, generator: np.random.Generator
+) -> tuple[Floats, Floats]:
+    """Mean-field ascent from the data's modes and from random hidden states.
+
+    Returns the visible logits at the distinct ends, best first, and their lower bounds on log Z.
+    """
+    visible, hidden = machine.visible, machine.hidden
+    means = (generator.random((n_starts, hidden.n_units)) < generator.random((n_starts, 1))) * 1.0
+    with single_blas_thread():
+        if machine.modes is not None:
+            centres = visible.probabilities(machine.modes.logits)
+            means = np.vstack([hidden.probabilities(machine.up(centres)), means])
+        for _ in range(n_steps):
+            logits = machine.down(means)
+            means = hidden.probabilities(machine.up(visible.probabilities(logits)))
+        bounds = machine.log_unnormalised(visible.probabilities(logits)) + visible.entropy(logits)
+    order = np.argsort(-bounds, kind="stable")
+    firsts = {
+        pattern.tobytes(): at
+        for at, pattern in zip(order[::-1], means[order[::-1]] > 0.5, strict=True)
+    }
+    order = order[np.isin(order, list(firsts.values()))]
+    return logits[order], bounds[order]
+
+
+def base_of(machine: Bipartite, n_starts: int, generator: np.random.Generator) -> Modes:
+    """The modes of the data, the RBM's own, and one broad class that covers them all."""
+    visible, data = machine.visible, machine.modes
+    logits, bounds = climb(machine, n_starts, 20, generator)
+    room = MAX_CLASSES - 1 - (0 if data is None else len(data.shares))
+    n = min(room, int((bounds >= bounds[0] - _NEGLIGIBLE).sum()))
+    means, shares = visible.probabilities(logits[:n]), (softmax(bounds[:n]) + 1 / n) / 2
+    rates = np.einsum("k,ku->u", shares, means) if machine.rates is None else machine.rates
+    own = Modes(visible, visible.logits(visible.towards_uniform(means, 1e-3)), shares)
+    broad = Modes(visible, visible.logits(visible.towards_uniform(rates, 0.01))[None], np.ones(1))
+    return Modes.blend([(1, own), (0.5, broad)] + ([] if data is None else [(2, data)]))
+
+
+def known_modes(machine: Bipartite, generator: np.random.Generator) -> Modes:
+    return machine.modes or base_of(machine, 64, generator)
+
+
+@dataclass(frozen=True)
+class Annealer:
+    """Chains between `base` and the RBM. They jump between the base's classes on the way."""
+
+    machine: Bipartite
+    base: Modes
+    generator: np.random.Generator
+    n_threads: int | None
+
+    @classmethod
+    def tuned(
+        cls, machine: Bipartite, n_steps: int, generator: np.random.Generator, n_threads: int | None
+    ) -> Self:
+        """Short runs give the base's classes about the shares that they have in the RBM."""
+        check_count("n_steps", n_steps, 1, MAX_STEPS)
+        base = base_of(machine, int(np.clip(n_steps // 8, 32, 512)), generator)
+        for _ in range(2):
+            pilot = cls(machine, base, generator, n_threads)
+            states, log_weights = pilot.forward(_PILOT_CHAINS, n_steps // 25 + 5)
+            weights = softmax(log_weights)
+            trust = min(1 / (1 + 5 * np.square(weights).sum()), 0.9)
+            found = np.einsum("c,ck->k", weights, base.posterior(states))
+            base = replace(base, shares=trust * found + (1 - trust) * base.shares)
+        return cls(machine, base, generator, n_threads)
+
+    def forward(self, n_chains: int, n_steps: int) -> tuple[States, Floats]:
+        """Where the chains end, and logs of unbiased estimates of Z."""
+        states, log_weights = self._run(self._blank(n_chains), np.linspace(0, 1, n_steps + 1))
+        return states, log_weights + self._offset
+
+    def backward(self, n_chains: int, n_steps: int) -> Floats:
+        """Logs of estimates of Z that err high, from chains led back to the base.
+
+        They settle in the RBM first, from every class of the base, whatever its share.
+        """
+        classes = self.generator.permutation(len(self.base.shares))
+        starts = self.base.units.draw(
+            self.base.logits[np.resize(classes, n_chains)], self.generator
+        )
+        betas = np.append(np.ones(n_steps // 10 + 20), np.linspace(1, 0, n_steps + 1))
+        return self._offset - self._run(starts, betas)[1]
+
+    def given(self, cells: Cells, n_chains: int, n_steps: int) -> tuple[States, Floats]:
+        """`forward` for each row with its known units held. Grey ones are drawn, once a row."""
+        cells = np.where(np.isnan(cells), np.nan, self.generator.random(cells.shape) < cells)
+        starts, betas = self._blank(len(cells) * n_chains), np.linspace(0, 1, n_steps + 1)
+        states, log_weights = self._run(starts, betas, cells)
+        offsets = self._offset + log_sum(self.base.log_joint(cells))
+        shape = len(cells), n_chains
+        return states.reshape(*shape, -1), log_weights.reshape(shape) + offsets[:, None]
+
+    @cached_property
+    def _network(self) -> Network:
+        return Net(self.machine).compiled()
+
+    @cached_property
+    def _log_parts(self) -> Floats:
+        return np.log(self.base.parts())
+
+    @property
+    def _offset(self) -> float:
+        """The hidden layer is free at one end of the path, and the class at the other."""
+        return float(np.log(self.machine.hidden.counts).sum() - log_sum(self._log_parts))
+
+    def _blank(self, n_chains: int) -> States:
+        return np.zeros((n_chains, self.machine.visible.n_units), np.uint8)
+
+    def _run(
+        self, starts: States, betas: Floats, cells: Cells | None = None
+    ) -> tuple[States, Floats]:
+        given = None if cells is None else self.base.evidence(cells)
+        seed, base = kernel_seed(self.generator), self.base.compiled(self._log_parts)
+        return self._network.anneal(starts, betas, seed, self.n_threads, base, _JUMP_PERIOD, given)
+
+
+def estimate_log_partition(
+    machine: Bipartite,
+    n_chains: int,
+    n_steps: int,
+    generator: np.random.Generator,
+    n_threads: int | None,
+) -> Estimate:
+    """AIS (Neal 2001), checked by reverse AIS (Burda, Grosse and Salakhutdinov 2015)."""
+    check_count("n_chains", n_chains, 2, MAX_CHAINS)
+    annealer = Annealer.tuned(machine, n_steps, generator, n_threads)
+    forward = annealer.forward(n_chains, n_steps)[1]
+    backward = annealer.backward(int(np.clip(n_chains // 3, 16, 1000)), n_steps)
+    return reconciled(forward, backward)
+
+
+def reconciled(forward: Floats, backward: Floats) -> Estimate:
+    """The forward chains' estimate, with an interval that the backward chains agree to.
+
+    Backward estimates are distributed as the forward ones, each counted by its weight. If they
+    are higher, the forward chains missed the rare paths that carry Z.
+    """
+    value, variance = map(float, log_mean(forward))
+    weights = softmax(forward)
+    n_effective = 1 / np.square(weights).sum()
+    found = with_interval(value, variance, max(n_effective - 1, 1))
+
+    expected = float((weights * forward).sum())
+    backward = np.maximum(backward, forward.min())  # lower ones had not settled, and say nothing
+    upper = with_interval(backward.mean(), backward.var(ddof=1) / len(backward), len(backward) - 1)
+    noise = math.hypot(upper.stderr, math.sqrt(np.square(weights * (forward - expected)).sum()))
+    limit = float(stdtrit(len(backward) - 1, 0.999)) * noise + 0.01
+    if upper.value - expected > limit:
+        warn(
+            f"annealing gives log Z = {value:.2f}, but chains run backwards put it as high as "
+            f"{upper.value:.2f}. The interval spans both: raise n_steps"
+        )
+    elif n_effective < min(_FEW_EFFECTIVE_CHAINS, len(forward) / 2):
+        warn(
+            f"the weight of {len(forward)} annealed chains rests on about {n_effective:.1f} of "
+            "them, so log Z is probably too low: raise n_steps"
+        )
+    else:
+        return found._replace(high=max(found.high, upper.high - (expected - value)))
+    return found._replace(high=max(found.high, upper.high))

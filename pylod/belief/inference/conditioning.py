@@ -1,0 +1,120 @@
+"""An RBM given some of each row: exactly where a sum is in reach, and by annealing elsewhere."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pylod._support.blocks import blocks
+from pylod._support.checks import warn
+from pylod._support.types import Floats
+from pylod.belief.distributions.bipartite import Bipartite, draw
+from pylod.belief.distributions.gaps import (
+    ROWS_AT_ONCE,
+    Completions,
+    OverHidden,
+    bits_in_gaps,
+    every_completion,
+)
+from pylod.belief.distributions.units import Cells, States
+from pylod.belief.inference.annealing import Annealer, known_modes
+
+MAX_HIDDEN_BITS = 20
+MAX_GAP_BITS = 12
+
+
+class _Filled(Completions):
+    def __init__(self, machine: Bipartite, ways: Cells, log_masses: Floats) -> None:
+        super().__init__(ways, log_masses)
+        self.machine = machine
+
+    def hidden_means(self) -> Floats:
+        return self.mean(lambda x: self.machine.hidden.probabilities(self.machine.up(x)))
+
+
+class _Sampled(_Filled):
+    def visible_means(self) -> Floats:
+        """One more step, which ends on probabilities, is far less noisy than the states."""
+        machine, generator = self.machine, np.random.default_rng(0)
+        return self.mean(
+            lambda x: machine.visible.probabilities(
+                machine.down(draw(machine.hidden, machine.up, x, generator))
+            )
+        )
+
+
+_Sum: TypeAlias = OverHidden | _Filled
+
+
+@dataclass(frozen=True)
+class Conditioner:
+    """`roughly` is for watching a fit: it samples sooner, takes fewer steps, and does not warn."""
+
+    machine: Bipartite
+    n_threads: int | None
+    roughly: bool = False
+
+    def log_mass(self, cells: Cells) -> Floats:
+        """log Z p(the known units) for each row."""
+        return self._gather(cells, lambda part: part.log_mass, self.machine.log_unnormalised)
+
+    def hidden_means(self, cells: Cells) -> Floats:
+        up, hidden = self.machine.up, self.machine.hidden
+
+        def of_complete(rows: Cells) -> Floats:
+            parts = blocks(len(rows), max(self.machine.weights.shape))
+            return np.concatenate([hidden.probabilities(up(rows[some])) for some in parts])
+
+        return self._gather(cells, lambda part: part.hidden_means(), of_complete)
+
+    def visible_means(self, cells: Cells) -> Floats:
+        """Right for the gaps only."""
+        return self._gather(cells, lambda part: part.visible_means(), np.asarray)
+
+    def draw(self, cells: Cells, generator: np.random.Generator) -> States:
+        """Right for the gaps only."""
+        return self._gather(cells, lambda part: part.draw(generator), np.uint8, generator)
+
+    def _gather(
+        self,
+        cells: Cells,
+        of_sum: Callable[[_Sum], NDArray[Any]],
+        of_complete: Callable[[Cells], Any],
+        generator: np.random.Generator | None = None,
+    ) -> NDArray[Any]:
+        if cells.dtype == np.uint8 or not (bits := bits_in_gaps(self.machine.visible, cells)).any():
+            return of_complete(cells)
+        sums = self._sums(cells, bits, generator or np.random.default_rng(0))
+        parts = [(at, of_sum(part)) for at, part in sums]
+        if len(complete := np.flatnonzero(bits == 0)):
+            parts.append((complete, of_complete(cells[complete])))
+        places, values = map(np.concatenate, zip(*parts, strict=True))
+        return values[places.argsort()]
+
+    def _sums(
+        self, cells: Cells, bits: Floats, generator: np.random.Generator
+    ) -> Iterator[tuple[NDArray[np.intp], _Sum]]:
+        machine, n_hidden = self.machine, self.machine.hidden.n_units
+        is_few = bits <= min(4 if self.roughly else MAX_GAP_BITS, n_hidden - 10)
+        for row in np.flatnonzero(is_few & (bits > 0)).tolist():
+            ways = every_completion(machine.visible, cells[row])
+            log_masses = machine.log_unnormalised(ways)
+            yield np.array([row]), _Filled(machine, ways[None], log_masses[None])
+        rest = np.flatnonzero(~is_few & (bits > 0))
+        if n_hidden <= (10 if self.roughly else MAX_HIDDEN_BITS):
+            for some in blocks(len(rest), 1, ROWS_AT_ONCE):
+                yield rest[some], OverHidden(machine, cells[rest[some]])
+        elif len(rest):
+            n_chains, n_steps = (4, 40) if self.roughly else (64, 60)
+            if not self.roughly:
+                warn(
+                    f"rows whose gaps have over {2**MAX_GAP_BITS:,} states are too many to sum "
+                    f"over with more than {MAX_HIDDEN_BITS} hidden units, so their results are "
+                    f"estimates from {n_chains} chains each"
+                )
+            annealer = Annealer(machine, known_modes(machine, generator), generator, self.n_threads)
+            for some in blocks(len(rest), n_chains * max(machine.weights.shape)):
+                ends, log_weights = annealer.given(cells[rest[some]], n_chains, n_steps)
+                yield rest[some], _Sampled(machine, ends, log_weights - np.log(n_chains))

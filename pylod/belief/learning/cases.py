@@ -1,0 +1,65 @@
+"""The rows that a net learns from."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pylod._support.types import Floats
+from pylod.belief.distributions.units import Cells, Units
+
+LONGEST_EPOCH = 10**6  # unless there are more patterns than that
+
+
+@dataclass(frozen=True, eq=False)
+class VisibleCases:
+    """Distinct states of the visible layer, and how often each occurs."""
+
+    states: Cells  # only an RBM's may be grey or have gaps
+    weights: Floats
+
+    @property
+    def shares(self) -> Floats:
+        return self.weights / self.weights.sum()
+
+    @property
+    def per_epoch(self) -> int:
+        return max(round(min(self.weights.sum(), LONGEST_EPOCH)), len(self.states))
+
+    def order(self, n: int, generator: np.random.Generator) -> NDArray[np.int64]:
+        """`n` rows in random order, each as near to its share of them as whole numbers allow."""
+        edges = np.floor(np.cumsum(self.shares) * n + generator.random()).clip(max=n)
+        counts = np.diff(edges[:-1], prepend=0, append=n).astype(np.int64)
+        return generator.permutation(np.repeat(np.arange(len(counts)), counts))
+
+    def some(self, generator: np.random.Generator, n: int = 1000) -> Self:
+        """Enough rows to find rough means."""
+        return type(self)(self.states[self.order(n, generator)], np.ones(n))
+
+    def split(self, share: float, generator: np.random.Generator) -> tuple[Self, Self]:
+        """The rest, and about this share of the rows. A pattern's copies go their own ways."""
+        n_copies = np.ceil(self.weights.clip(max=2**50)).astype(np.int64)
+        taken = generator.binomial(n_copies, share) / n_copies
+        rest, held = (
+            type(self)(self.states[part > 0], (self.weights * part)[part > 0])
+            for part in (1 - taken, taken)
+        )
+        return rest, held
+
+    def rates(self, units: Units) -> Floats:
+        """Each unit's mean, shrunk so that no level is ruled out."""
+        n = max(self.weights.sum(), len(self.states))
+        means = np.einsum("r,ru->u", self.shares, self.states)
+        if np.isnan(means).any():
+            is_known = ~np.isnan(self.states)
+            known = np.einsum("r,ru->u", self.shares, is_known)
+            means = np.einsum("r,ru->u", self.shares, np.where(is_known, self.states, 0))
+            means = (means + units.towards_uniform(0 * means, 1) / n) / (known + 1 / n)
+        if units.is_binary and units.n_units > 10:
+            # Empirical Bayes: what spread sampling cannot explain is the spread of the true rates.
+            pooled = np.mean(means)
+            noise = pooled * (1 - pooled) / n
+            trust = 1 - noise / np.var(means) if np.var(means) > noise else 0
+            return units.towards_uniform(pooled + trust * (means - pooled), 0.1 / n)
+        return units.towards_uniform(means, 1 / (n + 1))

@@ -1,0 +1,107 @@
+"""Data in clusters: chains that cross between them, and a log Z that misses none."""
+
+import warnings
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import pylod
+from pylod import RBM, BoltzmannMachine, DeepBeliefNet
+from pylod.belief.distributions.modes import Modes
+from pylod.belief.inference.annealing import reconciled
+from tests.belief import oracles
+from tests.belief.oracles import assert_drawn_from, numbers, random_rbm, rbm_joint
+
+SHARES = [0.55, 0.25, 0.15, 0.05]
+_GENERATOR = np.random.default_rng(0)
+CENTRES = _GENERATOR.random((4, 120)) < 0.5
+CLUSTER = _GENERATOR.choice(4, 1000, p=SHARES)
+X = CENTRES[CLUSTER] ^ (_GENERATOR.random((1000, 120)) < 0.1)
+TRUTH = 120 * (0.1 * np.log(0.1) + 0.9 * np.log(0.9)) + np.log(SHARES) @ SHARES
+
+
+def shares_of(rows):
+    nearest = (rows[:, None] != CENTRES).sum(axis=2).argmin(axis=1)
+    return np.bincount(nearest, minlength=4) / len(rows)
+
+
+@pytest.mark.parametrize(("n_hidden", "n_steps"), [(4, None), (40, 60)])
+def test_the_default_fit_finds_every_cluster_in_its_share(n_hidden, n_steps):
+    rbm = RBM(n_hidden, max_iter=20, random_state=0).fit(X)
+    rbm.estimate_log_partition(0, n_steps=200)
+    assert rbm.score(X) > TRUTH - 1
+    assert_allclose(shares_of(rbm.sample(1500, 0, n_steps=n_steps)[0]), shares_of(X), atol=0.05)
+
+
+def test_a_deep_net_keeps_every_cluster():
+    net = DeepBeliefNet((8, 8), max_iter=20, random_state=0).fit(X).fine_tune(X, max_iter=5)
+    assert net.score(X) > TRUTH - 1
+
+
+def test_a_stream_may_bring_a_new_cluster():
+    rbm = RBM(4, random_state=0).partial_fit(X[CLUSTER == 0]).partial_fit(X[CLUSTER > 0])
+    assert shares_of(rbm._distribution.modes.logits > 0).all()
+
+
+def test_plain_chains_fail_aloud_and_their_log_partition_is_still_right():
+    wide = np.hstack([X, X[::-1] ^ CENTRES[CLUSTER[::-1]] ^ CENTRES[CLUSTER]])
+    with pytest.warns(UserWarning, match="worse than independent columns"):
+        rbm = RBM(4, jumps=False, decay=False, max_iter=100, random_state=0).fit(wide)
+    bare = RBM.from_parameters(rbm.weights_, rbm.visible_bias_, rbm.hidden_bias_)
+    for model, rows in (rbm, None), (bare, wide), (bare, None):
+        value, stderr, _, _ = model.estimate_log_partition(0, X=rows, n_steps=300)
+        assert abs(value - rbm.log_partition()) < 4 * stderr < 0.3
+
+
+@pytest.mark.parametrize("counts", [[2] * 4, [2, 3, 4]])
+def test_a_jump_is_a_metropolis_step(isa, counts):
+    rbm, generator = random_rbm(counts, 2, scale=1.5), np.random.default_rng(1)
+    machine, states, joint = rbm._distribution, oracles.every_state(counts), rbm_joint(rbm)
+    shares = generator.dirichlet(np.ones(20))
+    modes = Modes(machine.visible, generator.normal(size=(20, states.shape[1])), shares)
+    p, q = joint.sum(axis=1), shares @ oracles.conditional(np.exp(modes.logits @ states.T))
+    jump = q * np.minimum(1, (p / q) / (p / q)[:, None])
+    jump += np.diag(1 - jump.sum(axis=1))
+    start = np.repeat(states[[5]], 20_000, axis=0).astype(np.uint8)
+    ends, _ = rbm._net.compiled().anneal(start, np.ones(2), 0, 1, modes.compiled(), 1)
+    expected = oracles.conditional(joint)[5] @ oracles.conditional(joint.T) @ jump
+    assert_drawn_from(numbers(machine.visible.codes(ends), counts), expected)
+
+
+def test_backward_chains_that_disagree_widen_the_interval_and_warn():
+    # With log Z = 0, forward estimates are N(-σ²/2, σ²) and backward ones N(σ²/2, σ²).
+    noise = np.random.default_rng(0).normal(0, 0.2, 133)
+    forward, backward = noise[:100] - 0.02, noise[100:] + 0.02
+    with warnings.catch_warnings(action="error"):
+        _, _, low, high = reconciled(forward, backward)
+    assert -0.1 < low < 0 < high < 0.2
+    with pytest.warns(UserWarning, match="backwards"):
+        assert reconciled(forward - 0.6, backward).high > 0
+
+
+def test_a_prior_that_underflows_still_gives_the_measures():
+    """The unit copies x, which is on with a probability of exp(-2000)."""
+    rbm = RBM.from_parameters([[8000.0]], [-6000.0], [-4000.0])
+    machine = BoltzmannMachine.from_parameters([[0, 8000], [8000, 0]], [-6000, -4000], n_hidden=1)
+    net = DeepBeliefNet.from_rbms([rbm, rbm.transposed()])
+    for model in rbm, machine, net.layer(1):
+        assert pylod.mutual_information(model, [[0], [1]]) == pytest.approx(1000)
+        assert pylod.lod(model, [[0], [1]]) == pytest.approx(1000 - np.log(2))
+
+
+def test_a_change_of_solver_starts_the_optimiser_afresh():
+    """Adam's first step moves no weight by more than the rate."""
+    rbm = RBM(4, solver="sgd", max_iter=5, random_state=0).fit(X)
+    before = rbm.weights_
+    rbm.set_params(solver="adam", learning_rate=0.01).partial_fit(X[:100])
+    assert np.abs(rbm.weights_ - before).max() == pytest.approx(0.01, rel=0.01)
+
+
+def test_sizes_past_a_limit_are_refused_before_any_work(monkeypatch):
+    monkeypatch.delattr(RBM, "_learn_first")
+    monkeypatch.setattr(pylod.MarkovChain, "_draw", None)
+    with pytest.raises(ValueError, match="layers below"):
+        DeepBeliefNet((17, 2), method="exact").fit(X)
+    with pytest.raises(ValueError, match="the limit"):
+        pylod.MarkovChain(np.full((2, 2), 0.5)).unroll(10).sample(2**27)
