@@ -1,9 +1,11 @@
 """Held-out log-likelihoods on binarized MNIST, and the picture of filters and samples.
 
     python -m benchmarks.belief.quality FOLDER [rbm20] [rbm500] [dbn] [sbn] [picture]
+    python -m benchmarks.belief.quality FOLDER [long_rbm] [long_dbn] [long_sbn]
 
 Trained models are kept in FOLDER and used again, so settings can be chosen with `--split valid`
-before `test` is scored. Delete a model's file to train it anew.
+before `test` is scored. Delete a model's file to train it anew. The long runs are sized for
+about half an hour each; their settings are a first guess, and have not been tuned.
 """
 
 import argparse
@@ -26,6 +28,18 @@ LARGE = RBM(
 SECOND = RBM(784, max_iter=50, n_gibbs_steps=5, learning_rate=0.012, momentum=0, **SGD)
 SIGMOID = SigmoidBeliefNet(
     (200,), n_samples=2, max_iter=60, learning_rate=1.0, weight_decay=4e-4, **SGD
+)
+LONG_RBM = RBM(
+    500, max_iter=600, n_gibbs_steps=10, learning_rate=0.12, momentum=0, weight_decay=1.5e-4, **SGD
+)
+LONG_SECOND = RBM(2000, max_iter=100, n_gibbs_steps=10, learning_rate=0.012, momentum=0, **SGD)
+LONG_SIGMOID = SigmoidBeliefNet(
+    (200, 200, 200),
+    n_samples=10,
+    max_iter=300,
+    learning_rate=0.008,
+    weight_decay=5e-5,
+    random_state=0,
 )
 ANNEALING = {"n_chains": 100, "n_steps": 100_000, "random_state": 0}
 
@@ -61,6 +75,20 @@ class Study:
         bound = net.estimate_bound(self.held_out, n_samples=10, random_state=0)
         score = net.estimate_score(self.held_out, n_samples=100, random_state=0)
         print(f"sbn: bound {shown(bound)}, with 100 importance samples {shown(score)}")
+
+    def long_rbm(self) -> None:
+        rbm = self.model("long_rbm", LONG_RBM.fit)
+        log_z = rbm.estimate_log_partition(**ANNEALING)
+        print(f"long_rbm: {rbm.score(self.held_out):.2f}, log Z {shown(log_z)}")
+
+    def long_dbn(self) -> None:
+        first = DeepBeliefNet.from_rbms([self.model("long_rbm", LONG_RBM.fit)])
+        net = self.model("long_dbn", lambda X: first.grow(LONG_SECOND, X))
+        print(f"long_dbn: {shown(net.estimate_score(self.held_out, **ANNEALING))}")
+
+    def long_sbn(self) -> None:
+        net = self.model("long_sbn", LONG_SIGMOID.fit)
+        print(f"long_sbn: {shown(net.estimate_score(self.held_out, random_state=0))}")
 
     def picture(self) -> None:
         rbm = self.model("rbm500", LARGE.fit)

@@ -57,7 +57,7 @@ def epoch() -> None:
     for name, theirs in rivals.items():
         print(f"  {name:<28}{theirs:.3f} s")
     for solver in ("adam", "sgd"):
-        rbm = RBM(500, max_iter=1, solver=solver, n_threads=N_THREADS)
+        rbm = RBM(500, max_iter=1, solver=solver, jumps=False, n_threads=N_THREADS)
         ours = seconds(lambda rbm=rbm: rbm.fit(X))
         ratios = ", ".join(f"{theirs / ours:.1f}x {name}" for name, theirs in rivals.items())
         print(f"  {f'pylod, solver={solver!r}':<28}{ours:.3f} s   {ratios}")

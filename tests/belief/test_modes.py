@@ -45,9 +45,11 @@ def test_a_stream_may_bring_a_new_cluster():
 
 
 def test_plain_chains_fail_aloud_and_their_log_partition_is_still_right():
-    wide = np.hstack([X, X[::-1] ^ CENTRES[CLUSTER[::-1]] ^ CENTRES[CLUSTER]])
+    generator = np.random.default_rng(0)
+    wide = (generator.random((4, 200)) < 0.5)[generator.choice(4, 5000, p=SHARES)]
+    wide ^= generator.random(wide.shape) < 0.1
     with pytest.warns(UserWarning, match="worse than independent columns"):
-        rbm = RBM(4, jumps=False, decay=False, max_iter=100, random_state=0).fit(wide)
+        rbm = RBM(4, jumps=False, random_state=0).fit(wide)
     bare = RBM.from_parameters(rbm.weights_, rbm.visible_bias_, rbm.hidden_bias_)
     for model, rows in (rbm, None), (bare, wide), (bare, None):
         value, stderr, _, _ = model.estimate_log_partition(0, X=rows, n_steps=300)

@@ -41,7 +41,8 @@ def clusters_of(machine: Bipartite) -> Modes | None:
     )
     if len(chosen) < 2 or gain < _LEAST_GAIN * most:
         return None
-    return Modes(units, logits, np.bincount(fits.argmax(axis=1), modes.shares, len(chosen)))
+    shares = np.bincount(fits.argmax(axis=1), modes.shares, len(chosen))
+    return Modes(units, logits, shares.astype(float))
 
 
 def seeded(machine: Bipartite) -> Bipartite:

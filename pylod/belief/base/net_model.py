@@ -75,7 +75,7 @@ class NetModel(UnitsModel):
         check_count("n", n, 1, MAX_SAMPLED_CELLS // sum(units.n_units for units in net.layers))
         if n_steps is not None:
             annealer = Annealer.tuned(net.top, n_steps, generator, self.n_threads)
-            top, _ = annealer.forward(n, n_steps)
+            top = annealer.sample(n, n_steps)
         else:
             self._check_top_enumerable("pass n_steps=1000 or more, to draw by annealed chains")
             top = net.top.sample(n, generator, self.n_threads)

@@ -101,6 +101,12 @@ class Annealer:
         states, log_weights = self._run(self._blank(n_chains), np.linspace(0, 1, n_steps + 1))
         return states, log_weights + self._offset
 
+    def sample(self, n: int, n_steps: int) -> States:
+        """Half the steps anneal. Only the rest jump, since modes have other masses on the way."""
+        n_warm = (n_steps + 1) // 2
+        states, _ = self._run(self._blank(n), np.linspace(0, 1, n_warm + 1), jump_period=0)
+        return self._run(states, np.ones(n_steps - n_warm + 1), jump_period=1)[0]
+
     def backward(self, n_chains: int, n_steps: int) -> Floats:
         """Logs of estimates of Z that err high, from chains led back to the base.
 
@@ -139,11 +145,15 @@ class Annealer:
         return np.zeros((n_chains, self.machine.visible.n_units), np.uint8)
 
     def _run(
-        self, starts: States, betas: Floats, cells: Cells | None = None
+        self,
+        starts: States,
+        betas: Floats,
+        cells: Cells | None = None,
+        jump_period: int = _JUMP_PERIOD,
     ) -> tuple[States, Floats]:
         given = None if cells is None else self.base.evidence(cells)
         seed, base = kernel_seed(self.generator), self.base.compiled(self._log_parts)
-        return self._network.anneal(starts, betas, seed, self.n_threads, base, _JUMP_PERIOD, given)
+        return self._network.anneal(starts, betas, seed, self.n_threads, base, jump_period, given)
 
 
 def estimate_log_partition(
