@@ -16,6 +16,7 @@ import pandas as pd
 
 MAX_FILE_COLUMNS = 100_000
 _CELLS_PER_READ = 1 << 21
+_ROWS_PER_READ = 1 << 16  # longer chunks are slower
 
 _INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b\u200e\u200f\u2060\x1a"))
 _NUMBER = re.compile(r"[+-]?(\d{1,30}\.?\d{0,30}|\.\d{1,30})([eE][+-]?\d{1,2})?")
@@ -60,7 +61,7 @@ class RawTable:
 def rows_per_chunk(n_columns: int) -> int:
     if n_columns > MAX_FILE_COLUMNS:
         raise ValueError(f"it has {n_columns:,} columns, and the limit is {MAX_FILE_COLUMNS:,}")
-    return _CELLS_PER_READ // max(n_columns, 8)
+    return min(_CELLS_PER_READ // max(n_columns, 8), _ROWS_PER_READ)
 
 
 def as_text(cell: Any) -> str:
