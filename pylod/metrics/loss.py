@@ -15,7 +15,8 @@ def lod_loss(
     The arrays may be NumPy's, PyTorch's or JAX's, on any device. The result is a scalar of the
     same kind, differentiable in all three. A small background batch makes it too low, as few
     draws make `lod_gain` too high, and a free prior can exploit that: judge the trained net by
-    `lod_gain`, on other rows.
+    `code_report`, on other rows. A net can win this loss by telling data from background and
+    keeping nothing else, which shows as an MI near 0.
 
     Parameters
     ----------

@@ -26,12 +26,12 @@ from pylod.metrics.estimate import (
     add_estimates,
     carried_by,
     exactly,
-    normal_estimate,
 )
 from pylod.metrics.exact import drop_incomplete
 from pylod.metrics.foreign import take_rows
 
 Positions = NDArray[np.int32]  # latent codes, of shape (positions, rows)
+_ERRORS = 3  # each variance comes from few, skewed draws, so 1.96 would cover less than 95%
 _ROWS_FOR_WEIGHTS = 100_000
 
 
@@ -51,8 +51,9 @@ class Surprise(NamedTuple):
 
     def mean(self, weights: Floats) -> Estimate:
         shares = weights / weights.sum()
-        variance = (np.square(shares) * self.variance).sum()
-        return normal_estimate((shares * self.values).sum(), math.sqrt(variance))
+        value = float((shares * self.values).sum())
+        stderr = math.sqrt((np.square(shares) * self.variance).sum())
+        return Estimate(value, stderr, value - _ERRORS * stderr, value + _ERRORS * stderr)
 
 
 class Probe(ABC):

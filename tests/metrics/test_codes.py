@@ -193,12 +193,25 @@ def test_information_of_nets(monkeypatch, is_sampled):
 
 def test_information_says_when_the_rows_hold_it_down():
     rows = np.random.default_rng(0).integers(2, size=(100, 50))
-    copier = pylod.RBM.from_parameters(12 * np.eye(50)[:, :24], np.zeros(50), np.full(24, -6.0))
+    copier = pylod.RBM.from_parameters(12 * np.eye(50)[:, :21], np.zeros(50), np.full(21, -6.0))
     for model in copier, pylod.make_code_encoder(same, 2, X=rows, random_state=0):
         with pytest.warns(UserWarning, match="held down by the number of rows: 100 .* 4.605"):
             ours = pylod.estimate_mutual_information(model, rows, n_draws=200, random_state=0)
         assert ours.value == pytest.approx(np.log(100), abs=0.01)
-        assert ours.high > 15
+        assert ours.high > 14
+
+
+def test_wide_directed_nets_need_their_recognition_posterior():
+    """Each of 30 causes has a finding of its own, so the true posterior is a product too."""
+    net = pylod.NoisyOrNetwork.from_parameters(np.full(30, 0.2), np.eye(30), np.zeros(30))
+    rows = np.random.default_rng(0).random((40, 30)) < 0.2
+    with pytest.raises(ValueError, match="posterior='recognition'"):
+        pylod.estimate_mutual_information(net, rows)
+    with pytest.warns(UserWarning, match="held down|gain rests"):
+        report = pylod.code_report(net, rows, posterior="recognition", n_draws=100, random_state=0)
+    surprise = -np.log(np.where(rows, 0.2, 0.8)).sum(axis=1).mean()
+    assert report.encoder["mi", "high"] == pytest.approx(surprise, abs=0.01)
+    assert report.encoder["mi", "value"] == pytest.approx(np.log(40), abs=0.05)
 
 
 def test_report_sets_encoders_side_by_side():
