@@ -3,6 +3,7 @@ from ._support.warnings import IdentifiabilityWarning as IdentifiabilityWarning
 from .analysis.comparison import compare_models as compare_models
 from .analysis.errors import StandardErrors as StandardErrors
 from .analysis.errors import standard_errors as standard_errors
+from .analysis.groups import compare_groups as compare_groups
 from .analysis.imputation import answer_probabilities as answer_probabilities
 from .analysis.imputation import impute as impute
 from .analysis.likelihood_ratio import LikelihoodRatioTest as LikelihoodRatioTest
@@ -10,6 +11,8 @@ from .analysis.likelihood_ratio import bootstrap_lrt as bootstrap_lrt
 from .analysis.tables import bivariate_residuals as bivariate_residuals
 from .analysis.tables import classification_table as classification_table
 from .analysis.tables import profile_table as profile_table
+from .analysis.vuong import VuongTest as VuongTest
+from .analysis.vuong import vuong_lrt as vuong_lrt
 from .belief.boltzmann import BoltzmannMachine as BoltzmannMachine
 from .belief.deep import DeepBeliefNet as DeepBeliefNet
 from .belief.noisy_or.model import NoisyOrNetwork as NoisyOrNetwork
@@ -55,6 +58,10 @@ from .metrics.tables import virtual_probability_from_tables as virtual_probabili
 from .paper.assignments import best_assignment as best_assignment
 from .paper.study import Study as Study
 from .paper.study import run_study as run_study
+from .report.class_tables import ClassOutcomes as ClassOutcomes
+from .report.class_tables import ClassPredictors as ClassPredictors
+from .report.class_tables import class_outcomes as class_outcomes
+from .report.class_tables import class_predictors as class_predictors
 from .report.lod_path import plot_lod_path as plot_lod_path
 from .report.summary import Summary as Summary
 from .report.summary import summary as summary

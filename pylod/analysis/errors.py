@@ -119,13 +119,35 @@ def why_no_information(fit: Fit) -> str | None:
 def from_information(fit: Fit, cases: Cases, held: NDArray[np.bool_], method: str) -> Floats:
     """A table shaped like the parameters, with NaN where they are `held` at 0 or left at 1."""
     information = Information(fit.mixture, held)
-    return information.standard_errors(covariance_of(fit, cases, information, method), cases)
+    table = information.standard_errors(covariance_of(fit, cases, information, method), cases)
+    if fit.schema.covariates and cases.design and fit.structure.n_classes > 1:
+        table[0] = _errors_of_mean_priors(fit, cases, information)
+    return table
+
+
+def _errors_of_mean_priors(fit: Fit, cases: Cases, information: Information) -> Floats:
+    """A share is the mean of p(y|z). A design bears on the z that were drawn, and on the fit."""
+    assert cases.design is not None
+    mixture, of_prior = fit.mixture, information.spans[0]
+    slopes = np.zeros((len(mixture.prior), of_prior.stop))
+    for part in cases.in_blocks(fit.parameters.size):
+        weights = mixture.class_priors(part).T * part.weights
+        for y, (_, _, scores) in enumerate(information.by_class(part)):
+            slopes[y] += weights[y] @ scores[:, of_prior]
+    carried = inverse_information(fit, cases, information)[0][:, of_prior] @ slopes.T
+
+    def effects(part: Cases) -> Floats:
+        return mixture.class_priors(part) - mixture.prior + information.scores(part) @ carried
+
+    variances = cases.design.variances(per_respondent(cases, effects), fit.parameters.size)
+    return np.sqrt(variances) / cases.total
 
 
 def covariance_of(fit: Fit, cases: Cases, information: Information, method: str) -> Floats:
     """Of the estimates, in the coordinates of `information`. A design always gets its sandwich."""
     inverse, outer = inverse_information(fit, cases, information, method == "opg")
     if cases.design is not None:
+        warn_unless_at_maximum(fit, cases, information, inverse)
         scores = per_respondent(cases, information.scores)
         outer = cases.design.covariance(scores, fit.parameters.size)
     return inverse @ outer @ inverse if method == "sandwich" or cases.design else inverse
@@ -146,6 +168,19 @@ def inverse_information(
     # Louis's identity: not knowing the classes costs the posterior variance of s(x, y).
     inner = outer if by_outer_product else complete - information.second_moment(cases) + outer
     return _inverse(inner / scales) / scales, outer
+
+
+def warn_unless_at_maximum(
+    fit: Fit, cases: Cases, information: Information, inverse: Floats
+) -> None:
+    """The usual cause is a design that was given to an analysis, but not to the fit."""
+    parts = cases.in_blocks(fit.parameters.size)
+    gradient = np.sum([part.weights @ information.scores(part) for part in parts], axis=0)
+    if not fit.recipe.smoothing and gradient @ inverse @ gradient > 1:  # a standard error away
+        warn(
+            "the model is not at the maximum of the likelihood of these rows, so standard errors "
+            "and tests are off: fit it to the same X and sample_weight, to convergence"
+        )
 
 
 def _inverse(information: Floats) -> Floats:

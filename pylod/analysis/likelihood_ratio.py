@@ -25,9 +25,11 @@ from pylod.analysis.fitting import (
 from pylod.analysis.sampling import warn_of_sampling_weights
 from pylod.data.cases import Cases
 from pylod.data.design import refuse_design
+from pylod.data.schema import Schema
 from pylod.labels.base import LabelModel
 from pylod.mixture.doubts import doubts
 from pylod.mixture.fit import Fit
+from pylod.mixture.recipe import Recipe
 
 MAX_SIMULATED_ANSWERS = 2**29  # cases × items, in each replicate
 _MAX_REPLICATES = 10**6
@@ -83,30 +85,15 @@ def bootstrap_lrt(
     entries = [fit_or_recipe(model) for model in as_models([null, alternative], seed)]
     n_threads = threads_per_task(recipe_in(entries[1]).n_threads, n_jobs)
     schema, cases = shared_cases(entries, X, sample_weight)
-    warn_of_sampling_weights(cases)
     count_cases(cases, "the bootstrap test on these columns", 2, _most_cases(cases))
-    small, large = (fitted(entry, schema, cases) for entry in entries)
-    n_small, n_large = small.structure.n_parameters, large.structure.n_parameters
-    if n_small >= n_large:
-        raise ValueError(
-            f"the null model must be the smaller one, but it has {n_small:,} "
-            f"parameters and the alternative has {n_large:,}"
-        )
-    if reason := small.collapse or large.collapse:
-        raise ValueError(f"the test needs likelihoods that have a maximum, but {reason}")
-    for doubt in doubts(small, cases) + doubts(large, cases):
-        warn(doubt, ConvergenceWarning)
+    small, large, statistic = nested_fits(entries, schema, cases)
     gaps = gap_patterns(small.mixture.blanked(cases))
-    statistic = _statistic(small, large, cases)
-    if not np.isfinite(statistic):
-        raise ValueError("a model rules out some rows of X: the test needs models fitted to X")
     replicate = partial(_replicate, small.without_starts(), large.without_starts(), gaps, n_threads)
     seeds = task_seeds(seed, n_replicates)
     values = sound_replicates(
         map_tasks(replicate, seeds, n_jobs=n_jobs, verbose=verbose, unit="replicate")
     )
-    # Fits that reach the same likelihood differ by their tolerance, and count as ties.
-    slack = 2 * cases.total * max(10 * small.recipe.tol, 10 * large.recipe.tol, 1e-7)
+    slack = tie(small, large, cases)
     if n_negative := int((np.append(values, statistic) < -slack).sum()):
         warn(
             Message(
@@ -119,6 +106,33 @@ def bootstrap_lrt(
         )
     p_value = (1 + int((values >= statistic - slack).sum())) / (1 + len(values))
     return LikelihoodRatioTest(statistic, p_value, values)
+
+
+def nested_fits(
+    entries: list[Fit | Recipe], schema: Schema, cases: Cases
+) -> tuple[Fit, Fit, float]:
+    """The null model and the alternative, checked, and twice the log-likelihood between them."""
+    warn_of_sampling_weights(cases)
+    small, large = (fitted(entry, schema, cases) for entry in entries)
+    n_small, n_large = small.structure.n_parameters, large.structure.n_parameters
+    if n_small >= n_large:
+        raise ValueError(
+            f"the null model must be the smaller one, but it has {n_small:,} "
+            f"parameters and the alternative has {n_large:,}"
+        )
+    if reason := small.collapse or large.collapse:
+        raise ValueError(f"the test needs likelihoods that have a maximum, but {reason}")
+    for doubt in doubts(small, cases) + doubts(large, cases):
+        warn(doubt, ConvergenceWarning)
+    statistic = _statistic(small, large, cases)
+    if not np.isfinite(statistic):
+        raise ValueError("a model rules out some rows of X: the test needs models fitted to X")
+    return small, large, statistic
+
+
+def tie(small: Fit, large: Fit, cases: Cases) -> float:
+    """How far the statistic may be from zero for fits that reach the same likelihood."""
+    return 2 * cases.total * max(10 * small.recipe.tol, 10 * large.recipe.tol, 1e-7)
 
 
 def _most_cases(cases: Cases) -> int:

@@ -17,7 +17,7 @@ from pylod.mixture.information import Information
 
 class WaldTest(NamedTuple):
     statistic: float
-    df: int
+    df: float
     p_value: float
 
 
@@ -60,15 +60,20 @@ def two_sided_p(estimates: Floats, errors: Floats, df: float) -> Floats:
 
 
 def wald_test(contrasts: Floats, covariance: Floats, df: float) -> WaldTest:
-    """That all the contrasts are zero. `df` is that of the covariance: if finite, F is used."""
-    size = len(contrasts)
-    if not (np.isfinite(contrasts).all() and np.isfinite(covariance).all()) or size > df:
-        return WaldTest(np.nan, size, np.nan)
-    errors = np.sqrt(covariance.diagonal())
-    values, vectors = np.linalg.eigh(covariance / np.outer(errors, errors))
-    if values[0] < 1e-10:
-        return WaldTest(np.nan, size, np.nan)
-    statistic = float(((contrasts / errors @ vectors) ** 2 / values).sum())
+    """That all the contrasts are zero. Some may follow from the others.
+
+    `df` is that of the covariance. If it is finite, the p-value comes from F.
+    """
+    if not (np.isfinite(contrasts).all() and np.isfinite(covariance).all()):
+        return WaldTest(np.nan, np.nan, np.nan)
+    errors = np.sqrt(abs(covariance.diagonal()))
+    errors[errors == 0] = 1
+    values, axes = np.linalg.eigh(covariance / np.outer(errors, errors))
+    along, varies = contrasts / errors @ axes, values > 1e-9
+    size = int(varies.sum())
+    if not 0 < size <= df or (abs(along[~varies]) > 1e-5).any():
+        return WaldTest(np.nan, np.nan, np.nan)
+    statistic = float((along[varies] ** 2 / values[varies]).sum())
     if df == np.inf:
         return WaldTest(statistic, size, float(chdtrc(size, statistic)))
     left = df - size + 1  # Korn and Graubard's adjustment for a variance from few clusters

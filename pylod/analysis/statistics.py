@@ -43,11 +43,15 @@ def fit_statistics(fit: Fit, cases: Cases) -> dict[str, Any]:
         **_separation(mixture, cases),
         "smallest_class": float(mixture.prior.min()),
         "n_starts": fit.n_starts,
-        # Starts that end on one optimum still differ by a multiple of the tolerance.
-        "n_starts_at_best": len(fit.best_starts(max(10 * fit.recipe.tol, 1e-6))),
+        "n_starts_at_best": n_starts_at_best(fit),
         "mutual_information": max(cases.mean(information), 0.0),
         **({"design_effect": design_effect(mixture, cases)} if cases.design else {}),
     }
+
+
+def n_starts_at_best(fit: Fit) -> int:
+    """Starts that end on one optimum still differ by a multiple of the tolerance."""
+    return len(fit.best_starts(max(10 * fit.recipe.tol, 1e-6)))
 
 
 def lod_statistics(fit: Fit, cases: Cases) -> dict[str, float]:

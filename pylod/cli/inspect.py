@@ -51,7 +51,7 @@ def run(arguments: argparse.Namespace) -> None:
 
 def _lines(column: dict[str, Any]) -> list[str]:
     from pylod.files.codebook import LEFT_OUT
-    from pylod.report.summary_text import one_line
+    from pylod.report.cells import one_line
 
     use = ", ".join(filter(None, [column["role"], column["kind"]]))
     counts = [f"{answer} ({n:,})" for answer, n in column.get("counts", {}).items()]

@@ -30,13 +30,13 @@ class Information:
         )
         self._parts = [term.coordinates(block, held) for (term, block), (_, held) in blocks]
         edges = np.cumsum([0, *(part.size for part in self._parts)]).tolist()
-        self._spans = list(map(slice, edges, edges[1:]))
+        self.spans = list(map(slice, edges, edges[1:]))
         self.size = edges[-1]
 
     def scores(self, cases: Cases) -> Floats:
         """The gradient of log p(x), shape (cases, coordinates)."""
         total = np.zeros((self.size, len(cases)))
-        for posterior, used, scores in self._by_class(cases):
+        for posterior, used, scores in self.by_class(cases):
             total[used] += scores.T * posterior
         return total.T
 
@@ -60,20 +60,20 @@ class Information:
         """Σ_x w(x) Σ_y r(y) s(x, y) s(x, y)ᵀ."""
         total = np.zeros((self.size, self.size))
         for block in cases.in_blocks(len(self._mixture.parameters)):
-            for posterior, used, scores in self._by_class(block):
+            for posterior, used, scores in self.by_class(block):
                 total[np.ix_(used, used)] += (scores.T * (posterior * block.weights)) @ scores
         return total
 
     def standard_errors(self, covariance: Floats, cases: Cases) -> Floats:
         """A table shaped like the parameters, in the user's units."""
-        parts = zip(self._parts, self._spans, strict=True)
+        parts = zip(self._parts, self.spans, strict=True)
         return self._structure.joined(
             [part.errors(covariance[span, span], cases) for part, span in parts]
         )
 
-    def _by_class(self, cases: Cases) -> Iterator[tuple[Floats, NDArray[np.int64], Floats]]:
+    def by_class(self, cases: Cases) -> Iterator[tuple[Floats, NDArray[np.int64], Floats]]:
         """For each class y: r(y), the coordinates that it uses, and s(x, y) in those."""
         of_terms = [part.scores(cases) for part in self._parts]
         for posterior, *parts in zip(self._mixture.posterior(cases).T, *of_terms, strict=True):
-            used = [own + span.start for (own, _), span in zip(parts, self._spans, strict=True)]
+            used = [own + span.start for (own, _), span in zip(parts, self.spans, strict=True)]
             yield posterior, np.concatenate(used), np.hstack([scores for _, scores in parts])

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 
 import pandas as pd
 
-from pylod.report.summary_text import STATISTICS, lod_range, number, plain_table, starts_at_best
+from pylod.report.cells import number, plain_table
+from pylod.report.summary_text import STATISTICS, lod_range, starts_at_best
 
 # The comparison is too wide for a page, so it is cut into several tables.
 _COMPARISON_TABLES = {

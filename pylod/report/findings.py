@@ -1,6 +1,7 @@
 """The numbers and tables that describe one fit, before they are put into words."""
 
 import math
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -8,16 +9,19 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from pylod._support.blas import single_blas_thread
 from pylod._support.types import Floats
 from pylod.analysis.diagnostics import find_problems, on_boundary
 from pylod.analysis.errors import (
     StandardErrors,
     Undetermined,
+    covariance_of,
     from_information,
     labelled_errors,
     why_no_information,
 )
 from pylod.analysis.statistics import fit_statistics, lod_statistics, model_entropy, why_no_lod
+from pylod.analysis.stepwise.predictors import own_coefficients
 from pylod.analysis.tables import (
     MAX_TABLE_SIDE,
     class_index,
@@ -32,6 +36,7 @@ from pylod.data.notes import Notes
 from pylod.data.respondents import Respondents
 from pylod.mixture.distribution import Mixture
 from pylod.mixture.fit import Fit
+from pylod.mixture.information import Information
 
 _QUICK_INFORMATION = 2e11  # distinct rows × parameters²: some seconds of matrix products
 _ALARMING_RESIDUAL = 15.0  # of χ²: one pair in 10,000 by chance, on one degree of freedom
@@ -49,6 +54,7 @@ class Findings:
     residuals: pd.DataFrame
     warnings: list[str]
     notes: list[str]
+    coefficients: pd.DataFrame | None = None
 
 
 Kind = TypeVar("Kind", bound=Findings)
@@ -88,6 +94,7 @@ def find(
         residuals,
         [str(problem) for problem in find_problems(fit, cases)] + cautions,
         notes,
+        _coefficients(fit, cases, boundary) if schema.covariates and len(counts) > 1 else None,
     )
 
 
@@ -118,7 +125,7 @@ def _errors(fit: Fit, cases: Cases, held: NDArray[np.bool_]) -> tuple[StandardEr
     """Standard errors, or NaN and the reason."""
     if reason := why_no_information(fit):
         reason += "; use standard_errors with method='bootstrap'"
-    elif len(cases) * fit.structure.n_parameters**2 > _QUICK_INFORMATION:
+    elif not _is_quick(fit, cases):
         reason = "they would take long; use standard_errors"
     else:
         try:
@@ -129,6 +136,20 @@ def _errors(fit: Fit, cases: Cases, held: NDArray[np.bool_]) -> tuple[StandardEr
             reason = str(error)
     none = labelled_errors(fit.structure, np.full(held.shape, np.nan))
     return none, f"Standard errors are left out: {reason}"
+
+
+def _coefficients(fit: Fit, cases: Cases, held: NDArray[np.bool_]) -> pd.DataFrame:
+    """With the sandwich errors of `class_predictors`, where any errors are to be had."""
+    covariance = None
+    if not why_no_information(fit) and _is_quick(fit, cases):
+        with suppress(Undetermined), single_blas_thread():
+            covariance = covariance_of(fit, cases, Information(fit.mixture, held), "sandwich")
+    df = cases.design.degrees_of_freedom if cases.design else math.inf
+    return own_coefficients(fit, covariance, 0, df).table()
+
+
+def _is_quick(fit: Fit, cases: Cases) -> bool:
+    return len(cases) * fit.structure.n_parameters**2 <= _QUICK_INFORMATION
 
 
 def _residuals(mixture: Mixture, cases: Cases) -> tuple[pd.DataFrame, str]:

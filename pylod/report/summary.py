@@ -35,6 +35,8 @@ class Summary(Findings):
         Reasons to distrust the fit.
     notes : list of str
         What was left out, and why.
+    coefficients : data frame or None
+        The table of `class_predictors` for the model's own covariates, if it has any.
     """
 
     def __repr__(self) -> str:
@@ -52,6 +54,7 @@ class Summary(Findings):
                 "warnings": self.warnings,
                 "notes": self.notes,
             }
+            | ({} if self.coefficients is None else {"coefficients": self.coefficients})
         )
 
     def to_html(self, *, comparison: pd.DataFrame | None = None, title: str | None = None) -> str:

@@ -7,6 +7,7 @@ from importlib.util import find_spec
 import pandas as pd
 
 from pylod.data.notes import Notes
+from pylod.report.class_text import predictor_cells, predictors_caption
 from pylod.report.comparison_text import comparison_tables
 from pylod.report.figures import new_figure, to_png
 from pylod.report.findings import Findings, is_probability
@@ -44,6 +45,10 @@ def summary_page(result: Findings, comparison: pd.DataFrame | None, title: str |
         _add_comparison(page, comparison, can_draw)
     _add_fit(page, result)
     _add_profiles(page, result, can_draw)
+    if result.coefficients is not None:
+        page.heading(predictors_caption("one-step", 0))
+        cells = predictor_cells(result.coefficients)
+        page.table(cells, numbers=list(cells.columns[2:]))
     _add_classification(page, result)
     if len(result.residuals):
         _add_residuals(page, result, can_draw)

@@ -8,6 +8,8 @@ import numpy as np
 import pandas as pd
 
 from pylod.data.notes import Notes
+from pylod.report.cells import decimals_for, number, plain_table
+from pylod.report.class_text import coefficients_text
 from pylod.report.findings import Findings, is_probability
 
 RESIDUAL_FORMATS = {"n": ",.10g", "chi2": ",.2f", "residual": ",.2f"}
@@ -48,6 +50,8 @@ def summary_text(result: Findings) -> str:
         "Classes\n" + plain_table(result.classes.reset_index(), {}),
         f"{profile_caption(result)}\n{plain_table(profile_cells(result), {})}",
     ]
+    if result.coefficients is not None:
+        parts.append(coefficients_text(result.coefficients, "one-step", 0))
     if len(result.residuals):
         worst = result.residuals.head(_RESIDUALS_IN_TEXT)
         parts.append(f"Largest bivariate residuals\n{plain_table(worst, RESIDUAL_FORMATS)}")
@@ -89,11 +93,6 @@ def starts_at_best(statistics: Any) -> str:
     return f"{statistics['n_starts_at_best']} of {n_starts}" if n_starts else ""
 
 
-def number(value: float, spec: str) -> str:
-    """NaN is blank, and what is too long to read gets an exponent."""
-    return "" if math.isnan(value) else format(value, spec if abs(value) < 1e10 else ".3e")
-
-
 def profile_caption(result: Findings) -> str:
     what = "Probability of each answer in" if is_probability(result).all() else "Profile of"
     return f"{what} each class" + " (standard error)" * _has_errors(result)
@@ -121,25 +120,8 @@ def profile_cells(result: Findings) -> pd.DataFrame:
 def _precise_formats(result: Findings) -> list[str]:
     """For each row: decimals for two digits of its errors or, without any, three of itself."""
     sizes = result.profile_errors.min(axis=1).fillna(result.profiles.abs().min(axis=1) / 10)
-    return [f".{max(1 - math.floor(math.log10(size)), 0) if size > 0 else 3}f" for size in sizes]
+    return [f".{decimals_for(size)}f" for size in sizes]
 
 
 def _has_errors(result: Findings) -> bool:
     return bool(result.profile_errors.notna().any(axis=None))
-
-
-def plain_table(table: pd.DataFrame, formats: dict[str, str]) -> str:
-    """Text to the left and numbers to the right, which `to_string` cannot mix."""
-    columns = []
-    for name, values in table.items():
-        spec, is_float = formats.get(str(name), ".3f"), values.dtype.kind == "f"
-        texts = [str(name), *(number(x, spec) if is_float else one_line(x) for x in values)]
-        justify = str.rjust if values.dtype.kind in "fi" else str.ljust
-        width = max(map(len, texts))
-        columns.append([justify(text, width) for text in texts])
-    return "\n".join("  ".join(row).rstrip() for row in zip(*columns, strict=True))
-
-
-def one_line(label: object) -> str:
-    """A label from a file may hold line ends, or codes that a terminal would obey."""
-    return "".join(letter if letter.isprintable() else " " for letter in str(label))

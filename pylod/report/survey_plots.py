@@ -14,8 +14,8 @@ from pylod._support.types import Floats
 from pylod.analysis.tables import bivariate_residuals, profile_table
 from pylod.data.notes import Notes, has_order
 from pylod.labels.base import LabelModel, fit_of
+from pylod.report.cells import one_line
 from pylod.report.figures import COLOURS, MARKERS, plain_text, pyplot_axes
-from pylod.report.summary_text import one_line
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -91,10 +91,6 @@ def numerical_errors(model, X, method, product_prior=False, weights=1, held=()):
     def objective(free):
         return (weights * log_p(free)).sum() + xlogy(model.smoothing, flat(free)).sum()
 
-    def derivative(function, at, h=2e-5):
-        steps = h * np.eye(len(at))
-        return np.array([(function(at + d) - function(at - d)) / (2 * h) for d in steps])
-
     if method == "opg":
         scores = derivative(log_p, point)
         information = (weights * scores) @ scores.T
@@ -114,3 +110,9 @@ def design_covariance(scores, weights, strata=None, clusters=None):
     ]
     totals = pd.DataFrame(scores * weights[:, None]).groupby(keys).sum()
     return sum(len(part) * part.cov().to_numpy() for _, part in totals.groupby(level=0))
+
+
+def derivative(function, at, h=2e-5):
+    """Central differences, with a row for each coordinate."""
+    steps = h * np.eye(len(at))
+    return np.array([(function(at + d) - function(at - d)) / (2 * h) for d in steps])

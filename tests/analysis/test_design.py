@@ -66,6 +66,14 @@ def test_equal_weights_give_the_plain_sandwich():
     assert_allclose(designed, plain * np.sqrt(N / (N - 1)), rtol=1e-6)
 
 
+def test_a_binary_covariate_gives_the_shares_the_errors_that_it_would_as_an_item():
+    rows = np.column_stack([X, CLUSTERS > 2])[:, 1:]
+    plain = SLModel(2, n_init=3, random_state=0).fit(rows, sample_weight=DESIGN)
+    given = SLModel(2, covariates=[4], n_init=3, random_state=0).fit(rows, sample_weight=DESIGN)
+    errors = [standard_errors(each, rows, DESIGN).shares for each in (plain, given)]
+    assert_allclose(*errors, rtol=1e-3)
+
+
 def test_the_bootstrap_resamples_clusters_within_strata():
     model = SLModel(1, n_init=1).fit(X, sample_weight=DESIGN)
     drawn = standard_errors(model, X, DESIGN, method="bootstrap", n_replicates=400, random_state=0)

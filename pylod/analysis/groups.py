@@ -1,0 +1,218 @@
+"""Whether groups share their classes, and the classes' sizes."""
+
+import math
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+from scipy.special import chdtrc, fdtrc
+
+from pylod._support.blas import single_blas_thread
+from pylod._support.checks import warn
+from pylod._support.types import Floats
+from pylod._support.warnings import IdentifiabilityWarning
+from pylod.analysis.diagnostics import find_problems
+from pylod.analysis.errors import Undetermined
+from pylod.analysis.fitting import Candidate, as_models, fit_or_recipe, fixed_seed, shared_cases
+from pylod.analysis.influence import Influence, columns_beside, require_likelihood, tracked
+from pylod.analysis.sampling import warn_of_sampling_weights
+from pylod.analysis.statistics import fit_statistics, n_starts_at_best
+from pylod.data.cases import Cases
+from pylod.data.columns import as_table
+from pylod.data.respondents import Positions, Respondents
+from pylod.mixture.criteria import criteria
+from pylod.mixture.fit import Fit
+from pylod.mixture.recipe import Recipe
+
+MAX_GROUPS = 100
+_AVERAGED = (
+    "classification_entropy",
+    "relative_entropy",
+    "entropy_r2",
+    "classification_error",
+    "mutual_information",
+)
+
+
+@dataclass(frozen=True)
+class _Hypothesis:
+    """`fits` are what was fitted, each with its cases. They imply a model for each group."""
+
+    fits: list[tuple[Fit, Cases]]
+    by_group: list[Fit]
+    n_parameters: int
+
+
+def compare_groups(
+    model: Candidate, X: Any, group: Any, sample_weight: ArrayLike | None = None
+) -> pd.DataFrame:
+    """Test whether groups differ in the sizes of their classes, and in the classes themselves.
+
+    There are three rows. "pooled" ignores the groups, "invariant" gives each its own class
+    shares, and "free" its own profiles too. The columns are those of `compare_models`, given the
+    group, and a likelihood-ratio test against the row above: `lrt_statistic`, `lrt_df` and
+    `lrt_p_value`.
+
+    Parameters
+    ----------
+    model : int, or SL model without covariates
+        Its settings, with its `random_state`, are used for every fit.
+    X, sample_weight
+        As for `compare_models`.
+    group : array of labels
+        One for each row. Rows without one are left out.
+    """
+    entry = fit_or_recipe(as_models([model], fixed_seed(None))[0])
+    recipe = entry.recipe if isinstance(entry, Fit) else entry
+    if recipe.name != "SL" or recipe.lod_weight or recipe.covariates is not None:
+        raise ValueError("compare_groups needs an SLModel, without covariates or lod_weight")
+    schema, cases = shared_cases([entry], X, tracked(X, sample_weight))
+    cases, group_of = _with_groups(cases, columns_beside(X, group, "group"))
+    assert cases.respondents is not None
+    warn_of_sampling_weights(cases)
+    fresh = recipe.but(init="random") if not isinstance(recipe.init, str) else recipe.but()
+    pooled = entry.refit(cases) if isinstance(entry, Fit) else Fit.to(recipe.but(), schema, cases)
+    if isinstance(entry, Fit) and entry.starts is not None:
+        pooled = _better(Fit.to(fresh, schema, cases), pooled)
+    parts = [cases.of_respondents(group_of == g) for g in range(group_of.max() + 1)]
+    totals = np.bincount(group_of, cases.respondents.weights).astype(float)  # before rescaling
+    invariant = _invariant(pooled, fresh, X, cases.respondents, group_of)
+    free = [
+        _better(Fit.to(fresh, schema, part), start.refit(part, nudge=1e-4))
+        for start, part in zip(invariant.by_group, parts, strict=True)
+    ]
+    n_parameters = pooled.structure.n_parameters
+    hypotheses = {
+        "pooled": _Hypothesis([(pooled, cases)], [pooled] * len(parts), n_parameters),
+        "invariant": invariant,
+        "free": _Hypothesis(list(zip(free, parts, strict=True)), free, len(parts) * n_parameters),
+    }
+    rows = [_row(hypothesis, parts, totals) for hypothesis in hypotheses.values()]
+    table = pd.DataFrame(rows, pd.Index(list(hypotheses), name="groups"))
+    statistic, df = 2 * table["total_log_likelihood"].diff().clip(0), table["n_parameters"].diff()
+    df = df.where(df > 0)  # with one class there are no shares to free
+    if cases.design:
+        effects = _design_effects(list(hypotheses.values()), cases.design, group_of)
+        p_value = fdtrc(df, df * cases.design.degrees_of_freedom, statistic / effects / df)
+        table["design_effect"] = effects
+    else:
+        p_value = chdtrc(df, statistic)
+    tests: dict[str, Any] = {"lrt_statistic": statistic, "lrt_df": df, "lrt_p_value": p_value}
+    return table.assign(**tests, warnings=table.pop("warnings"))
+
+
+def _with_groups(cases: Cases, group: pd.DataFrame) -> tuple[Cases, Positions]:
+    """The cases whose group is known, and the number of each respondent's."""
+    assert cases.respondents is not None
+    if group.shape[1] != 1:
+        raise ValueError(f"group must be one column, got {group.shape[1]}")
+    codes, labels = pd.factorize(group.iloc[cases.respondents.rows, 0])
+    if not 2 <= len(labels) <= MAX_GROUPS:
+        raise ValueError(
+            f"column {group.columns[0]!r} must form from 2 to {MAX_GROUPS} groups, "
+            f"and forms {len(labels):,}"
+        )
+    if n_unknown := int((codes < 0).sum()):
+        warn(f"rows without a value of {group.columns[0]!r} are left out: {n_unknown:,}")
+    return cases.of_respondents(codes >= 0), codes[codes >= 0]
+
+
+def _better(searched: Fit, continued: Fit) -> Fit:
+    """Carrying on from the model above makes sure that a freer one never fits worse."""
+    is_better = continued.log_likelihood > searched.log_likelihood + 10 * searched.recipe.tol
+    return continued if searched.collapse or (is_better and not continued.collapse) else searched
+
+
+def _invariant(
+    pooled: Fit, recipe: Recipe, X: Any, respondents: Respondents, group_of: Positions
+) -> _Hypothesis:
+    """The group becomes one more item. That frees p(y|group), and leaves p(x|y) shared."""
+    titles, structure = pooled.schema.titles, pooled.structure
+    name = "group" + "_" * max(len(str(title)) for title in titles)  # unlike any of them
+    table = pd.DataFrame(as_table(X))
+    table = table[titles] if pooled.schema.names else table.set_axis(titles, axis=1)
+    levels = zip(titles, pooled.schema.categories, strict=True)
+    shares = np.bincount(group_of, respondents.weights) / respondents.weights.sum()
+    recipe = recipe.but(
+        items=dict(zip(titles, structure.kinds, strict=True)),
+        categories={title: own for title, own in levels if own is not None}
+        | {name: np.arange(len(shares))},
+    )
+    schema, cases = recipe.read(
+        table.iloc[respondents.rows].assign(**{name: group_of}), respondents
+    )
+    nudged = pooled.mixture.nudged(1e-4)
+    start = nudged.prior, [*nudged.emissions, np.tile(shares, (structure.n_classes, 1))]
+    fit = _better(Fit.to(recipe, schema, cases), Fit.to(recipe.but(init=start), schema, cases))
+    prior, (*emissions, of_groups) = fit.mixture.prior, fit.mixture.emissions
+    tables = [structure.table_of(joint / joint.sum(), emissions) for joint in of_groups.T * prior]
+    by_group = [replace(pooled, parameters=own, starts=None) for own in tables]
+    n_parameters = structure.n_parameters + (len(shares) - 1) * (len(prior) - 1)
+    return _Hypothesis([(fit, cases)], by_group, n_parameters)
+
+
+def _row(hypothesis: _Hypothesis, parts: list[Cases], totals: Floats) -> dict[str, Any]:
+    """Each group's statistics, added up or averaged."""
+    groups = pd.DataFrame(
+        fit_statistics(fit, part.reweighted(part.shares * total))
+        for fit, part, total in zip(hypothesis.by_group, parts, totals, strict=True)
+    )
+    sums = groups[["total_log_likelihood", "g2", "chi2", "df", "n_parameters"]].sum(skipna=False)
+    mean, n_parameters = sums["total_log_likelihood"] / totals.sum(), hypothesis.n_parameters
+    df = sums["df"] + sums["n_parameters"] - n_parameters
+    is_testable = groups["g2_p_value"].notna().all() and not parts[0].design
+    topics = [problem.topic for fitted in hypothesis.fits for problem in find_problems(*fitted)]
+    return groups.iloc[0].to_dict() | {  # type: ignore[return-value]
+        "n_parameters": n_parameters,
+        "total_log_likelihood": sums["total_log_likelihood"],
+        "mean_log_likelihood": mean,
+        **criteria(mean, totals.sum(), n_parameters),
+        "g2": sums["g2"],
+        "chi2": sums["chi2"],
+        "df": df,
+        "g2_p_value": chdtrc(df, sums["g2"]) if is_testable else math.nan,
+        **{name: np.average(groups[name], weights=totals) for name in _AVERAGED},
+        "smallest_class": groups["smallest_class"].min(),
+        "n_starts": min(fit.n_starts for fit, _ in hypothesis.fits),
+        "n_starts_at_best": min(n_starts_at_best(fit) for fit, _ in hypothesis.fits),
+        "warnings": "; ".join(dict.fromkeys(topics)),
+    }
+
+
+@single_blas_thread()
+def _design_effects(
+    hypotheses: list[_Hypothesis], design: Respondents, group_of: Positions
+) -> Floats:
+    """Rao and Scott's divisor for each test: what it adds to tr(H⁻¹B), per parameter added."""
+    totals = np.bincount(group_of, design.weights)
+    centred = np.eye(len(totals)) - totals / totals.sum()
+    of_sizes = design.variances(lambda rows: centred[group_of[rows]], len(totals)) / totals
+    pooled, invariant, free = hypotheses
+    try:
+        traces: list[Any] = [
+            _trace(*pooled.fits[0]),
+            _trace(*invariant.fits[0]) - [of_sizes.sum(), len(totals) - 1],
+            sum(
+                _trace(fit, part) * [total / part.total, 1]
+                for (fit, part), total in zip(free.fits, totals, strict=True)
+            ),
+        ]
+    except Undetermined as error:
+        warn(f"the tests cannot be corrected for the design: {error}", IdentifiabilityWarning)
+        return np.full(3, np.nan)
+    gains = [after - before for before, after in pairwise(traces)]
+    if any(trace <= 0 < size or size < 0 for trace, size in gains):
+        warn("a test has no p-value: its design effect is not positive", IdentifiabilityWarning)
+    return np.array([np.nan, *(t / size if t > 0 < size else np.nan for t, size in gains)])
+
+
+def _trace(fit: Fit, cases: Cases) -> Floats:
+    """tr(H⁻¹B), and the number of parameters that are off the boundary."""
+    require_likelihood(fit, "a test under a design")
+    influence = Influence(fit, cases)
+    return np.array(
+        [(influence.inverse * influence.score_covariance()).sum(), len(influence.inverse)]
+    )

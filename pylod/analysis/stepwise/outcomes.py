@@ -1,0 +1,117 @@
+"""The mean of an outcome in each class, or the share of each of its levels."""
+
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.linalg import block_diag
+
+from pylod._support.checks import warn
+from pylod._support.types import MISSING, Floats
+from pylod._support.warnings import IdentifiabilityWarning
+from pylod.analysis.sampling import interval, wald_test
+from pylod.analysis.stepwise.estimation import FirstStep
+from pylod.analysis.stepwise.relations import Levels, Means, Normal, Outcome
+from pylod.data.levels import learn_levels
+from pylod.data.reals import Spread, read_reals
+
+MAX_OUTCOME_LEVELS = 100
+_ZERO = 1e-7  # a probability below this is on the boundary
+
+
+@dataclass(frozen=True)
+class _Column:
+    """An outcome as the estimators take it. `labels` name the last of the columns of `data`."""
+
+    data: Floats
+    labels: list[Any]
+    is_coded: bool
+    origin: float = 0.0
+    unit: float = 1.0
+
+
+def outcome_tables(first: FirstStep, outcomes: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The estimates and the tests. `outcomes` has a row for each respondent."""
+    columns = {name: _read(outcomes[[name]], first.respondents.weights) for name in outcomes}
+    tables, tests = [], []
+    for name, column in columns.items():
+        means, covariance, is_fixed = _estimate(first, name, column)
+        df = first.respondents[~np.isnan(column.data[:, 0])].degrees_of_freedom
+        errors = np.sqrt(abs(covariance.diagonal())).reshape(means.shape)
+        shown = np.s_[:, -len(column.labels) :]
+        estimate = column.origin + column.unit * means[shown].T.ravel()
+        stderr = column.unit * np.where(is_fixed, np.nan, errors)[shown].T.ravel()
+        low, high = interval(estimate, stderr, df)
+        keys = [(name, level, y) for level in column.labels for y in range(first.n_classes)]
+        table = pd.DataFrame(keys, columns=["outcome", "level", "class"], dtype=object)
+        tables.append(table.assign(estimate=estimate, stderr=stderr, low=low, high=high))
+        tests += [(name, *test) for test in _tests(means, covariance, df)]
+    names = ["outcome", "classes", "statistic", "df", "p_value"]
+    table = pd.concat(tables, ignore_index=True).astype({"class": int})
+    return table, pd.DataFrame(tests, columns=names)
+
+
+def _read(frame: pd.DataFrame, weights: Floats) -> _Column:
+    name, cells = frame.columns[0], frame.iloc[:, 0]
+    n_values = cells.nunique()
+    if n_values < 2:
+        raise ValueError(f"outcome {name!r} does not vary among the rows in use: leave it out")
+    if cells.dtype.kind in "mM":
+        raise ValueError(f"outcome {name!r} holds times: convert them to numbers")
+    if cells.infer_objects().dtype.kind in "iuf":
+        values = read_reals(frame)
+        if n_values == 2:  # no normal distribution fits two values, but their mean is a share
+            ends = np.array([np.nanmin(values), np.nanmax(values)])
+            data = np.where(np.isnan(values), np.nan, values == ends)
+            return _Column(data, ["mean"], True, ends[0], ends[1] - ends[0])
+        _, (mean,), (variance,) = Spread.of(values, weights[:, None])
+        return _Column((values - mean) / variance**0.5, ["mean"], False, mean, variance**0.5)
+    if n_values > MAX_OUTCOME_LEVELS:
+        raise ValueError(
+            f"outcome {name!r} has {n_values:,} levels, and the limit is {MAX_OUTCOME_LEVELS}: "
+            "merge some or, if they are numbers, convert the column"
+        )
+    levels, codes = learn_levels(frame, n_cases=weights.sum())
+    seen = np.unique(codes[codes != MISSING])
+    data = np.where(codes == MISSING, np.nan, codes == seen)
+    return _Column(data, pd.Index(levels.categories[0])[seen].tolist(), True)
+
+
+def _estimate(first: FirstStep, name: Hashable, column: _Column) -> tuple[Floats, Floats, Any]:
+    """A row of means for each class, their covariance, and which are fixed at 0 or 1."""
+    relation: Outcome = Levels() if column.is_coded else Normal()
+    relation = Means() if first.method == "bch" else relation
+    solution = first.solve(relation, column.data, np.ones(len(column.data), bool))
+    if not solution.is_root:
+        raise ValueError(
+            f"outcome {name!r} has no estimate by method={first.method!r}: "
+            + (
+                "in some class, the rows that have it weigh less than nothing. Use method='ml'"
+                if first.method == "bch"
+                else "its variance collapses in some class. Use method='bch'"
+            )
+        )
+    means, jacobians = relation.means(solution.parameters[:, 1:])
+    jacobian = block_diag(*np.pad(jacobians, [(0, 0), (0, 0), (1, 0)]))  # none for the shares
+    is_fixed = (abs(means - 0.5) > 0.5 - _ZERO) & isinstance(relation, Levels)
+    is_open = solution.is_open(jacobian).reshape(means.shape) & ~is_fixed
+    for y in np.flatnonzero(is_open.any(axis=1))[:1]:
+        warn(f"the data do not determine outcome {name!r} in class {y}", IdentifiabilityWarning)
+    jacobian[is_fixed.ravel()], jacobian[is_open.ravel()] = 0, np.nan
+    means = np.where(is_open, np.nan, np.where(is_fixed, means.round(), means))
+    return means, jacobian @ solution.covariance @ jacobian.T, is_fixed
+
+
+def _tests(means: Floats, covariance: Floats, df: float) -> Iterator[tuple[Any, ...]]:
+    """That all the classes are alike, and that each pair is."""
+    n_classes, width = means.shape
+    cells = np.arange(means.size).reshape(means.shape)
+    pairs = {f"{a} and {b}": [a, b] for a, b in combinations(range(n_classes), 2)}
+    for title, classes in ({"all": list(range(n_classes))} | pairs).items():
+        used = cells[classes].ravel()
+        contrasts = np.kron(np.diff(np.eye(len(classes)), axis=0), np.eye(width))
+        spread = contrasts @ covariance[np.ix_(used, used)] @ contrasts.T
+        yield title, *wald_test(contrasts @ means.ravel()[used], spread, df)

@@ -1,0 +1,131 @@
+"""The multinomial logit of the class on covariates: a model's own, or a later step's."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from scipy.linalg import solve_triangular
+
+from pylod._support.checks import warn
+from pylod._support.types import Floats
+from pylod._support.warnings import IdentifiabilityWarning
+from pylod.analysis.sampling import interval, two_sided_p, wald_test
+from pylod.analysis.stepwise.estimation import FirstStep
+from pylod.analysis.stepwise.relations import Logit
+from pylod.data.covariates import Covariates
+from pylod.data.levels import listed
+from pylod.mixture.fit import Fit
+from pylod.mixture.terms.logit import LogitPrior
+
+
+@dataclass(frozen=True)
+class Coefficients:
+    """In the user's units: a row for each class but the `reference`, and a column per term.
+
+    `df` is that of the covariance, which is NaN for a coefficient that has no standard error.
+    """
+
+    covariates: Covariates
+    reference: int
+    values: Floats
+    covariance: Floats
+    df: float
+
+    def table(self) -> pd.DataFrame:
+        terms, n_others = ["intercept", *self.covariates.terms], len(self.values)
+        values, errors = self.values.ravel(), np.sqrt(abs(self.covariance.diagonal()))
+        with np.errstate(over="ignore"):
+            odds_ratio, low, high = np.exp([values, *interval(values, errors, self.df)])
+        columns = {
+            "class": np.delete(np.arange(n_others + 1), self.reference).repeat(len(terms)),
+            "term": terms * n_others,
+            "coefficient": values,
+            "stderr": errors,
+            "odds_ratio": odds_ratio,
+            "low": low,
+            "high": high,
+            "p_value": two_sided_p(values, errors, self.df),
+        }
+        return pd.DataFrame(columns)
+
+    def tests(self) -> pd.DataFrame:
+        """Of each term in all the classes, and of all the levels of a covariate together."""
+        terms, rows = self.covariates.terms, []
+        cells = np.arange(self.values.size).reshape(self.values.shape)[:, 1:]
+        for name in self.covariates.names:
+            own = [j for j, of in enumerate(self.covariates.covariate_of_term) if of == name]
+            sets = [(str(name), own)] * (len(own) > 1) + [(terms[j], [j]) for j in own]
+            for title, columns in sets:
+                at = cells[:, columns].ravel()
+                spread = self.covariance[np.ix_(at, at)]
+                rows.append((title, *wald_test(self.values.ravel()[at], spread, self.df)))
+        return pd.DataFrame(rows, columns=["term", "statistic", "df", "p_value"])
+
+
+def own_coefficients(
+    fit: Fit, covariance: Floats | None, reference: int, df: float
+) -> Coefficients:
+    """`covariance` is of all the fit's coordinates, of which the prior's come first."""
+    prior, n_classes = fit.structure.prior, fit.structure.n_classes
+    assert isinstance(prior, LogitPrior)
+    block = fit.parameters[fit.structure.shape.rows[0]]
+    jacobian = _against(reference, n_classes, prior.to_user_units)
+    values = (jacobian @ block[1:].T.ravel()).reshape(n_classes - 1, -1)
+    size = values.size
+    if covariance is None or prior.doubt(block):  # under separation a sandwich is falsely small
+        covariance = np.full((size, size), np.nan)
+    jacobian = jacobian[:, -size:]  # the coordinates are against the first class
+    spread = jacobian @ covariance[:size, :size] @ jacobian.T
+    return Coefficients(prior.covariates, reference, values, spread, df)
+
+
+def stepwise_coefficients(first: FirstStep, frame: pd.DataFrame, reference: int) -> Coefficients:
+    """`frame` has a row for each respondent."""
+    weights = first.respondents.weights
+    covariates = Covariates.learn(frame, weights)
+    matrix = covariates.matrix(frame)
+    is_used = ~np.isnan(matrix[:, 0])
+    if n_lacking := int((~is_used).sum()):
+        warn(f"rows that lack a covariate are left out of this step: {n_lacking:,}")
+    data, to_user_units = _orthonormal(covariates, matrix, weights * is_used)
+    solution = first.solve(Logit(), data, is_used)
+    jacobian = _against(reference, first.n_classes, to_user_units)
+    values = (jacobian @ solution.parameters.ravel()).reshape(first.n_classes - 1, -1)
+    covariance, is_open = jacobian @ solution.covariance @ jacobian.T, solution.is_open(jacobian)
+    culprits = _culprits(covariates, is_open.reshape(values.shape))
+    if not solution.is_root:
+        raise ValueError(
+            f"method={first.method!r} has no solution: given {culprits}, a class has next to no "
+            "rows, or rows that weigh less than nothing (separation). Use method='two-step'"
+        )
+    if is_open.any():
+        warn(
+            f"some coefficients have no finite estimate, because a class is all but ruled out by "
+            f"{culprits} (separation): merge levels, or leave the covariate out",
+            IdentifiabilityWarning,
+        )
+    values[is_open.reshape(values.shape)] = covariance[is_open] = covariance[:, is_open] = np.nan
+    df = first.respondents[is_used].degrees_of_freedom
+    return Coefficients(covariates, reference, values, covariance, df)
+
+
+def _orthonormal(covariates: Covariates, matrix: Floats, weights: Floats) -> tuple[Floats, Floats]:
+    """An intercept and uncorrelated terms, and what takes their coefficients to the user's."""
+    standard = np.nan_to_num((matrix - covariates.centres) / covariates.scales)
+    standard = np.column_stack([np.ones(len(matrix)), standard])
+    root = np.linalg.qr(standard * np.sqrt(weights / weights.sum())[:, None], mode="r")
+    whiten = solve_triangular(root, np.eye(len(root)))
+    return standard @ whiten, LogitPrior(2, covariates).to_user_units @ whiten
+
+
+def _against(reference: int, n_classes: int, to_user_units: Floats) -> Floats:
+    """From every class's coefficients to those of the others, less the reference's."""
+    classes = np.eye(n_classes)
+    return np.kron(np.delete(classes, reference, axis=0) - classes[reference], to_user_units)
+
+
+def _culprits(covariates: Covariates, is_open: NDArray[np.bool_]) -> str:
+    terms: list[Any] = [covariates.terms[j] for j in np.flatnonzero(is_open[:, 1:].any(axis=0))]
+    return listed(terms or list(covariates.names))

@@ -1,0 +1,82 @@
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from scipy import stats
+
+import pylod
+from pylod import SLModel, SurveyDesign, compare_groups
+from tests.analysis.oracles import separated
+
+PARTS = [
+    separated(shares, n_items=4, n=n, seed=n, sureness=0.8)
+    for shares, n in (([0.7, 0.3], 400), ([0.4, 0.6], 300), ([0.5, 0.5], 200))
+]
+X, GROUP = np.vstack(PARTS), np.repeat(["a", "b", "c"], [400, 300, 200])
+MODEL = SLModel(2, n_init=4, tol=1e-11, random_state=0)
+
+
+def invariant_by_plain_em():
+    groups, posterior = pd.get_dummies(GROUP).to_numpy(float), np.eye(2)[X[:, 0]] * 0.8 + 0.1
+    for _ in range(300):
+        shares = groups.T @ posterior / groups.sum(axis=0)[:, None]
+        p = X.T @ posterior / posterior.sum(axis=0)
+        joint = groups @ shares * np.where(X[:, :, None], p, 1 - p).prod(axis=1)
+        posterior = joint / joint.sum(axis=1, keepdims=True)
+    return np.log(joint.sum(axis=1)).sum()
+
+
+def test_the_three_rows_are_the_three_models():
+    table = compare_groups(MODEL, X, GROUP)
+    alone = pd.concat(pylod.compare_models([MODEL], rows, lod=False) for rows in [X, *PARTS])
+    totals = alone.total_log_likelihood.to_numpy()
+    expected = np.array([totals[0], invariant_by_plain_em(), totals[1:].sum()])
+    assert table.index.tolist() == ["pooled", "invariant", "free"]
+    assert set(alone) < set(table)
+    assert_allclose(table.total_log_likelihood, expected, atol=1e-5)
+    assert_allclose(table.bic, -2 * expected + np.log(900) * np.array([9, 11, 27]))
+    assert_allclose(table.lrt_p_value[1:], stats.chi2.sf(2 * np.diff(expected), [2, 16]), rtol=1e-4)
+    assert_allclose(table.g2 - alone.g2[1:].sum(), 2 * (expected[2] - expected), atol=1e-4)
+    assert table.df.tolist() == [36, 34, 18]
+
+
+def test_a_design_takes_back_what_copies_of_the_rows_add():
+    weights = np.random.default_rng(0).uniform(1, 2, 900) * np.where(GROUP == "a", 2, 1)
+    once = compare_groups(MODEL, X, GROUP, SurveyDesign(weights))
+    copies = SurveyDesign(weights.repeat(3), clusters=np.arange(900).repeat(3))
+    thrice = compare_groups(MODEL, X.repeat(3, axis=0), GROUP.repeat(3), copies)
+    assert_allclose(thrice.lrt_statistic, 3 * once.lrt_statistic, rtol=1e-4)
+    assert_allclose(thrice.lrt_p_value[1:], once.lrt_p_value[1:], rtol=1e-2, equal_nan=False)
+    # With nothing to correct, the divisor is near 1.
+    equal = compare_groups(MODEL, X, GROUP, SurveyDesign(np.ones(900)))
+    assert_allclose(equal.design_effect[1:], 1, atol=0.1)
+
+
+def test_any_kind_of_item_and_rows_without_a_group():
+    rows = pd.DataFrame(X, columns=["group", "b", "c", "d"]).assign(
+        e=np.sin(np.arange(900)) + X[:, 0]
+    )
+    model = SLModel(
+        2, items={"e": "continuous"}, dependent=[("b", "d")], n_init=2, random_state=0
+    ).fit(rows)
+    with pytest.warns(UserWarning, match="without a value of 'site' are left out: 200"):
+        table = compare_groups(model, rows, pd.Series(GROUP, name="site").where(GROUP != "c"))
+    assert table.n_parameters.tolist() == [15, 16, 30]
+    known = compare_groups(model, rows[:700], GROUP[:700])
+    assert_allclose(table.total_log_likelihood, known.total_log_likelihood)
+
+
+@pytest.mark.parametrize(
+    ("model", "group", "message"),
+    [
+        (2, np.zeros(900), "from 2 to 100 groups, and forms 1"),
+        (2, np.arange(900), "forms 900"),
+        (2, GROUP[1:], "group has 899 rows, but X has 900"),
+        (2, "sex", "names the column 'sex', which X lacks"),
+        (2, pd.Series(GROUP)[::-1], "in another order"),
+        (pylod.ILModel(), GROUP, "needs an SLModel"),
+    ],
+)
+def test_mistakes_are_named(model, group, message):
+    with pytest.raises(ValueError, match=message):
+        compare_groups(model, pd.DataFrame(X), group)

@@ -1,0 +1,300 @@
+"""Stepwise estimates against their estimating equations, written out and differenced."""
+
+from functools import cache, wraps
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from scipy import optimize, stats
+from scipy.special import expit, logit, softmax
+
+import pylod
+from pylod import IdentifiabilityWarning, SLModel, SurveyDesign, class_outcomes, class_predictors
+from tests.analysis.oracles import derivative, design_covariance
+
+N, METHODS = 500, ["two-step", "ml", "bch"]
+RNG = np.random.default_rng(0)
+AGE = RNG.normal(size=N)
+CLASS = (np.outer(AGE, [0, 0.8, -0.6]) + RNG.gumbel(size=(N, 3))).argmax(axis=1)
+HIGH = np.array([[1, 1, 1, 1, 1], [0, 0, 0, 0, 1], [1, 1, 0, 0, 0]])
+X = pd.DataFrame((RNG.random((N, 5)) < 0.2 + 0.6 * HIGH[CLASS]).astype(int), columns=list("abcde"))
+X["f"] = RNG.normal(2.0 * np.array([0, 1, -1])[CLASS])
+OTHERS = pd.DataFrame(
+    {
+        "age": np.where(RNG.random(N) < 0.1, np.nan, AGE),
+        "pay": np.where(RNG.random(N) < 0.1, np.nan, RNG.normal(CLASS, 1 + CLASS / 2)),
+        "town": np.array(list("xyz"))[
+            (CLASS + (RNG.random(N) < 0.6) * RNG.integers(3, size=N)) % 3
+        ],
+    }
+)
+COUNTS, STRATA, CLUSTERS = RNG.integers(1, 4, N), np.arange(N) % 2, RNG.integers(15, size=N)
+DESIGN = SurveyDesign(COUNTS, STRATA, CLUSTERS)
+ANSWERS, (KNOWN_AGE, PAY) = X.to_numpy(), OTHERS[["age", "pay"]].to_numpy().T[:, :, None]
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*left out")
+
+
+@pytest.fixture(scope="module")
+def model():
+    model = SLModel(3, items={"f": "continuous"}, n_init=5, tol=1e-14, random_state=0)
+    return model.fit(X, sample_weight=COUNTS)
+
+
+def remembered(function):
+    """Most of the differences leave most of the parameters as they are."""
+    cached = cache(lambda key: function(np.frombuffer(key)))
+    return wraps(function)(lambda theta: cached(theta.tobytes()))
+
+
+@remembered
+def densities(theta):
+    """p(y) and p(x|y), from the shares' log-odds, the items' log-odds, means and deviations."""
+    p, (mean, deviation) = expit(theta[2:17]).reshape(5, 3), theta[17:].reshape(2, 3)
+    answers = ANSWERS[:, :, None]
+    normal = np.exp(-(((answers[:, 5] - mean) / deviation) ** 2) / 2) / deviation
+    return softmax([0, *theta[:2]]), np.where(answers[:, :5], p, 1 - p).prod(axis=1) * normal
+
+
+@remembered
+def first_scores(theta):
+    return derivative(lambda at: np.log(np.multiply(*densities.__wrapped__(at)).sum(axis=1)), theta)
+
+
+def log_logit(beta):
+    logits = np.column_stack([np.zeros(N), beta[::2] + np.outer(AGE, beta[1::2])])
+    return np.log(softmax(logits, axis=1)) * ~np.isnan(KNOWN_AGE)
+
+
+def log_normal(beta):
+    log_density = -(((PAY - beta[:3]) * np.exp(-beta[3:6])) ** 2) / 2 - beta[3:6]
+    return np.nan_to_num(log_density) + np.log(softmax([0, *beta[6:]]))
+
+
+def least_squares(beta):
+    return np.nan_to_num(-((PAY - beta) ** 2))
+
+
+def by_brute_force(model, method, log_f, size):
+    """β, and each row's effect on it, from one system of equations for θ, D and β."""
+    *binary, real = model.emissions_
+    shares = np.log(model.prior_[1:] / model.prior_[0])
+    theta = np.r_[shares, logit([e[:, 1] for e in binary]).ravel(), real[:, 0], real[:, 1] ** 0.5]
+    assigned = np.eye(3)[model.predict(X)]
+    counts = (model.predict_proba(X).T * COUNTS) @ assigned
+    errors = (counts / counts.sum(axis=1, keepdims=True)).ravel()
+
+    log_f = remembered(log_f)
+
+    def last_step(theta, errors, beta):
+        if method == "bch":
+            return (assigned @ np.linalg.inv(errors.reshape(3, 3)) * log_f(beta)).sum(axis=1)
+        evidence = (
+            densities(theta)[1] if method == "two-step" else assigned @ errors.reshape(3, 3).T
+        )
+        return np.log((evidence * np.exp(log_f(beta))).sum(axis=1))
+
+    def equations(at):
+        theta, errors, beta = np.split(at, [23, 32])
+        joint = np.multiply(*densities(theta))
+        misses = assigned[:, None] - errors.reshape(3, 3)
+        misses = (joint / joint.sum(axis=1, keepdims=True))[:, :, None] * misses
+        last = derivative(lambda b: last_step(theta, errors, b), beta)
+        return np.vstack([first_scores(theta), misses.reshape(N, 9).T, last])
+
+    start = np.zeros(size)
+    beta = optimize.minimize(lambda b: -COUNTS @ last_step(theta, errors, b) / N, start, tol=1e-7).x
+    at = np.r_[theta, errors, beta]
+    slopes = derivative(lambda a: equations(a) @ COUNTS, at, 1e-4).T
+    return beta, np.linalg.solve(slopes, equations(at))[32:].T
+
+
+def variants(effects):
+    """Each `sample_weight`, with its covariance and the quantile of its 95% intervals."""
+    yield COUNTS, (effects.T * COUNTS) @ effects, stats.norm.isf(0.025)
+    yield DESIGN, design_covariance(effects, COUNTS, STRATA, CLUSTERS), stats.t.isf(0.025, 28)
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_predictors_solve_their_equations_and_carry_the_first_steps_error(model, method):
+    beta, effects = by_brute_force(model, method, log_logit, 4)
+    for weights, covariance, quantile in variants(effects):
+        result = class_predictors(model, X, OTHERS[["age"]], weights, method=method)
+        errors = covariance.diagonal() ** 0.5
+        assert_allclose(result.table.coefficient, beta, atol=1e-4)
+        assert_allclose(result.table.stderr, errors, rtol=1e-3)
+        assert_allclose(result.table.high, np.exp(beta + quantile * errors), rtol=1e-3)
+        wald = beta[1::2] @ np.linalg.solve(covariance[1::2, 1::2], beta[1::2])
+        assert result.tests.statistic[0] == pytest.approx(wald, rel=2e-3)
+    adjusted = result.tests.statistic[0] * 27 / 28 / 2
+    assert result.tests.p_value[0] == pytest.approx(stats.f.sf(adjusted, 2, 27), abs=0)
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_outcomes_solve_their_equations_and_carry_the_first_steps_error(model, method):
+    relation = (least_squares, 3) if method == "bch" else (log_normal, 8)
+    beta, effects = by_brute_force(model, method, *relation)
+    for weights, covariance, quantile in variants(effects[:, :3]):
+        result = class_outcomes(model, X, OTHERS.pay, weights, method=method)
+        errors = covariance.diagonal() ** 0.5
+        assert_allclose(result.table.estimate, beta[:3], atol=1e-4)
+        assert_allclose(result.table.stderr, errors, rtol=1e-3)
+        assert_allclose(result.table.low, beta[:3] - quantile * errors, atol=1e-3)
+        assert result.tests.classes.tolist() == ["all", "0 and 1", "0 and 2", "1 and 2"]
+        variance = covariance[0, 0] + covariance[2, 2] - 2 * covariance[0, 2]
+        assert result.tests.statistic[2] == pytest.approx((beta[0] - beta[2]) ** 2 / variance, 3e-3)
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_a_category_says_the_same_as_an_outcome_and_as_a_predictor(model, method, monkeypatch):
+    """Both models are saturated, so their odds ratios agree."""
+    outcomes = class_outcomes(model, X, OTHERS.town, COUNTS, method=method)
+    monkeypatch.setattr("pylod._support.blocks.CELLS_PER_BLOCK", 5000)
+    predictors = class_predictors(model, X, OTHERS.town, COUNTS, method=method, reference=2)
+    p = outcomes.table.estimate.to_numpy().reshape(3, 3)
+    ratios = (p[1:, :2] / p[0, :2]) / (p[1:, 2:] / p[0, 2])
+    assert_allclose(
+        predictors.table.query("term != 'intercept'").odds_ratio, ratios.T.ravel(), 1e-6
+    )
+    assert predictors.tests.term.tolist() == ["town", "town: y", "town: z"]
+    assert predictors.tests.df.tolist() == [4, 2, 2]
+    assert outcomes.tests.df.tolist() == [4, 2, 2, 2]
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_the_share_of_a_level_is_the_mean_of_its_indicator(model, method):
+    is_x = OTHERS.town == "x"
+    frame = pd.DataFrame({"yes": is_x, "number": 1 + 4 * is_x})
+    table = class_outcomes(model, X, frame, COUNTS, method=method).table
+    shares, means = table[3:6], table[6:]
+    assert table.level.tolist() == [False] * 3 + [True] * 3 + ["mean"] * 3
+    assert_allclose(means[["estimate", "stderr"]], shares[["estimate", "stderr"]] * 4 + [1, 0])
+    near = class_outcomes(model, X, is_x + 1e-9 * AGE, COUNTS).table  # by least squares
+    assert_allclose(shares.stderr, near.stderr, rtol=1e-6 if method == "bch" else 0.15)
+
+
+@pytest.mark.parametrize(("origin", "unit"), [(0, 1e-9), (0, 1e9), (1e9, 1)])
+def test_units_change_nothing_else(model, origin, unit):
+    for analyse, column in (class_predictors, OTHERS.age), (class_outcomes, OTHERS.pay):
+        plain, moved = (
+            analyse(model, X, values, COUNTS, method="ml")
+            for values in (column, origin + unit * column)
+        )
+        assert_allclose(moved.tests.statistic, plain.tests.statistic, rtol=1e-5)
+        assert "nan" not in repr(moved)
+
+
+def test_rows_that_the_model_leaves_out_do_not_shift_the_others(model):
+    rows = pd.concat([X[:7] * np.nan, X[:5], X], ignore_index=True)
+    others = pd.concat([OTHERS[-12:], OTHERS], ignore_index=True)
+    weights = np.r_[np.ones(7), np.zeros(5), COUNTS]
+    padded = SurveyDesign(weights, np.r_[STRATA[:12], STRATA], np.r_[CLUSTERS[:12], CLUSTERS])
+    for analyse in class_predictors, class_outcomes:
+        expected = analyse(model, X, OTHERS, DESIGN).table
+        pd.testing.assert_frame_equal(analyse(model, rows, others, padded).table, expected)
+
+
+def test_a_models_own_covariates_are_reported_against_any_class():
+    rows = X.iloc[:, 1:5].assign(a=X.a, age=50 + 10 * AGE)
+    model = SLModel(2, covariates=["age"], n_init=3, tol=1e-14, random_state=0).fit(rows)
+    result = class_predictors(model, rows, reference=1)
+
+    def log_p(at):
+        first, p = expit(at[0] + at[1] * AGE), expit(at[2:]).reshape(5, 2)
+        given_class = np.where(rows.to_numpy()[:, :5, None], p, 1 - p).prod(axis=1)
+        return np.log(first * given_class[:, 0] + (1 - first) * given_class[:, 1])
+
+    to_user = np.array([[1, -5], [0, 0.1]])
+    at = np.linalg.solve(to_user, result.table.coefficient)
+    at = np.r_[at, logit([e[:, 1] for e in model.emissions_]).ravel()]
+    assert log_p(at).mean() == pytest.approx(model.log_likelihood_)
+    hessian = derivative(lambda a: derivative(log_p, a).sum(axis=1), at)
+    effects = to_user @ np.linalg.solve(hessian, derivative(log_p, at))[:2]
+    assert_allclose(result.table.stderr, np.linalg.norm(effects, axis=1), rtol=1e-3)
+    assert "against class 1 (one-step)" in repr(result)
+    summary = pylod.summary(model, rows)
+    assert_allclose(summary.coefficients.coefficient, -result.table.coefficient)
+    assert_allclose(summary.coefficients.stderr, result.table.stderr)
+    assert "odds ratio" in repr(summary)
+    assert summary.to_dict()["coefficients"][1]["term"] == "age"
+
+
+def test_the_results_print_as_tables(model):
+    text = repr(class_outcomes(model, X, OTHERS.rename(columns={"pay": "p\x1bay"}), COUNTS))
+    assert text.splitlines()[1].split() == [
+        "outcome",
+        "level",
+        "class",
+        "0",
+        "class",
+        "1",
+        "class",
+        "2",
+    ]
+    assert "\x1b" not in text
+    result = class_predictors(model, X, OTHERS[["age", "town"]], COUNTS)
+    row = result.table.iloc[3]
+    shown = f"town: z {row.coefficient:.3f} {row.stderr:.3f} {row.odds_ratio:.3f} {row.low:.3f} to"
+    assert shown in " ".join(repr(result).split())
+
+
+@pytest.mark.parametrize("method", ["two-step", "ml"])
+def test_separation_is_named_and_spares_the_other_terms(model, method):
+    is_sure = (model.predict_proba(X)[:, 1] > 0.999) & (np.arange(N) % 3 == 0)
+    frame = pd.DataFrame({"age": AGE, "club": is_sure})
+    with pytest.warns(IdentifiabilityWarning, match=r"ruled out by 'club' \(separation\)"):
+        table = class_predictors(model, X, frame, COUNTS, method=method).table
+    assert table.query("term == 'club'").stderr.isna().all()
+    assert table.query("term == 'age'").stderr.between(0.05, 0.5).all()
+    with pytest.raises(ValueError, match="'bch' has no solution: given 'club'"):
+        class_predictors(model, X, frame, COUNTS, method="bch")
+    result = class_outcomes(model, X, frame.club, COUNTS, method=method)
+    assert result.table.estimate[[3, 5]].tolist() == [0, 0]
+    assert result.table.stderr.isna().tolist() == [True, False, True] * 2
+    assert result.tests.p_value[0] < 1e-3
+
+
+@pytest.mark.parametrize(
+    ("analyse", "values", "options", "message"),
+    [
+        (class_predictors, None, {}, "no covariates of its own"),
+        (class_predictors, OTHERS.assign(one=1), {}, "'one' is constant"),
+        (
+            class_predictors,
+            OTHERS.assign(days=365 * OTHERS.age),
+            {},
+            "'days' is collinear with 'age'",
+        ),
+        (class_predictors, OTHERS, {"reference": 3}, "reference is 3, and the limit is 2"),
+        (class_predictors, OTHERS, {"method": "naive"}, "method must be one of"),
+        (class_predictors, OTHERS[1:], {}, "covariates has 499 rows"),
+        (class_predictors, ["age"], {}, "names the column 'age', which X lacks"),
+        (class_outcomes, OTHERS.sort_values("pay"), {}, "in another order"),
+        (class_outcomes, OTHERS.assign(one=1), {}, "'one' does not vary"),
+        (class_outcomes, OTHERS.assign(key=AGE.astype(str)), {}, "'key' has 500 levels"),
+        (class_outcomes, OTHERS.assign(big=np.r_[np.inf, AGE[1:]]), {}, "'big' holds inf"),
+        (
+            class_outcomes,
+            pd.Series(AGE * (CLASS == 1), name="dose"),
+            {"method": "ml"},
+            "'dose'.*collapses",
+        ),
+    ],
+)
+def test_mistakes_are_named(model, analyse, values, options, message):
+    with pytest.raises(ValueError, match=message):
+        analyse(model, X, values, COUNTS, **options)
+
+
+def test_models_that_cannot_serve_say_so():
+    rows = X.iloc[:, :5]
+    with pytest.raises(ValueError, match="two classes or more"):
+        class_outcomes(SLModel(1).fit(rows), rows, AGE)
+    with pytest.raises(ValueError, match="wake-sleep"):
+        class_outcomes(pylod.CIModel(n_init=1, random_state=0).fit(rows), rows, AGE)
+    rows = X.iloc[:, :2]
+    with pytest.warns(IdentifiabilityWarning, match="no standard errors"):
+        result = class_outcomes(SLModel(random_state=0).fit(rows), rows, AGE, method="two-step")
+    assert result.table.stderr.isna().all()
+    assert result.tests.p_value.isna().all()
