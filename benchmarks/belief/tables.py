@@ -11,12 +11,12 @@ from pylod import RBM
 
 GRIDS = {
     "plants": [
-        {"n_hidden": 128, "max_iter": 100, "learning_rate": 0.02, "weight_decay": decay}
-        for decay in (5e-5, 2e-4)
+        {"n_hidden": 200, "max_iter": 150, "n_gibbs_steps": 4, "weight_decay": decay}
+        for decay in (6e-5, 1.2e-4)
     ],
     "baudio": [
-        {"n_hidden": 128, "max_iter": 60, "learning_rate": 0.005, "weight_decay": decay}
-        for decay in (1.5e-3, 4e-3)
+        {"n_hidden": 200, "max_iter": 80, "n_gibbs_steps": 2, "weight_decay": decay}
+        for decay in (1e-3, 2e-3)
     ],
 }
 
@@ -25,13 +25,13 @@ def study(name: str) -> None:
     data, tried = density_file(f"{name}.npz"), []
     for settings in GRIDS[name]:
         began = time.process_time()
-        rbm = RBM(n_gibbs_steps=2, random_state=0, **settings).fit(data["train"])
+        rbm = RBM(random_state=0, **settings).fit(data["train"])
         seconds = time.process_time() - began
-        rbm.estimate_log_partition(0, n_steps=1000)
+        rbm.estimate_log_partition(0, n_steps=3000)
         tried.append((rbm.score(data["valid"]), rbm))
         print(f"{name} {settings}: valid {tried[-1][0]:.3f}, {seconds:.0f} s", flush=True)
     _, best = max(tried, key=lambda pair: pair[0])
-    value, _, low, high = best.estimate_log_partition(1, n_steps=10_000)
+    value, _, low, high = best.estimate_log_partition(1, n_steps=20_000)
     test = best.score(data["test"])
     print(f"{name}: test {test:.3f} ({test + value - high:.3f} to {test + value - low:.3f})")
 

@@ -86,6 +86,11 @@ class Annealer:
     ) -> Self:
         """Short runs give the base's classes about the shares that they have in the RBM."""
         check_count("n_steps", n_steps, 1, MAX_STEPS)
+        if machine.rates is None:  # the modes alone may be far from where most of the mass is
+            logits = machine.visible_bias + machine.weights.sum(axis=1) / 2
+            halfway = Modes(machine.visible, logits[None], np.ones(1))
+            states, _ = cls(machine, halfway, generator, n_threads).forward(100, n_steps // 10 + 1)
+            machine = replace(machine, rates=states.mean(axis=0))
         base = base_of(machine, int(np.clip(n_steps // 8, 32, 512)), generator)
         for _ in range(2):
             pilot = cls(machine, base, generator, n_threads)
