@@ -16,6 +16,7 @@ from pylod._support.types import Codes, Floats, Seed
 from pylod.belief.base import saved
 from pylod.belief.base.clusters import balanced, seeded
 from pylod.belief.base.layered_model import MAX_LAYERS
+from pylod.belief.base.rescue import rescued
 from pylod.belief.base.units_model import read_only
 from pylod.belief.base.watched_model import Callback, WatchedModel
 from pylod.belief.base.watching import Watch, warn_of_poor_fit
@@ -509,8 +510,10 @@ class RBM(WatchedModel):
         if is_random and settings.jumps:
             net = replace(net, top=seeded(net.top))
         net, trainer, n_iter = self._train(net, rows, settings, generator, watch)
-        if settings.jumps and settings.decay:
+        is_cut_short = watch is not None and (watch.best or n_iter < settings.n_epochs)
+        if settings.jumps and settings.decay and not is_cut_short:
             net = replace(net, top=balanced(net.top, self.n_threads))
+            net, trainer = rescued(net, trainer, rows, settings)
         warn_of_stuck_units(net, net.depth + 1, rows, self.n_threads)
         warn_of_poor_fit(net, rows, n_iter, self.n_threads)
         self._take(levels, net, trainer, n_iter, generator)

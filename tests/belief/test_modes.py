@@ -1,6 +1,7 @@
 """Data in clusters: chains that cross between them, and a log Z that misses none."""
 
 import warnings
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -8,7 +9,9 @@ from numpy.testing import assert_allclose
 
 import pylod
 from pylod import RBM, BoltzmannMachine, DeepBeliefNet
+from pylod.belief.base import rescue
 from pylod.belief.distributions.modes import Modes
+from pylod.belief.distributions.net import Net
 from pylod.belief.inference.annealing import reconciled
 from tests.belief import oracles
 from tests.belief.oracles import assert_drawn_from, numbers, random_rbm, rbm_joint
@@ -37,6 +40,20 @@ def test_the_default_fit_finds_every_cluster_in_its_share(n_hidden, n_steps):
 def test_a_deep_net_keeps_every_cluster():
     net = DeepBeliefNet((8, 8), max_iter=20, random_state=0).fit(X).fine_tune(X, max_iter=5)
     assert net.score(X) > TRUTH - 1
+
+
+def test_exact_draws_bring_back_lost_modes(monkeypatch):
+    rbm = RBM(4, max_iter=20, random_state=0).fit(X)
+    bias = rbm.visible_bias_ + 0.2 * np.where(CENTRES[1], 1, -1)
+    net = Net(replace(rbm._distribution, visible_bias=bias))
+    assert shares_of(net.top.sample(500, np.random.default_rng(0), 1))[0] < 0.01
+    rows = rbm._rows(X, None)
+    arguments = net, rbm._trainer, rows, rbm._chain_settings(net, rows)
+    drawn = rescue.rescued(*arguments)[0].top.sample(2000, np.random.default_rng(0), 1)
+    assert_allclose(shares_of(drawn), shares_of(X), atol=0.05)
+    monkeypatch.setattr(rescue, "_EXACT_UPDATES", 0)
+    with pytest.warns(UserWarning, match="hardly ever draws"):
+        rescue.rescued(*arguments)
 
 
 def test_a_stream_may_bring_a_new_cluster():
