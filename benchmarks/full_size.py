@@ -32,7 +32,7 @@ from pylod.metrics.probe import Surprise
 from pylod.report.figures import COLOURS, MARKERS, new_figure, to_png
 
 KINDS = {"SL": "mixture", "IL": "noisy-OR", "CI": "RBM", "ICI": "sigmoid net"}
-SIZES = 6, 8, 10  # each step makes the mixture four times as slow
+SIZES = 6, 8, 10, 12  # at 14 the mixture's classes would outnumber the training images
 SEEDS = 0, 1, 2
 HIGHER_STATES = 4, 16
 N_TRAIN, N_TEST, N_DRAWS = 10_000, 2000, 5000
