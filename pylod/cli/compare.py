@@ -1,10 +1,12 @@
 """`pylod compare`: one table over sizes and types of model."""
 
 import argparse
+from collections.abc import Callable
 from dataclasses import asdict
+from functools import partial
 from itertools import pairwise
 from math import nan
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import pylod
 from pylod.cli import modelling, options, reading
@@ -13,7 +15,6 @@ from pylod.cli.output import json_text, write_csv
 if TYPE_CHECKING:
     import pandas as pd
 
-    from pylod.files.record import Survey
     from pylod.labels.base import LabelModel
 
 _MAX_MODELS = 1000
@@ -55,6 +56,11 @@ def add_parser(commands: options.Commands) -> None:
         action="store_true",
         help="test each size against the one before it, by the bootstrap likelihood ratio",
     )
+    flags.add_argument(
+        "--vuong",
+        action="store_true",
+        help="the same by the Vuong-Lo-Mendell-Rubin test, which is quick and takes a design",
+    )
     flags.add_argument("--no-lod", action="store_true", help="leave out the LOD columns")
     modelling.add_fitting(flags)
     modelling.add_results(parser, "write the table, and the files of 'fit' for the lowest BIC")
@@ -69,12 +75,13 @@ def run(arguments: argparse.Namespace) -> None:
     if arguments.replicates and not arguments.test:
         raise ValueError("--replicates needs --test")
     candidates = _candidates(arguments)
-    with modelling.results_folder(arguments, compares=True) as folder:
-        reader, survey = modelling.count_survey(arguments)
+    with modelling.results_folder(arguments) as folder:
+        reader, analysis = modelling.open_analysis(arguments)
+        X, weights = analysis.X, analysis.weights
         table, models = fit_and_compare(
-            [model.set_params(items=survey.items) for model in candidates],
-            survey.X,
-            survey.sample_weight,
+            map(analysis.prepared, candidates),
+            X,
+            weights,
             cv=arguments.cv,
             lod=not arguments.no_lod,
             random_state=arguments.seed,
@@ -82,15 +89,35 @@ def run(arguments: argparse.Namespace) -> None:
             verbose=options.shows_progress(),
         )
         if arguments.test:
-            table = _with_tests(table, models, survey, arguments)
+            settings = modelling.bootstrap_options(arguments)
+            test = partial(pylod.bootstrap_lrt, X=X, sample_weight=weights, **settings)
+            table = _with_tests(table, models, "lrt", test)
+        if arguments.vuong:
+            vuong = partial(
+                pylod.vuong_lrt, X=X, sample_weight=weights, random_state=arguments.seed
+            )
+            table = _with_tests(table, models, "vuong", vuong)
         best = int(table["bic"].to_numpy().argmin())
-        record = {"data": asdict(description_of(survey)), "comparison": table, "best": best}
+        sections = list(analysis.sections(models[best]))
+        record = {
+            "data": asdict(description_of(analysis.survey)),
+            "comparison": table,
+            "best": best,
+        }
+        record |= {section.name: section.record for section in sections}
         if folder:
             write_csv([table], folder / modelling.COMPARISON)
-            result = pylod.summary(models[best], survey.X, survey.sample_weight)
+            result = pylod.summary(models[best], X, weights)
             everything = record | result.to_dict()
-            modelling.write_results(folder, reader, models[best], result, everything, table)
-    print(json_text(record) if arguments.json else comparison_text(table))
+            modelling.write_results(
+                folder, reader, models[best], result, everything, sections, table
+            )
+    texts = [comparison_text(table)]
+    if sections:
+        texts.append(
+            f"What follows is for the model of the lowest BIC, with {table.states[best]} classes."
+        )
+    print(json_text(record) if arguments.json else "\n\n".join(texts + [s.text for s in sections]))
 
 
 def _kinds(text: str) -> list[str]:
@@ -110,23 +137,23 @@ def _candidates(arguments: argparse.Namespace) -> list["LabelModel"]:
         for shape in arguments.states:
             model = modelling.new_model(kind, shape, arguments)
             models[kind, recipe_of(model).latent_shape] = model
-    if arguments.test and len(models) == len(arguments.model):
-        raise ValueError("--test needs two sizes or more in --states")
+    for flag in "test", "vuong":
+        if getattr(arguments, flag) and len(models) == len(arguments.model):
+            raise ValueError(f"--{flag} needs two sizes or more in --states")
     return list(models.values())
 
 
 def _with_tests(
     table: "pd.DataFrame",
     models: list["LabelModel"],
-    survey: "Survey",
-    arguments: argparse.Namespace,
+    name: str,
+    test: Callable[..., Any],
 ) -> "pd.DataFrame":
     """A row is tested against the one above, if that is a smaller model of its type."""
     statistics, p_values = [nan] * len(models), [nan] * len(models)
-    settings = modelling.bootstrap_options(arguments)
     for row, (null, model) in enumerate(pairwise(models), 1):
         if type(null) is type(model) and null.n_parameters_ < model.n_parameters_:
-            test = pylod.bootstrap_lrt(null, model, survey.X, survey.sample_weight, **settings)
-            statistics[row], p_values[row] = test.statistic, test.p_value
-    table = table.assign(lrt_statistic=statistics, lrt_p_value=p_values)
+            result = test(null, model)
+            statistics[row], p_values[row] = result.statistic, result.p_value
+    table = table.assign(**{f"{name}_statistic": statistics, f"{name}_p_value": p_values})
     return table.assign(warnings=table.pop("warnings"))

@@ -54,19 +54,22 @@ def run(arguments: argparse.Namespace) -> None:
     model = modelling.new_model(arguments.model, arguments.states, arguments)
     recipe_of(model)  # refuses bad settings before the file is read
     with modelling.results_folder(arguments) as folder:
-        reader, survey = modelling.count_survey(arguments)
-        model.set_params(items=survey.items, verbose=options.shows_progress())
-        model.fit(survey.X, sample_weight=survey.sample_weight)
+        reader, analysis = modelling.open_analysis(arguments)
+        X, weights = analysis.X, analysis.weights
+        analysis.prepared(model).set_params(verbose=options.shows_progress())
+        model.fit(X, sample_weight=weights)
         given = None
         if arguments.errors:
             settings = modelling.bootstrap_options(arguments) | {"method": arguments.errors}
-            errors = pylod.standard_errors(model, survey.X, survey.sample_weight, **settings)
-            given = arguments.errors, errors
-        result = find(pylod.Summary, *fitted_cases(model, survey.X, survey.sample_weight), given)
-        record = {"data": asdict(description_of(survey)), **result.to_dict()}
+            given = arguments.errors, pylod.standard_errors(model, X, weights, **settings)
+        result = find(pylod.Summary, *fitted_cases(model, X, weights), given)
+        sections = list(analysis.sections(model))
+        record = {"data": asdict(description_of(analysis.survey)), **result.to_dict()}
+        record |= {section.name: section.record for section in sections}
         if folder:
-            modelling.write_results(folder, reader, model, result, record)
-    print(json_text(record) if arguments.json else result)
+            modelling.write_results(folder, reader, model, result, record, sections)
+    texts = [str(result), *(section.text for section in sections)]
+    print(json_text(record) if arguments.json else "\n\n".join(texts))
 
 
 def _one_shape(text: str) -> tuple[int, ...]:

@@ -18,13 +18,20 @@ from pylod.storage.atomic import atomic_folder
 if TYPE_CHECKING:
     import pandas as pd
 
+    from pylod.cli.study import Analysis, Section
     from pylod.files.reader import Reader
-    from pylod.files.record import Survey
     from pylod.labels.base import LabelModel
     from pylod.report.summary import Summary
 
 KINDS = "sl", "il", "ci", "ici"
 COMPARISON = "comparison.csv"
+# Files that only some runs write, each with a column that tells ours from a user's of that name.
+_OPTIONAL = {
+    COMPARISON: "n_starts_at_best",
+    "predictors.csv": "odds_ratio",
+    "outcomes.csv": "estimate",
+    "groups.csv": "lrt_df",
+}
 _RESULTS = (
     "model.npz",
     "report.html",
@@ -102,28 +109,32 @@ def bootstrap_options(arguments: argparse.Namespace) -> dict:
 
 
 @contextmanager
-def results_folder(arguments: argparse.Namespace, compares: bool = False) -> Iterator[Path | None]:
-    """A table from an earlier `compare` goes, since it would describe other results."""
+def results_folder(arguments: argparse.Namespace) -> Iterator[Path | None]:
+    """A table that an earlier run wrote and this one does not goes: it describes other results."""
     if arguments.out is None:
         yield None
         return
-    inputs, earlier = inputs_of(arguments), arguments.out / COMPARISON
-    names = [*_RESULTS, COMPARISON] if compares else _RESULTS
-    with atomic_folder(arguments.out, inputs=inputs, names=names) as folder:
+    inputs = inputs_of(arguments)
+    with atomic_folder(arguments.out, inputs=inputs, names=_RESULTS) as folder:
         yield folder
-    if not compares and earlier.is_file() and not any(map(earlier.samefile, inputs)):
-        with open(earlier, "rb") as file:
-            is_ours = b'"n_starts_at_best"' in file.readline(10_000)
-        if is_ours:
-            earlier.unlink()
+        unwritten = [name for name in _OPTIONAL if not (folder / name).exists()]
+    for name in unwritten:
+        earlier = arguments.out / name
+        if earlier.is_file() and not any(map(earlier.samefile, inputs)):
+            with open(earlier, "rb") as file:
+                is_ours = f'"{_OPTIONAL[name]}"'.encode() in file.readline(10_000)
+            if is_ours:
+                earlier.unlink()
 
 
-def count_survey(arguments: argparse.Namespace) -> tuple["Reader", "Survey"]:
+def open_analysis(arguments: argparse.Namespace) -> tuple["Reader", "Analysis"]:
+    from pylod.cli.study import Analysis
+
     reader = open_reader(arguments)
     survey = reader.read(collapse=True)
     if not arguments.json:
         print(survey, end="\n\n", flush=True)
-    return reader, survey
+    return reader, Analysis(survey, arguments.dependent)
 
 
 def write_results(
@@ -132,6 +143,7 @@ def write_results(
     model: "LabelModel",
     result: "Summary",
     record: dict,
+    sections: list["Section"],
     comparison: "pd.DataFrame | None" = None,
 ) -> None:
     from pylod.cli.scoring import scored_rows
@@ -143,6 +155,8 @@ def write_results(
     (folder / "summary.json").write_text(json_text(record) + "\n", "ascii")
     write_csv([long_profiles(result)], folder / "profiles.csv")
     write_csv([result.residuals], folder / "residuals.csv")
+    for section in sections:
+        write_csv([section.table], folder / f"{section.name}.csv")
     # The fit has not seen an answer that occurs only in rows of weight 0.
     lenient = copy(model).set_params(handle_unknown="missing")
     write_csv(scored_rows(lenient, reader.rows()), folder / "classes.csv")

@@ -47,6 +47,7 @@ _ADVICE = {
     "observed_errors": "pass --errors observed",
     "raise_steps": "raise --max-iter",
     "smooth": "--smoothing",
+    "survey_design": "give them as --sampling-weights",
 }
 
 

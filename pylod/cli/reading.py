@@ -15,8 +15,24 @@ _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semic
 
 
 # Flags that are shorthand for a cell of the codebook: its value, and the flag's help.
-_ROLE_FLAGS = {"exclude": ("left out", "columns that are no answers")}
-_KIND_FLAGS = {"continuous": "items that are measurements, normal within a class"}
+_ROLE_FLAGS = {
+    "exclude": ("left out", "columns that are no answers"),
+    "covariates": ("covariate", "columns on which the class depends, fitted with the model"),
+    "predictors": ("predictor", "columns on which the class depends, fitted after the model"),
+    "outcomes": ("outcome", "columns whose means or shares are compared over the classes"),
+}
+_SINGLE_ROLE_FLAGS = {
+    "weights": ("weight", "how often each row counts"),
+    "sampling-weights": ("sampling weight", "the weights of a survey design"),
+    "strata": ("stratum", "the strata of a survey design"),
+    "cluster": ("cluster", "the clusters of a survey design"),
+    "group": ("group", "test whether these groups share their classes"),
+}
+_KIND_FLAGS = {
+    "continuous": "items that are measurements, normal within a class",
+    "count": "items that are counts, Poisson within a class",
+    "ordinal": "items whose levels are in order",
+}
 
 
 def add_survey(parser: argparse.ArgumentParser) -> None:
@@ -26,10 +42,19 @@ def add_survey(parser: argparse.ArgumentParser) -> None:
         "the answers: names, positions or ranges, as in q1:q9 or 2,5-9 (default: all that look "
         "like answers)",
     )
-    flags.add_argument("--weights", metavar="COLUMN", help="how often each row counts")
+    for name, (_, help) in _SINGLE_ROLE_FLAGS.items():
+        flags.add_argument(f"--{name}", metavar="COLUMN", help=help)
     helps = {name: help for name, (_, help) in _ROLE_FLAGS.items()} | _KIND_FLAGS
     for name, help in helps.items():
         flags.add_argument(f"--{name}", type=_entries, action="extend", metavar="A,B", help=help)
+    flags.add_argument(
+        "--dependent",
+        type=_entries,
+        action="extend",
+        default=[],
+        metavar="A+B",
+        help="items that stay related within a class, and become one joint item",
+    )
     flags.add_argument(
         "--codebook",
         type=options.path,
@@ -87,7 +112,7 @@ def inputs_of(arguments: argparse.Namespace) -> list[Path]:
 
 
 def open_reader(arguments: argparse.Namespace, scorer: "Scorer | None" = None) -> "Reader":
-    from pylod.files.codebook import ID, WEIGHT
+    from pylod.files.codebook import ID
     from pylod.files.request import Request
     from pylod.labels.survey import new_reader
 
@@ -97,9 +122,8 @@ def open_reader(arguments: argparse.Namespace, scorer: "Scorer | None" = None) -
         column, _, value = entry.partition("=") if "=" in entry else ("", "", entry)
         missing.setdefault(column or None, []).append(value)
     roles = {role: given[flag] for flag, (role, _) in _ROLE_FLAGS.items() if flag in given}
-    roles |= {
-        role: [given[flag]] for flag, role in [("id", ID), ("weights", WEIGHT)] if flag in given
-    }
+    singles = {"id": ID} | {flag: role for flag, (role, _) in _SINGLE_ROLE_FLAGS.items()}
+    roles |= {role: [given[flag]] for flag, role in singles.items() if flag in given}
     layout = "separator", "encoding", "skip", "header_rows", "sheet"
     request = Request(
         given.get("codebook"),

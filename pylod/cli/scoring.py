@@ -9,7 +9,8 @@ import pandas as pd
 from pylod._support.blocks import blocks
 from pylod.analysis.imputation import impute
 from pylod.data.estimator import fitted_columns
-from pylod.labels.base import LabelModel
+from pylod.data.schema import COVARIATE
+from pylod.labels.base import LabelModel, fit_of
 from pylod.labels.stack import Stack
 
 _MANY_UNITS = 1024
@@ -42,8 +43,9 @@ def _units(model: Any, X: pd.DataFrame) -> pd.DataFrame:
 def _classes(model: Any, X: pd.DataFrame) -> pd.DataFrame:
     posterior = model.predict_proba(X)
     bottom = model if isinstance(model, LabelModel) else model.layers_[0]
-    n_missing = X.isna().to_numpy().sum(axis=1)
-    causes = [n_missing == X.shape[1], bottom.score_samples(X) == -np.inf]
+    is_item = ~np.array(fit_of(bottom).schema.roles.have(COVARIATE))
+    n_missing = X.isna().to_numpy()[:, is_item].sum(axis=1)
+    causes = [n_missing == is_item.sum(), bottom.score_samples(X) == -np.inf]
     table = pd.DataFrame(posterior).add_prefix("probability_")
     table.insert(
         0, "class", pd.Series(posterior.argmax(axis=1), dtype="Int64").mask(causes[0] | causes[1])

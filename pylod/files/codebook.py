@@ -18,9 +18,12 @@ from pylod.files.cells import as_text, meaning
 from pylod.files.formats import open_table
 
 ITEM, ID, WEIGHT, COPIED, LEFT_OUT = "item", "id", "weight", "copied", "left out"
+COVARIATE, PREDICTOR, OUTCOME, GROUP = "covariate", "predictor", "outcome", "group"
+SAMPLING_WEIGHT, STRATUM, CLUSTER = DESIGN_ROLES = "sampling weight", "stratum", "cluster"
+STUDY_ROLES = (COVARIATE, PREDICTOR, OUTCOME, GROUP, *DESIGN_ROLES)
 # These are read as items are, by their kind, and go beside the answers: see `record.carried`.
-CARRIED_ROLES = (COPIED,)
-SINGLE_ROLES = (ID, WEIGHT)
+CARRIED_ROLES = (COPIED, *STUDY_ROLES)
+SINGLE_ROLES = (ID, WEIGHT, GROUP, *DESIGN_ROLES)
 ROLES = (ITEM, ID, WEIGHT, *CARRIED_ROLES, LEFT_OUT)
 
 # Beside the models' kinds of item, two that become categorical items with these levels.
@@ -73,7 +76,7 @@ class Entry:
                 raise ValueError("a level is listed twice")
             if len({meaning(old) for old, _ in entry.recode}) < len(entry.recode):
                 raise ValueError("an answer is recoded twice")
-            if role in SINGLE_ROLES and (entry.missing or entry.recode):
+            if role in (ID, WEIGHT) and (entry.missing or entry.recode):
                 raise ValueError(f"the role {role!r} takes no missing codes or recodings")
         except ValueError as error:
             raise cls(name, place=place).mistake(str(error)) from None

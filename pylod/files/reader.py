@@ -22,8 +22,12 @@ from pylod.files.cells import as_text, meaning
 from pylod.files.codebook import (
     CARRIED_ROLES,
     CHOICES,
+    COPIED,
+    COVARIATE,
+    DESIGN_ROLES,
     ITEM,
     LEFT_OUT,
+    STUDY_ROLES,
     TICK_BOX,
     WEIGHT,
     Kinds,
@@ -34,6 +38,7 @@ from pylod.files.numbers import Numbers
 from pylod.files.proposals import propose
 from pylod.files.record import Survey, describe
 from pylod.files.request import Plan, Request
+from pylod.files.study import design_of
 
 MAX_HELD_CELLS = 2**29
 
@@ -70,6 +75,8 @@ class Reader:
         self._n_skipped = self._n_padding_rows = 0
 
     def read(self, collapse: bool) -> Survey:
+        has_design = bool(self.plan.chosen.with_role(*DESIGN_ROLES))
+        collapse = collapse and not has_design  # a design needs every row
         with self._naming_the_file():
             whole = self._settled(collapse)
             self._check_items(whole)
@@ -92,11 +99,13 @@ class Reader:
                 if name in X and not column.has_own_levels and column.entry.kind != TICK_BOX:
                     X[name] = X[name].cat.remove_unused_categories()
         codebook = as_table(self.entries)
-        by_role = {
-            role: carried[[name for e in self.entries if e.role == role for name in e.item_names()]]
-            for role in CARRIED_ROLES
-        }
-        return Survey(notes.attach(X), whole.weights, whole.ids, description, codebook, by_role)
+        by_role = {role: carried[self._names_of(role)] for role in CARRIED_ROLES}
+        with self._naming_the_file():
+            weights = design_of(by_role, whole.weights) if has_design else whole.weights
+        return Survey(notes.attach(X), weights, whole.ids, description, codebook, by_role)
+
+    def _names_of(self, role: str) -> list[str]:
+        return [name for entry in self.entries if entry.role == role for name in entry.item_names()]
 
     def inspect(self) -> tuple[int, list[dict[str, Any]]]:
         """Completes `entries`, even if no fit could follow. Gives the rows, and their tallies."""
@@ -113,14 +122,16 @@ class Reader:
         return n_rows, tallies
 
     def rows(self) -> Iterator[tuple[pd.DataFrame, pd.DataFrame]]:
-        """The file once more, in chunks: IDs (or row numbers) with what is carried, and answers."""
+        """The file again, in chunks: IDs or row numbers with the copies, and a model's columns."""
         n_done = 0
         with self._naming_the_file():
             for part in self._parts(with_ids=True):
                 numbers = pd.Series(np.arange(len(part.codes)) + n_done + 1, name="row")
                 n_done += len(numbers)
                 X, carried = self._frames(self._in_levels(part))
-                yield pd.concat([numbers if part.ids is None else part.ids, carried], axis=1), X
+                copies, covariates = (carried[self._names_of(role)] for role in (COPIED, COVARIATE))
+                ids = numbers if part.ids is None else part.ids
+                yield pd.concat([ids, copies], axis=1), pd.concat([X, covariates], axis=1)
 
     @contextmanager
     def _naming_the_file(self) -> Iterator[None]:
@@ -284,7 +295,7 @@ class Reader:
         measured = list(zip(self.numbers.values(), whole.values.T, strict=True))
         doubts = Doubts(list(self.answers.values()), measured)
         has_weights, doubts_header = (
-            self.plan.weights is not None,
+            bool(self.plan.chosen.with_role(WEIGHT, *DESIGN_ROLES)),
             self.table.doubts_about("header"),
         )
         yield from doubts.lines(self._frames(whole)[0], whole.n_rows, has_weights, doubts_header)
@@ -339,6 +350,10 @@ class Reader:
             "rows without an answer, which count for nothing": n_unanswered,
         }
         remarks = [*self.table.notes, *(f"{what}: {n:,}" for what, n in counts.items() if n)]
+        for i, entry in enumerate(self.entries):
+            if entry.role in STUDY_ROLES:
+                how = "numbers" if i in self.numbers else f"{len(entry.levels):,} levels"
+                remarks.append(f"{entry.role} {entry.name!r}: {how}")
         if self.plan.weights is not None:
             entry, total = self.entries[self.plan.weights], whole.weights.sum()
             declared = ", which the file declares," * (self.plan.weights == self.table.weights)

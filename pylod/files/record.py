@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from pylod._support.types import Floats
+from pylod.data.design import SurveyDesign
 from pylod.data.levels import listed
 from pylod.data.notes import Notes, shown_order
 from pylod.files.codebook import CATEGORICAL, CHOICES, ITEM, TICK_BOX, as_table
@@ -22,8 +23,9 @@ class Survey:
     X : DataFrame
         A column per item: categorical, or floats if it is read as numbers. It carries the codebook,
         which a model that is fitted to it keeps.
-    sample_weight : array
-        The weight of each row: 1 if the file has none, and 0 for a row without any answer.
+    sample_weight : array or SurveyDesign
+        The weight of each row: 1 if the file has none, and 0 for a row without any answer. It is
+        a design if the codebook gives a column the role of sampling weight, stratum or cluster.
     ids : Series or None
         The IDs, as text.
     codebook : DataFrame
@@ -33,7 +35,7 @@ class Survey:
     """
 
     X: pd.DataFrame
-    sample_weight: Floats
+    sample_weight: Floats | SurveyDesign
     ids: pd.Series | None
     _description: "Description" = field(repr=False)
     _codebook: pd.DataFrame | None = field(default=None, repr=False)

@@ -18,9 +18,12 @@ from pylod.files.codebook import (
     CARRIED_ROLES,
     CATEGORICAL,
     CHOICES,
+    COVARIATE,
     ID,
     ITEM,
     LEFT_OUT,
+    SAMPLING_WEIGHT,
+    STUDY_ROLES,
     TICK_BOX,
     WEIGHT,
     Entry,
@@ -30,6 +33,7 @@ from pylod.files.codebook import (
 )
 from pylod.files.formats import open_table
 from pylod.files.selection import Selection
+from pylod.files.study import choose_kinds
 
 
 @dataclass(frozen=True)
@@ -94,6 +98,7 @@ class Plan:
             else:
                 self._take_declarations()
             self._add_missing(request.missing)
+            choose_kinds(self.table, chosen, next(kind for kind in kinds if kinds[kind]))
             items = self._open_items()
             if not items:
                 raise ValueError("no column is left for the answers")
@@ -105,6 +110,9 @@ class Plan:
 
     def remembered(self, entries: Sequence[Entry]) -> dict[str, Any]:
         """Plain data that a model keeps, to read another file in the same way."""
+        # In scoring, a covariate is one of the model's columns, and the rest of a study is idle.
+        entries = [replace(e, role=ITEM) if e.role == COVARIATE else e for e in entries]
+        entries = [entry for entry in entries if entry.role not in STUDY_ROLES]
         kept = [{k: v for k, v in e.cells().items() if v and k != "reason"} for e in entries]
         header = _fingerprint(self.table)
         layout = {k: v if isinstance(v, str) else int(v) for k, v in self.layout.items()}
@@ -128,7 +136,8 @@ class Plan:
     def _take_declarations(self) -> None:
         """What the file says of its own columns counts where the user has said nothing."""
         chosen, table = self.chosen, self.table
-        is_open = table.weights in chosen.with_role("") and not chosen.with_role(WEIGHT)
+        has_weights = chosen.with_role(WEIGHT, SAMPLING_WEIGHT)
+        is_open = table.weights in chosen.with_role("") and not has_weights
         if table.weights is not None and is_open:
             chosen.change(table.weights, role=WEIGHT, reason="declared by the file")
         items = self._open_items()

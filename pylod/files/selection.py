@@ -9,7 +9,16 @@ from typing import Any
 
 from pylod.data.levels import listed
 from pylod.files.cells import RawTable, as_text
-from pylod.files.codebook import ID, ITEM, LEFT_OUT, ROLES, SINGLE_ROLES, WEIGHT, Entry
+from pylod.files.codebook import (
+    DESIGN_ROLES,
+    ID,
+    ITEM,
+    LEFT_OUT,
+    ROLES,
+    SINGLE_ROLES,
+    WEIGHT,
+    Entry,
+)
 
 _LONGEST_SPLIT = 12  # pieces of a name with commas
 
@@ -88,7 +97,8 @@ class Selection:
     def add_missing(self, name: str | None, texts: Sequence[str]) -> None:
         """To one column, or to all."""
         for i in range(len(self.names)) if name is None else [self.find(name)]:
-            if self.entries[i].role not in (ID, WEIGHT):
+            is_exempt = name is None and self.entries[i].role in DESIGN_ROLES  # stratum 9 is no gap
+            if self.entries[i].role not in (ID, WEIGHT) and not is_exempt:
                 self.change(i, missing=tuple(dict.fromkeys([*self.entries[i].missing, *texts])))
 
     def expand(self, columns: Sequence[str]) -> list[int]:

@@ -41,7 +41,29 @@ _COMPARISON_TABLES = {
         "lrt_statistic": "twice the gain",
         "lrt_p_value": "p-value",
     },
+    "The Vuong-Lo-Mendell-Rubin test of each model against the one above it.": {
+        "vuong_statistic": "twice the gain",
+        "vuong_p_value": "p-value",
+    },
 }
+_GROUP_COLUMNS = {
+    "n_parameters": ("parameters", ",.0f"),
+    "total_log_likelihood": ("total log-likelihood", ",.3f"),
+    "bic": ("BIC", ",.3f"),
+    "lrt_statistic": ("twice the gain", ".3f"),
+    "lrt_df": ("df", ".0f"),
+    "lrt_p_value": ("p-value", ".4f"),
+}
+
+
+def groups_text(groups: pd.DataFrame, name: str) -> str:
+    """The table of `compare_groups`, with its index as the column "groups"."""
+    cells = groups[["groups"]].copy()
+    for key, (title, spec) in _GROUP_COLUMNS.items():
+        cells[title] = [number(value, spec) for value in groups[key]]
+    cells["warnings"] = groups["warnings"]
+    caption = f"What the groups of {name!r} share. Each row is tested against the one above it."
+    return f"{textwrap.fill(caption, 88)}\n{plain_table(cells, {})}"
 
 
 def comparison_text(comparison: pd.DataFrame) -> str:

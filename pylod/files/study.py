@@ -1,0 +1,78 @@
+"""A study's columns beside the answers: how they are read, and the design that they make."""
+
+from collections.abc import Mapping
+from contextlib import closing
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pylod._support.types import Floats
+from pylod.data.design import SurveyDesign
+from pylod.files.cells import RawTable, as_text, is_error, is_gap_word, meaning
+from pylod.files.codebook import (
+    CLUSTER,
+    DESIGN_ROLES,
+    GROUP,
+    SAMPLING_WEIGHT,
+    STRATUM,
+    STUDY_ROLES,
+    WEIGHT,
+    Entry,
+)
+from pylod.files.selection import Selection
+
+
+def choose_kinds(table: RawTable, chosen: Selection, as_numbers: str) -> None:
+    """Where no kind is given, a column that mostly holds numbers is read as numbers."""
+    if chosen.with_role(*DESIGN_ROLES) and (weights := chosen.with_role(WEIGHT)):
+        raise chosen.entries[weights[0]].mistake(
+            "its weights are frequencies, which cannot go with a survey design: make them the "
+            "sampling weights, or leave them out"
+        )
+    for i in chosen.with_role(SAMPLING_WEIGHT):
+        chosen.change(i, kind=as_numbers)
+    entries = ((i, chosen.entries[i]) for i in chosen.with_role(*STUDY_ROLES))
+    undecided = [
+        i for i, entry in entries if not (entry.kind or entry.levels or entry.role == GROUP)
+    ]
+    if not undecided:
+        return
+    chunks: Any = table.chunks(undecided)
+    with closing(chunks):
+        first = next(chunks, None)
+    if first is None:
+        return
+    for i in undecided:
+        if _holds_numbers(first[i], chosen.entries[i], table.value_labels.get(i, {})):
+            chosen.change(i, kind=as_numbers)
+
+
+def _holds_numbers(cells: pd.Series, entry: Entry, labels: Mapping[str, str]) -> bool:
+    """Codes that have labels are levels. A word among numbers is named when they are read."""
+    if entry.recode or (isinstance(cells.dtype, pd.CategoricalDtype) and cells.cat.ordered):
+        return False
+    texts = {as_text(cell) for cell in cells.dropna().unique()}.difference(entry.missing, [""])
+    answers = [text for text in texts if not (is_gap_word(text) or is_error(text))]
+    is_number = [
+        text not in labels and not all(isinstance(meaning(text, mark), str) for mark in ".,")
+        for text in answers
+    ]
+    return sum(is_number) > len(answers) / 2
+
+
+def design_of(carried: Mapping[str, pd.DataFrame], counts: Floats) -> SurveyDesign:
+    """`counts` is 0 for a row without answers, which stays in the design, and 1 for the rest."""
+    weights, strata, clusters = (
+        carried[role].iloc[:, 0] if carried[role].shape[1] else None
+        for role in (SAMPLING_WEIGHT, STRATUM, CLUSTER)
+    )
+    if weights is None:
+        return SurveyDesign(counts, strata, clusters)
+    values = np.where(counts > 0, weights, 0)
+    for row in np.flatnonzero(~(values >= 0))[:1]:
+        raise ValueError(
+            f"the sampling weight {weights.name!r} in row {row + 1:,} of the answers must be a "
+            "number of at least 0"
+        )
+    return SurveyDesign(values, strata, clusters)

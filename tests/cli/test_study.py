@@ -1,0 +1,97 @@
+"""The study flags give what the Python functions give for the same columns."""
+
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import pylod
+from pylod.cli.main import main
+
+ITEMS = ["a", "b", "c", "d", "e"]
+
+
+@pytest.fixture
+def people(tmp_path, monkeypatch):
+    rng, n = np.random.default_rng(0), 600
+    age = rng.normal(size=n).round(2)
+    member = rng.random(n) < 1 / (1 + np.exp(-age))
+    frame = pd.DataFrame(
+        {name: np.where(rng.random(n) < 0.15 + 0.7 * member, "yes", "no") for name in ITEMS}
+    ).assign(
+        age=age,
+        region=rng.choice(["north", "south"], n),
+        income=(rng.normal(size=n) + member).round(2),
+        visits=rng.poisson(1 + 2 * member),
+        w=rng.uniform(500, 2000, n).round(1),
+        school=rng.integers(30, size=n),
+    )
+    monkeypatch.chdir(tmp_path)
+    frame.to_csv("people.csv", index=False)
+    return frame
+
+
+def run(capsys, command, flags):
+    assert main([command, "people.csv", "--columns", "a:e", *flags.split()]) == 0
+    output = capsys.readouterr().out
+    return json.loads(output) if "--json" in flags else output
+
+
+def test_predictors_and_outcomes_follow_the_design(people, capsys):
+    flags = "--predictors age,region --outcomes income --sampling-weights w --cluster school"
+    run(capsys, "fit", f"--states 2 {flags} --out results")
+    model, X = pylod.load("results/model.npz"), people[ITEMS]
+    design = pylod.SurveyDesign(people.w, None, people.school)
+    for name, expected in [
+        ("predictors", pylod.class_predictors(model, X, people[["age", "region"]], design)),
+        ("outcomes", pylod.class_outcomes(model, X, people[["income"]], design)),
+    ]:
+        numbers = expected.table.select_dtypes("float")
+        written = pd.read_csv(f"results/{name}.csv")[numbers.columns]
+        np.testing.assert_allclose(written, numbers, rtol=1e-6, atol=1e-9)
+
+
+def test_covariates_and_counts_are_fitted_and_scored(people, capsys):
+    run(capsys, "fit", "--states 2 --columns visits --count visits --covariates age --out results")
+    X = people[[*ITEMS, "visits", "age"]]
+    expected = pylod.SLModel(2, items={"visits": "count"}, covariates=["age"], random_state=0).fit(
+        X
+    )
+    model = pylod.load("results/model.npz")
+    assert model.score(X) == pytest.approx(expected.score(X), abs=1e-6)
+    assert main(["predict", "results/model.npz", "people.csv", "--out", "scored.csv"]) == 0
+    scored = pd.read_csv("scored.csv")
+    pd.testing.assert_frame_equal(scored, pd.read_csv("results/classes.csv"))
+    chances = scored.filter(regex=r"^p\D*\d$")
+    np.testing.assert_allclose(chances, model.predict_proba(X), atol=1e-6)
+
+
+def test_groups_are_compared_and_their_table_goes_with_the_flag(people, capsys, tmp_path):
+    assert "groups of 'region'" in run(capsys, "fit", "--states 2 --group region --out results")
+    expected = pylod.compare_groups(pylod.load("results/model.npz"), people[ITEMS], people.region)
+    written = pd.read_csv("results/groups.csv")
+    np.testing.assert_allclose(
+        written.total_log_likelihood, expected.total_log_likelihood, atol=1e-3
+    )
+    run(capsys, "fit", "--states 2 --out results")
+    assert not (tmp_path / "results/groups.csv").exists()
+
+
+def test_vuong_tests_each_size_against_the_one_before(people, capsys):
+    one, two = run(capsys, "compare", "--states 1-2 --vuong --json")["comparison"]
+    gain = two["total_log_likelihood"] - one["total_log_likelihood"]
+    assert two["vuong_statistic"] == pytest.approx(2 * gain)
+    assert two["vuong_p_value"] < 0.001
+
+
+def test_dependent_items_add_an_association_to_each_class(people, capsys):
+    (row,) = run(capsys, "compare", "--states 2 --dependent a+b --json")["comparison"]
+    assert row["n_parameters"] == 1 + 2 * 5 + 2
+
+
+def test_frequencies_cannot_go_with_a_design(people, capsys):
+    assert (
+        main(["fit", "people.csv", "--states", "2", "--weights", "w", "--cluster", "school"]) != 0
+    )
+    assert "cannot go with a survey design" in capsys.readouterr().err
