@@ -233,3 +233,46 @@ def test_report_sets_encoders_side_by_side():
     assert report.hard["perplexity"].count() == 3
     assert len(repr(report).splitlines()) == 2 + 8 + 80
     assert "&lt;copies&gt;" in report._repr_html_()
+
+
+def pair_sums(rows):
+    return np.asarray(rows).reshape(len(rows), -1, 2).sum(axis=2).astype(int)
+
+
+def noisy_copies():
+    rng = np.random.default_rng(0)
+    rows = (rng.random((600, 1)) < 0.3) ^ (rng.random((600, 6)) < 0.1)
+    return rows[:400], rows[400:]
+
+
+def gain_of(encode, train, test, **settings):
+    encoder = pylod.make_code_encoder(encode, 3, X=train, random_state=0, **settings)
+    return pylod.lod_gain(encoder, test, random_state=0).value
+
+
+@pytest.mark.parametrize("container", [np.asarray, pd.DataFrame])
+def test_the_function_is_always_shown_the_dtype_that_it_knows(container):
+    train, test = noisy_copies()
+    expected = gain_of(pair_sums, train, test)
+    shown = container(train), container(test.astype(int))
+    assert expected > 1
+    assert gain_of(lambda x: pair_sums(~x == 0), *shown) == pytest.approx(expected)
+
+
+def test_weights_that_are_shares_keep_the_prior():
+    train, test = noisy_copies()
+    shares = gain_of(pair_sums, train, test, sample_weight=np.full(400, 1 / 400))
+    assert shares == pytest.approx(gain_of(pair_sums, train, test))
+
+
+def test_a_prior_that_sums_to_more_than_one_is_refused():
+    with pytest.raises(ValueError, match="sum to more than 1"):
+        gain_of(pair_sums, *noisy_copies(), prior=lambda y: -0.1 * y.sum(axis=1))
+
+
+def test_a_random_function_is_refused_however_small_its_probabilities():
+    rng = np.random.default_rng(0)
+    with pytest.raises(ValueError, match="is random"):
+        pylod.make_code_encoder(
+            lambda x: rng.dirichlet(np.full(65536, 4.0), (len(x), 2)), 65536, X=X[:4]
+        )

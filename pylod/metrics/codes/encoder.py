@@ -139,6 +139,7 @@ def make_code_encoder(
         chosen = model_prior(model, function.n_positions, n_codes)
     else:
         chosen = GivenPrior(prior)
+        chosen.check_total(draw()[0])
     return CodeEncoder(Coding(function, chosen, signature_of(rows)))
 
 

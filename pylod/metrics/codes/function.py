@@ -111,8 +111,9 @@ class CodeFunction:
 
     def _check_repeatable(self, rows: Table, trial: NDArray[np.intp], first: NDArray[Any]) -> None:
         def share_changed(some: slice) -> float:
-            changed = np.abs(self._ask(rows, trial[some], "X") - first[some]) > 1e-3
-            return float(changed.reshape(len(changed), self.n_positions, -1).any(axis=2).mean())
+            change = np.abs(self._ask(rows, trial[some], "X") - first[some])
+            change = change.reshape(len(change), self.n_positions, -1)
+            return float(((change.max(axis=2) > 1e-3) | (change.sum(axis=2) > 1e-2)).mean())
 
         if share_changed(slice(None)) > 0:
             raise ValueError(

@@ -18,6 +18,7 @@ from pylod.metrics.normaliser import SAMPLES_PER_ROW, sampled_surprise
 from pylod.metrics.probe import Positions, Surprise
 
 _ROUNDING = 1e-5
+_CHECKED_CODES = 4096
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +32,12 @@ class GivenPrior:
     def log_probability(self, codes: Positions) -> Floats:
         parts = blocks(codes.shape[1], len(codes))
         return np.concatenate([self._ask(codes[:, some].T) for some in parts])
+
+    def check_total(self, codes: Positions) -> None:
+        """A sum over all codes is out of reach, but that over some may not pass 1."""
+        some = np.unique(codes[:, :_CHECKED_CODES], axis=1)
+        if logsumexp(self.log_probability(some)) > 1e-3:
+            raise ValueError("the prior's probabilities sum to more than 1: normalise it")
 
     def surprise(self, probabilities: Floats, rng: np.random.Generator) -> Surprise:
         n_extra = SAMPLES_PER_ROW * len(probabilities) // 2

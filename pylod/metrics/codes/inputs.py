@@ -7,6 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+import scipy.sparse
 from array_api_compat import array_namespace, is_array_api_obj
 from numpy.typing import ArrayLike, NDArray
 
@@ -24,6 +25,8 @@ def as_numpy(values: Any) -> NDArray[Any]:
 
 
 def as_rows(X: Any) -> Table:
+    if scipy.sparse.issparse(X):
+        raise ValueError("X must be dense: pass X.toarray()")
     rows = X if isinstance(X, pd.DataFrame) else as_numpy(X)
     if rows.ndim == 0 or 0 in rows.shape:
         raise ValueError(f"X must be an array with at least one row, got shape {rows.shape}")
@@ -81,14 +84,19 @@ class Inputs:
     def shown(self, rows: Table) -> Any:
         """A copy in the user's kind of container, which the function is free to overwrite."""
         if isinstance(self.empty, pd.DataFrame):
-            return pd.DataFrame(rows, columns=self.empty.columns, copy=True)
+            frame = pd.DataFrame(rows, columns=self.empty.columns, copy=True)
+            for i, kind in enumerate(self.empty.dtypes):
+                frame.isetitem(i, _if_lossless(frame.iloc[:, i], kind))
+            return frame
         dtype = as_numpy(self.empty).dtype
         values = np.array(rows, dtype if dtype.kind == "f" else None, order="C")
-        return array_namespace(self.empty).asarray(values)
+        return array_namespace(self.empty).asarray(_if_lossless(values, dtype))
 
     def observed_levels(self) -> Levels:
         if self.levels is None:
-            cause = "X holds real values" if self.has_fractions else "its levels are unknown"
+            cause = (
+                "X holds real values or gaps" if self.has_fractions else "its levels are unknown"
+            )
             raise ValueError(
                 f"a uniform background, or a sum over X, needs discrete inputs, and {cause}. Use "
                 "lod_gain with background='shuffled' or rows of your own, or give "
@@ -110,10 +118,20 @@ class Inputs:
         rows = self.observed_levels().decode(codes)
         if isinstance(self.empty, pd.DataFrame):
             return rows
-        values, dtype = np.asarray(rows), as_numpy(self.empty).dtype
-        if dtype.kind in "biu" and ((narrowed := values.astype(dtype)) == values).all():
-            values = narrowed
+        values = _if_lossless(np.asarray(rows), as_numpy(self.empty).dtype)
         return values.reshape(len(codes), *self.empty.shape[1:])
+
+
+def _if_lossless(values: Any, dtype: Any) -> Any:
+    """In the dtype that the function knows: ~x, for one, differs between bool and int."""
+    if values.dtype == dtype:
+        return values
+    try:
+        with np.errstate(invalid="ignore"):
+            cast = values.astype(dtype)
+        return cast if (np.asarray(cast) == np.asarray(values)).all() else values
+    except (TypeError, ValueError):
+        return values
 
 
 def _kind_of_values(rows: Table) -> tuple[bool, bool]:

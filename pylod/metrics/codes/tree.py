@@ -92,6 +92,7 @@ def fit_tree(
     smoothing: float | None = None,
 ) -> TreePrior:
     """Without `smoothing` each α maximises the evidence, and a table that has none is dropped."""
+    weights = weights * max(1, len(weights) / weights.sum())  # shares: each row was seen once
     n_positions, total = len(codes), weights.sum()
     fixed = None if smoothing is None else smoothing * n_codes
     marginals, optimism, dependence = np.empty((n_positions, n_codes)), 0.0, 0.0
