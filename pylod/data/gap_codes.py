@@ -7,7 +7,7 @@ from itertools import pairwise
 from typing import Any
 
 _MOST_CODES = 8  # at one end of a scale
-_USUAL_CODE = re.compile(r"[789]|9+[0-9]|6{2,}|7{2,}|8{2,}")
+_USUAL_CODE = re.compile(r"[789]|9+[0-9]|([4-8])\1+")
 _NO_ANSWER = re.compile(
     r"\?+|-+|\.|n/?a|nan|<na>|null|\\n|dk(/\w+)?|iap|blank|missing|skipped|unknown|unanswered"
     r"|(refus(ed|al)|declined?|(do ?n[o']?t|does ?n[o']?t) know|can(no|'?)t (say|choose))\b.{0,30}"
@@ -69,4 +69,8 @@ def _far_above(values: list[Any], usual_only: bool = False) -> list[Any]:
             is_far = not usual_only and len(tail) < 3 and step > 10 * (core[-1] - core[0])
         if is_far:
             return tail
-    return []
+    # One odd value among them must not hide 98 and 99.
+    floor = max(90, 5 * abs(values[(len(values) - 1) // 2])) if values else 0
+    beyond = [x for x in values if x > floor]
+    are_codes = all(not x % 1 and _USUAL_CODE.fullmatch(str(int(x))) for x in beyond)
+    return beyond if are_codes else []

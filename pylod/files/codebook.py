@@ -38,6 +38,8 @@ FIELDS = "name", "label", "role", "kind", "levels", "missing", "recode", "reason
 _MARKED = re.compile(r"(^|;)'(?='*[\s\"]*[=+\-@＝＋－＠])")
 _PIECE = re.compile(r'\s*(?:"((?:[^"]|"")*)"\s*|([^|=]*))([|=]|$)')
 
+_LISTED_CODES = re.compile(r"-?\d+(\s*[,;]\s*-?\d+)+")
+
 
 @dataclass(frozen=True)
 class Entry:
@@ -76,6 +78,8 @@ class Entry:
                 raise ValueError("a level is listed twice")
             if len({meaning(old) for old, _ in entry.recode}) < len(entry.recode):
                 raise ValueError("an answer is recoded twice")
+            for text in filter(_LISTED_CODES.fullmatch, entry.missing):
+                raise ValueError(f"put bars between missing codes, as in 98 | 99, and not {text!r}")
             if role in (ID, WEIGHT) and (entry.missing or entry.recode):
                 raise ValueError(f"the role {role!r} takes no missing codes or recodings")
         except ValueError as error:

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
+from pylod.data.gap_codes import says_no_answer
 from pylod.data.levels import MANY_LEVELS, looks_continuous, looks_like_ids
 from pylod.files.answers import Answers
 from pylod.files.cells import as_text, is_date
@@ -50,6 +51,8 @@ def holds_lists(column: Answers) -> bool:
 
 def _is_tick(column: Answers, is_in_a_set: bool) -> bool:
     [(answer, count)] = column.counts.items()
+    if says_no_answer(answer) if isinstance(answer, str) else as_text(answer).startswith("-"):
+        return False
     title = f"{column.entry.name} {column.entry.label}"
     is_named = isinstance(answer, str) and re.search(
         rf"(?i)(?<!\w){re.escape(answer)}(?!\w)", title

@@ -67,6 +67,7 @@ class Reader:
         for i in plan.to_read:
             entry, labels = plan.entries[i], table.value_labels.get(i, {})
             if kinds.get(entry.kind):
+                entry = replace(entry, role=entry.role or ITEM)
                 self.numbers[i] = Numbers(entry, labels, plan.decimal, table.point_is_doubtful)
             else:
                 self.answers[i] = Answers(entry, labels, plan.decimal, plan.known.get(i))

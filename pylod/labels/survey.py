@@ -47,6 +47,7 @@ def read_survey(
     codebook : path, DataFrame or fitted model
         How the columns are read: see docs/command-line.md. The next six arguments change its
         cells. With a model, the rows are read as its training file was, ready for it to score.
+        Its weights and IDs are not remembered: name their columns again.
     columns, exclude : list of str
         The answers, and columns that are none: names, positions ("3") or ranges ("q1:q9", "1-9").
     items : dict

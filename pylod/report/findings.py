@@ -200,7 +200,7 @@ def _residual_cautions(residuals: pd.DataFrame) -> list[str]:
     return [
         f"The classes do not explain the association of {pair[0]!r} and {pair[1]!r}: their "
         f"residual is {worst['residual']:,.1f}. Fit more classes, or let the two go together "
-        f"with dependent=[{pair!r}]."
+        f"with dependent=[{pair!r}] (in the shell, --dependent)."
     ]
 
 

@@ -275,3 +275,25 @@ def test_parquet_indexes_are_no_items_and_checksums_are_verified(folder):
     (folder / "x").write_bytes((folder / "x").read_bytes().replace(b"yes", b"yet", 1))
     with pytest.raises(ValueError, match="checksum"):
         pylod.read_survey("x")
+
+
+@pytest.mark.parametrize(
+    ("codes", "named"), [([55, 77, 88, 99], "55,77,88,99"), ([50, 98, 99], "98,99")]
+)
+def test_an_unusual_code_does_not_hide_the_usual_ones(run, codes, named):
+    pd.DataFrame({"q": [*range(1, 6), *codes] * 20}).assign(r=lambda x: x.index % 2).to_csv(
+        "x.csv", index=False
+    )
+    assert named in run("fit x.csv --states 1")[1]
+
+
+def test_a_kind_without_a_role_makes_an_item():
+    ROWS.assign(age=np.linspace(20, 70, len(ROWS))).to_csv("x.csv", index=False)
+    codebook = pd.DataFrame({"name": ["age"], "kind": ["continuous"]})
+    assert "age" in pylod.read_survey("x.csv", codebook=codebook).X
+
+
+def test_missing_codes_with_commas_are_refused():
+    ROWS.to_csv("x.csv", index=False)
+    with pytest.raises(ValueError, match="put bars between"):
+        pylod.read_survey("x.csv", codebook=pd.DataFrame({"name": ["A"], "missing": ["98, 99"]}))
