@@ -82,6 +82,7 @@ def test_weights_equal_repeated_rows(case, cls):
 def test_em_never_descends(case, cls, accelerate, smoothing):
     rng, prior, emissions, rows, weights = case
     X = np.where(rng.random(rows.shape) < 0.2, np.nan, rows)
+    X[weights.argmax()] = rows[weights.argmax()]  # data without any answer are refused
     model = unfitted(cls, prior, emissions, accelerate=accelerate, smoothing=smoothing)
     trace = model.set_params(init=(prior, emissions)).fit(X, None, weights).objective_trace_
     assert np.isfinite(trace[1:]).all()

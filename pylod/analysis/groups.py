@@ -17,8 +17,15 @@ from pylod._support.warnings import IdentifiabilityWarning
 from pylod.analysis.diagnostics import find_problems
 from pylod.analysis.errors import Undetermined
 from pylod.analysis.fitting import Candidate, as_models, fit_or_recipe, fixed_seed, shared_cases
-from pylod.analysis.influence import Influence, columns_beside, require_likelihood, tracked
-from pylod.analysis.sampling import warn_of_sampling_weights
+from pylod.analysis.influence import (
+    Influence,
+    also_in,
+    columns_beside,
+    refuse_items,
+    require_likelihood,
+    tracked,
+)
+from pylod.analysis.sampling import warn_of_few_clusters, warn_of_sampling_weights
 from pylod.analysis.statistics import fit_statistics, n_starts_at_best
 from pylod.data.cases import Cases
 from pylod.data.columns import as_table
@@ -69,9 +76,17 @@ def compare_groups(
     recipe = entry.recipe if isinstance(entry, Fit) else entry
     if recipe.name != "SL" or recipe.lod_weight or recipe.covariates is not None:
         raise ValueError("compare_groups needs an SLModel, without covariates or lod_weight")
+    labels = columns_beside(X, group, "group")
+    if isinstance(entry, Fit):
+        refuse_items(entry, X, labels, "group")
+    elif shared := also_in(X, labels):
+        X = X.drop(columns=shared)
     schema, cases = shared_cases([entry], X, tracked(X, sample_weight))
-    cases, group_of = _with_groups(cases, columns_beside(X, group, "group"))
+    cases, group_of = _with_groups(cases, labels)
     assert cases.respondents is not None
+    is_few = warn_of_few_clusters(
+        cases.respondents, labels.iloc[cases.respondents.rows].astype(str)
+    )
     warn_of_sampling_weights(cases)
     fresh = recipe.but(init="random") if not isinstance(recipe.init, str) else recipe.but()
     pooled = entry.refit(cases) if isinstance(entry, Fit) else Fit.to(recipe.but(), schema, cases)
@@ -97,6 +112,7 @@ def compare_groups(
     if cases.design:
         effects = _design_effects(list(hypotheses.values()), cases.design, group_of)
         p_value = fdtrc(df, df * cases.design.degrees_of_freedom, statistic / effects / df)
+        p_value = p_value * (math.nan if is_few else 1)
         table["design_effect"] = effects
     else:
         p_value = chdtrc(df, statistic)
@@ -109,7 +125,8 @@ def _with_groups(cases: Cases, group: pd.DataFrame) -> tuple[Cases, Positions]:
     assert cases.respondents is not None
     if group.shape[1] != 1:
         raise ValueError(f"group must be one column, got {group.shape[1]}")
-    codes, labels = pd.factorize(group.iloc[cases.respondents.rows, 0])
+    column = group.iloc[cases.respondents.rows, 0]
+    codes, labels = pd.factorize(column.mask(column.astype(str).str.strip() == ""))
     if not 2 <= len(labels) <= MAX_GROUPS:
         raise ValueError(
             f"column {group.columns[0]!r} must form from 2 to {MAX_GROUPS} groups, "

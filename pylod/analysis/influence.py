@@ -62,6 +62,21 @@ def tracked(X: Any, sample_weight: ArrayLike | None) -> Respondents:
     return respondents_of(sample_weight, len(as_table(X)))
 
 
+def also_in(X: Any, frame: pd.DataFrame) -> list[Any]:
+    """The columns that X has too, by name and by value."""
+    names = frame.columns.intersection(X.columns) if isinstance(X, pd.DataFrame) else ()
+    return [n for n in names if np.array_equal(pd.factorize(X[n])[0], pd.factorize(frame[n])[0])]
+
+
+def refuse_items(fit: Fit, X: Any, frame: pd.DataFrame, argument: str) -> None:
+    """An item has shaped the classes, so it is not independent of the answers given the class."""
+    for name in (name for name in also_in(X, frame) if name in fit.schema.titles):
+        raise ValueError(
+            f"{argument} holds {name!r}, which is an item of the model: its profile says how it "
+            "goes with the classes"
+        )
+
+
 def columns_beside(X: Any, columns: Any, argument: str) -> pd.DataFrame:
     """An argument that holds more about the rows of X, or names some of its columns."""
     table = as_table(X)

@@ -4,10 +4,13 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 from scipy.special import chdtrc, fdtrc, stdtr, stdtrit
 
 from pylod._support.blas import single_blas_thread
+from pylod._support.checks import warn
 from pylod._support.types import Floats
+from pylod._support.warnings import IdentifiabilityWarning
 from pylod.data.cases import Cases
 from pylod.data.design import warn_of_fractions
 from pylod.data.respondents import Positions, Respondents, Scores
@@ -19,6 +22,9 @@ class WaldTest(NamedTuple):
     statistic: float
     df: float
     p_value: float
+
+
+_FEW_CLUSTERS = 5
 
 
 def warn_of_sampling_weights(cases: Cases) -> None:
@@ -78,3 +84,26 @@ def wald_test(contrasts: Floats, covariance: Floats, df: float) -> WaldTest:
         return WaldTest(statistic, size, float(chdtrc(size, statistic)))
     left = df - size + 1  # Korn and Graubard's adjustment for a variance from few clusters
     return WaldTest(statistic, size, float(fdtrc(size, left, statistic * left / (df * size))))
+
+
+def warn_of_few_clusters(respondents: Respondents, frame: pd.DataFrame) -> bool:
+    """A level's scores sum to 0, so the few clusters that hold it show too little variance.
+
+    `frame` has a row for each respondent. Returns whether there was cause.
+    """
+    if respondents.clusters is None:
+        return False
+    clusters, is_few = pd.Series(respondents.clusters), False
+    for name, column in frame.items():
+        codes, levels = pd.factorize(column)
+        if pd.api.types.is_numeric_dtype(column) and len(levels) > 2:
+            continue
+        counts = clusters[codes >= 0].groupby(codes[codes >= 0]).nunique()
+        if counts.min() < _FEW_CLUSTERS:
+            is_few = True
+            warn(
+                f"the level {str(levels[int(counts.argmin())])!r} of {name!r} lies in only "
+                f"{counts.min()} of the clusters, too few for a standard error or a test",
+                IdentifiabilityWarning,
+            )
+    return is_few

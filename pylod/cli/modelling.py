@@ -25,11 +25,11 @@ if TYPE_CHECKING:
 
 KINDS = "sl", "il", "ci", "ici"
 COMPARISON = "comparison.csv"
-# Files that only some runs write, each with a column that tells ours from a user's of that name.
+# Files that only some runs write, each with columns that tell ours from a user's of that name.
 _OPTIONAL = {
     COMPARISON: "n_starts_at_best",
-    "predictors.csv": "odds_ratio",
-    "outcomes.csv": "estimate",
+    "predictors.csv": 'class","term","coefficient","stderr","odds_ratio',
+    "outcomes.csv": 'outcome","level","class","estimate","stderr","low","high',
     "groups.csv": "lrt_df",
 }
 _RESULTS = (

@@ -42,6 +42,9 @@ class Analysis:
         given = {name: value for name, value in self._settings.items() if value}
         for name in given.keys() - model.get_params().keys():
             raise ValueError(f"--{name} needs --model sl")
+        is_plain = isinstance(model, pylod.SLModel) and "covariates" not in given
+        if carried(self.survey, GROUP).shape[1] and not is_plain:
+            raise ValueError("--group needs --model sl, and cannot go with --covariates")
         return model.set_params(items=self.survey.items, **given)
 
     def sections(self, model: LabelModel) -> Iterator[Section]:

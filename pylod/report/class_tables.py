@@ -12,14 +12,16 @@ from pylod._support.checks import check_choice, check_count, warn
 from pylod.analysis.influence import (
     columns_beside,
     influence_or_warning,
+    refuse_items,
     require_likelihood,
     tracked,
 )
-from pylod.analysis.sampling import warn_of_sampling_weights
+from pylod.analysis.sampling import warn_of_few_clusters, warn_of_sampling_weights
 from pylod.analysis.stepwise.estimation import METHODS, FirstStep
 from pylod.analysis.stepwise.outcomes import outcome_tables
 from pylod.analysis.stepwise.predictors import own_coefficients, stepwise_coefficients
 from pylod.data.cases import Cases
+from pylod.data.columns import as_table
 from pylod.labels.base import LabelModel, fit_of
 from pylod.mixture.doubts import doubts
 from pylod.mixture.fit import Fit
@@ -115,9 +117,17 @@ def class_predictors(
             df = cases.respondents.degrees_of_freedom
             covariance = influence.covariance() if influence else None
             found = own_coefficients(fit, covariance, reference, df)
+            frame = (
+                pd.DataFrame(as_table(X))
+                .filter(found.covariates.names)
+                .iloc[cases.respondents.rows]
+            )
         else:
-            frame = columns_beside(X, covariates, "covariates").iloc[cases.respondents.rows]
+            frame = columns_beside(X, covariates, "covariates")
+            refuse_items(fit, X, frame, "covariates")
+            frame = frame.iloc[cases.respondents.rows]
             found = stepwise_coefficients(FirstStep(fit, cases, method), frame, reference)
+        warn_of_few_clusters(cases.respondents, frame)
         return ClassPredictors(found.table(), found.tests(), method, reference)
 
 
@@ -148,7 +158,9 @@ def class_outcomes(
     check_choice("method", method, METHODS)
     fit, cases = _first_fit(model, X, sample_weight, "class_outcomes")
     assert cases.respondents is not None
-    frame = columns_beside(X, outcomes, "outcomes").iloc[cases.respondents.rows]
+    frame = columns_beside(X, outcomes, "outcomes")
+    refuse_items(fit, X, frame, "outcomes")
+    frame = frame.iloc[cases.respondents.rows]
     with single_blas_thread():
         return ClassOutcomes(*outcome_tables(FirstStep(fit, cases, method), frame), method)
 

@@ -80,3 +80,26 @@ def test_any_kind_of_item_and_rows_without_a_group():
 def test_mistakes_are_named(model, group, message):
     with pytest.raises(ValueError, match=message):
         compare_groups(model, pd.DataFrame(X), group)
+
+
+def test_a_group_that_is_named_is_no_item():
+    frame = pd.DataFrame(X, columns=list("abcd")).assign(g=GROUP)
+    named, beside = compare_groups(MODEL, frame, "g"), compare_groups(MODEL, X, GROUP)
+    assert_allclose(named["lrt_statistic"], beside["lrt_statistic"], atol=1e-5)
+
+
+@pytest.mark.parametrize("relate", [compare_groups, pylod.class_predictors, pylod.class_outcomes])
+def test_an_item_cannot_be_related_to_its_own_classes(relate):
+    frame = pd.DataFrame(X, columns=list("abcd"))
+    with pytest.raises(ValueError, match="'b', which is an item"):
+        relate(SLModel(2, n_init=2, random_state=0).fit(frame), frame, "b")
+
+
+def test_a_level_in_one_cluster_has_no_test():
+    clusters = np.arange(len(X)) % 12
+    design, group = SurveyDesign(np.ones(len(X)), None, clusters), np.where(clusters, "b", "a")
+    model = SLModel(2, n_init=2, random_state=0).fit(X, sample_weight=design)
+    with pytest.warns(UserWarning, match="'a' of 'group' lies in only 1"):
+        assert compare_groups(model, X, group, design)["lrt_p_value"].isna().all()
+    with pytest.warns(UserWarning, match="lies in only 1"):
+        pylod.class_predictors(model, X, group, design)

@@ -45,8 +45,9 @@ def test_each_model_takes_its_own_kind_of_step(cls):
     switches = cls in (ILModel, ICIModel), cls in (CIModel, ICIModel)
     start = prior, emissions = oracles.random_model(rng, [2, 3, 6], sizes, switches[0])
     codes, weights = oracles.random_rows(rng, 200, [2, 3, 6], 0.2), rng.random(200)
+    counted = weights * (codes >= 0).any(axis=1)  # a row without an answer is left out
     for _ in range(4):
-        prior, emissions = oracles.step(prior, emissions, codes, weights, *switches, 0.5)
+        prior, emissions = oracles.step(prior, emissions, codes, counted, *switches, 0.5)
     model = cls(6) if cls is SLModel else cls(2, sizes)
     model.set_params(init=start, smoothing=0.5, tol=0, accelerate=False, max_iter=4)
     X = with_gaps(codes)

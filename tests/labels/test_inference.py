@@ -101,5 +101,5 @@ def test_learnt_recognition_beside_many_constant_columns():
 
 def test_the_limit_for_a_recognition_posterior_counts_the_latent_states():
     model = CIModel.from_parameters(np.full((32, 32), 1 / 1024), np.full((24, 1024, 2), 0.5))
-    with pytest.raises(ValueError, match=r"1,048,576\. For LOD use estimate_lod"):
+    with pytest.raises(ValueError, match=r"1,048,576\. Use lod_gain or estimate_lod"):
         pylod.lod(model, np.zeros((1, 24)), posterior="recognition")

@@ -40,6 +40,8 @@ def outcome_tables(first: FirstStep, outcomes: pd.DataFrame) -> tuple[pd.DataFra
     for name, column in columns.items():
         means, covariance, is_fixed = _estimate(first, name, column)
         df = first.respondents[~np.isnan(column.data[:, 0])].degrees_of_freedom
+        if df < 1:
+            raise ValueError(f"the outcome {name!r} is known in too few clusters for a variance")
         errors = np.sqrt(abs(covariance.diagonal())).reshape(means.shape)
         shown = np.s_[:, -len(column.labels) :]
         estimate = column.origin + column.unit * means[shown].T.ravel()
