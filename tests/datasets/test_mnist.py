@@ -48,7 +48,7 @@ def test_idx_files_are_read_plain_or_gzipped(kind, dtype, pack, tmp_path):
         (b"a,b\n1,2\n", "IDX header"),
         (idx_bytes(IMAGES)[:-3], "ends 3 bytes early"),
         (idx_bytes(IMAGES) + b"x", "goes on"),
-        (gzip.compress(idx_bytes(IMAGES))[:-12], "not a readable IDX file"),
+        (gzip.compress(idx_bytes(IMAGES), mtime=0)[:-12], "not a readable IDX file"),
         (struct.pack(">HBB2I", 0, 8, 2, 2**31, 2**31), "limit"),
     ],
 )
