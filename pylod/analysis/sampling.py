@@ -87,23 +87,29 @@ def wald_test(contrasts: Floats, covariance: Floats, df: float) -> WaldTest:
 
 
 def warn_of_few_clusters(respondents: Respondents, frame: pd.DataFrame) -> bool:
+    """Returns whether there was cause."""
+    doubts = few_clusters(respondents, frame)
+    for doubt in doubts:
+        warn(doubt, IdentifiabilityWarning)
+    return bool(doubts)
+
+
+def few_clusters(respondents: Respondents, frame: pd.DataFrame) -> list[str]:
     """A level's scores sum to 0, so the few clusters that hold it show too little variance.
 
-    `frame` has a row for each respondent. Returns whether there was cause.
+    `frame` has a row for each respondent.
     """
     if respondents.clusters is None:
-        return False
-    clusters, is_few = pd.Series(respondents.clusters), False
+        return []
+    clusters, doubts = pd.Series(respondents.clusters), []
     for name, column in frame.items():
         codes, levels = pd.factorize(column)
         if pd.api.types.is_numeric_dtype(column) and len(levels) > 2:
             continue
         counts = clusters[codes >= 0].groupby(codes[codes >= 0]).nunique()
         if counts.min() < _FEW_CLUSTERS:
-            is_few = True
-            warn(
+            doubts.append(
                 f"the level {str(levels[int(counts.argmin())])!r} of {name!r} lies in only "
-                f"{counts.min()} of the clusters, too few for a standard error or a test",
-                IdentifiabilityWarning,
+                f"{counts.min()} of the clusters, too few for a standard error or a test"
             )
-    return is_few
+    return doubts

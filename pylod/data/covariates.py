@@ -91,6 +91,18 @@ class Covariates:
         """A column per term, and no intercept. A row that lacks a covariate is all NaN."""
         return _matrix(self.names, self.levels, select_by_name(frame, self.names))
 
+    def frame(self, matrix: Floats) -> pd.DataFrame:
+        """The covariates that made the complete rows of a `matrix`."""
+        columns: dict[Hashable, Any] = {}
+        for name, labels in zip(self.names, self.levels, strict=True):
+            own = matrix[:, [of == name for of in self.covariate_of_term]]
+            if labels is None:
+                columns[name] = own[:, 0]
+            else:
+                codes = own.astype(np.intp) @ np.arange(1, len(labels))
+                columns[name] = pd.Series(labels[codes], dtype=object)
+        return pd.DataFrame(columns)
+
     def describe(self) -> object:
         """Equal for covariates that make the same matrix."""
         return self.names, [x if x is None else x.tolist() for x in self.levels]

@@ -19,9 +19,12 @@ from pylod.analysis.influence import (
 from pylod.analysis.sampling import warn_of_few_clusters, warn_of_sampling_weights
 from pylod.analysis.stepwise.estimation import METHODS, FirstStep
 from pylod.analysis.stepwise.outcomes import outcome_tables
-from pylod.analysis.stepwise.predictors import own_coefficients, stepwise_coefficients
+from pylod.analysis.stepwise.predictors import (
+    own_coefficients,
+    own_covariates,
+    stepwise_coefficients,
+)
 from pylod.data.cases import Cases
-from pylod.data.columns import as_table
 from pylod.labels.base import LabelModel, fit_of
 from pylod.mixture.doubts import doubts
 from pylod.mixture.fit import Fit
@@ -114,14 +117,9 @@ def class_predictors(
     with single_blas_thread():
         if covariates is None:
             influence, method = influence_or_warning(fit, cases), "one-step"
-            df = cases.respondents.degrees_of_freedom
             covariance = influence.covariance() if influence else None
-            found = own_coefficients(fit, covariance, reference, df)
-            frame = (
-                pd.DataFrame(as_table(X))
-                .filter(found.covariates.names)
-                .iloc[cases.respondents.rows]
-            )
+            found = own_coefficients(fit, cases, covariance, reference)
+            frame = own_covariates(fit, cases)
         else:
             frame = columns_beside(X, covariates, "covariates")
             refuse_items(fit, X, frame, "covariates")

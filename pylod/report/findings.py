@@ -20,8 +20,9 @@ from pylod.analysis.errors import (
     labelled_errors,
     why_no_information,
 )
+from pylod.analysis.sampling import few_clusters
 from pylod.analysis.statistics import fit_statistics, lod_statistics, model_entropy, why_no_lod
-from pylod.analysis.stepwise.predictors import own_coefficients
+from pylod.analysis.stepwise.predictors import own_coefficients, own_covariates
 from pylod.analysis.tables import (
     MAX_TABLE_SIDE,
     class_index,
@@ -80,6 +81,9 @@ def find(
     }
     cautions = _cautions(statistics, cases, holds_boundary=method != "bootstrap")
     cautions += _residual_cautions(residuals)
+    if cases.design and schema.covariates:
+        doubts = few_clusters(cases.design, own_covariates(fit, cases))
+        cautions += [f"{doubt[0].upper()}{doubt[1:]}." for doubt in doubts]
     omissions = on_errors, on_residuals, why_no_lod(schema, cases)
     notes = [f"{omission}." for omission in omissions if omission]
     notes += _test_notes(statistics) if schema.is_discrete else _collapse_notes(fit)
@@ -144,8 +148,7 @@ def _coefficients(fit: Fit, cases: Cases, held: NDArray[np.bool_]) -> pd.DataFra
     if not why_no_information(fit) and _is_quick(fit, cases):
         with suppress(Undetermined), single_blas_thread():
             covariance = covariance_of(fit, cases, Information(fit.mixture, held), "sandwich")
-    df = cases.design.degrees_of_freedom if cases.design else math.inf
-    return own_coefficients(fit, covariance, 0, df).table()
+    return own_coefficients(fit, cases, covariance, 0).table()
 
 
 def _is_quick(fit: Fit, cases: Cases) -> bool:

@@ -239,6 +239,48 @@ def test_the_results_print_as_tables(model):
     assert shown in " ".join(repr(result).split())
 
 
+@pytest.mark.parametrize("tol", [1e-8, 1e-15])
+@pytest.mark.parametrize("club", ["a first level", "the last level"])
+@pytest.mark.filterwarnings("ignore:.*separation")
+def test_a_separated_level_spares_a_models_other_errors(club, tol):
+    rng = np.random.default_rng(1)
+    is_first, is_member = rng.random(N) < expit(AGE), np.arange(N) < 20
+    answers = rng.random((N, 5)) < np.where(is_first, 0.8, 0.2)[:, None]
+    answers[is_member] = True
+    rows = pd.DataFrame(answers, columns=list("abcde"))
+    rows = rows.assign(age=AGE, club=np.where(is_member, club, "none"))
+    model = SLModel(2, covariates=["age", "club"], n_init=2, tol=tol, random_state=0).fit(rows)
+    table = class_predictors(model, rows).table.set_index("term")
+    members_class = model.predict(rows[:1])[0]
+
+    def log_p(at):  # with the members' class taken as known
+        second, p = expit(at[0] + at[1] * AGE), expit(at[2:]).reshape(5, 2)
+        second = np.where(is_member, members_class, second)
+        given_class = np.where(answers[:, :, None], p, 1 - p).prod(axis=1)
+        return np.log((1 - second) * given_class[:, 0] + second * given_class[:, 1])
+
+    intercept = table.coefficient["intercept"] + table.coefficient.get("club: none", 0)
+    at = np.r_[intercept, table.coefficient["age"], *logit([e[:, 1] for e in model.emissions_])]
+    scores = derivative(log_p, at)
+    bread = np.linalg.inv(derivative(lambda t: derivative(log_p, t).sum(axis=1), at))
+    expected = np.sqrt((bread @ scores @ scores.T @ bread).diagonal())
+    expected[0] = np.nan if club == "a first level" else expected[0]
+    assert_allclose(table.stderr, [*expected[:2], np.nan], rtol=2e-3)
+    found = pylod.summary(model, rows)
+    assert_allclose(found.coefficients.stderr, table.stderr, rtol=2e-3)
+    assert found.profile_errors.notna().all(axis=None)
+
+
+def test_a_summary_says_when_its_covariates_rest_on_few_clusters():
+    rows = X.iloc[:, :5].assign(area=np.where((CLUSTERS < 2) & (STRATA == 0), "isle", "main"))
+    model = SLModel(2, covariates=["area"], n_init=2, random_state=0)
+    model.fit(rows, sample_weight=DESIGN)
+    cause = "level 'isle' of 'area' lies in only 2 of the clusters"
+    assert any(cause in line for line in pylod.summary(model, rows, DESIGN).warnings)
+    with pytest.warns(IdentifiabilityWarning, match=cause):
+        class_predictors(model, rows, sample_weight=DESIGN)
+
+
 @pytest.mark.parametrize("method", ["two-step", "ml"])
 def test_separation_is_named_and_spares_the_other_terms(model, method):
     is_sure = (model.predict_proba(X)[:, 1] > 0.999) & (np.arange(N) % 3 == 0)

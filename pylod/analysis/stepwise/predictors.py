@@ -14,6 +14,7 @@ from pylod._support.warnings import IdentifiabilityWarning
 from pylod.analysis.sampling import interval, two_sided_p, wald_test
 from pylod.analysis.stepwise.estimation import FirstStep
 from pylod.analysis.stepwise.relations import Logit
+from pylod.data.cases import Cases
 from pylod.data.covariates import Covariates
 from pylod.data.levels import listed
 from pylod.mixture.fit import Fit
@@ -65,7 +66,7 @@ class Coefficients:
 
 
 def own_coefficients(
-    fit: Fit, covariance: Floats | None, reference: int, df: float
+    fit: Fit, cases: Cases, covariance: Floats | None, reference: int
 ) -> Coefficients:
     """`covariance` is of all the fit's coordinates, of which the prior's come first."""
     prior, n_classes = fit.structure.prior, fit.structure.n_classes
@@ -74,11 +75,23 @@ def own_coefficients(
     jacobian = _against(reference, n_classes, prior.to_user_units)
     values = (jacobian @ block[1:].T.ravel()).reshape(n_classes - 1, -1)
     size = values.size
-    if covariance is None or prior.doubt(block):  # under separation a sandwich is falsely small
-        covariance = np.full((size, size), np.nan)
     jacobian = jacobian[:, -size:]  # the coordinates are against the first class
-    spread = jacobian @ covariance[:size, :size] @ jacobian.T
+    spread = np.full((size, size), np.nan)
+    is_open = prior.is_open(block, cases, jacobian)
+    # A separation that no open axis explains could make any sandwich falsely small.
+    is_explained = is_open.reshape(values.shape)[:, 1 + prior.separating(block)].any(axis=0).all()
+    if covariance is not None and is_explained:
+        spread = jacobian @ covariance[:size, :size] @ jacobian.T
+        spread[is_open] = spread[:, is_open] = np.nan
+    df = cases.respondents.degrees_of_freedom if cases.respondents else np.inf
     return Coefficients(prior.covariates, reference, values, spread, df)
+
+
+def own_covariates(fit: Fit, cases: Cases) -> pd.DataFrame:
+    """The model's covariates, with a row for each respondent."""
+    covariates = fit.schema.covariates
+    assert covariates is not None
+    return covariates.frame(cases.values[cases.case_of_row, -len(covariates.terms) :])
 
 
 def stepwise_coefficients(first: FirstStep, frame: pd.DataFrame, reference: int) -> Coefficients:

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.linalg import eigh
 from scipy.special import softmax
 
 from pylod._support.types import Floats
@@ -18,6 +19,7 @@ from pylod.mixture.terms.prior import Prior
 
 # Logits between two classes, across a two-valued term or one standard deviation of another.
 _SEPARATING = 8.0
+_OPEN = 3e-3  # of the information that a direction would have if no covariate had any effect
 
 
 class LogitPrior(Prior):
@@ -80,17 +82,48 @@ class LogitPrior(Prior):
         """The coefficients are against the first class."""
         return np.vstack([block[0], self.to_user_units @ (block[1:] - block[1:, :1])])
 
-    def doubt(self, block: Floats) -> tuple[str, str] | None:
+    def separating(self, block: Floats) -> NDArray[np.intp]:
+        """The terms that all but rule out a class."""
         z = self.covariates
         units = np.where(z.is_two_valued, (z.highest - z.lowest) / z.scales, 1)
         slopes = block[2:, block[0] > 1e-7]
-        for j in np.flatnonzero(np.ptp(slopes, axis=1) * units > _SEPARATING)[:1]:
+        return np.flatnonzero(np.ptp(slopes, axis=1) * units > _SEPARATING)
+
+    def doubt(self, block: Floats) -> tuple[str, str] | None:
+        for j in self.separating(block)[:1]:
             return "separation", (
-                f"covariate {z.terms[j]!r} all but rules out a class, so its coefficients and "
-                "their errors mean little (separation): merge its levels, look for "
-                "wild values in it, or leave it out"
+                f"covariate {self.covariates.terms[j]!r} all but rules out a class, so its "
+                "coefficients and their errors mean little (separation): merge its levels, look "
+                "for wild values in it, or leave it out"
             )
         return None
+
+    def information(self, block: Floats, cases: Cases) -> Floats:
+        """Σ w (diag p - p pᵀ) ⊗ z zᵀ, in the coordinates."""
+        size = self.n_parameters(block.shape[1])
+        matrix, of_class = np.zeros((size, size)), np.arange(size) // (1 + self.n_terms)
+        for part in cases.in_blocks(size):
+            z, p = self.inputs(part)[0], self.given(block, part)
+            weighted = (_per_class(p, z) * part.weights[:, None]).T
+            matrix += np.tile(weighted @ z, p.shape[1] - 1) * (of_class[:, None] == of_class)
+            matrix -= weighted @ _per_class(p, z)
+        return matrix
+
+    def axes(self, block: Floats, cases: Cases) -> tuple[Floats, Floats]:
+        """The information along each axis, and the axes, as columns.
+
+        Each axis has an information of 1 where the covariates have no effect.
+        """
+        without_effects = self.information(self.block_of(np.maximum(block[0], 1e-7)), cases)
+        return eigh(self.information(block, cases), without_effects)
+
+    def is_open(self, block: Floats, cases: Cases, jacobian: Floats) -> NDArray[np.bool_]:
+        """Which of the quantities that have these gradients run off with a separation."""
+        if not self.doubt(block):
+            return np.zeros(len(jacobian), bool)
+        values, axes = self.axes(block, cases)
+        variances = np.square(jacobian @ axes) / np.maximum(values, 1e-12)
+        return variances[:, values < _OPEN].sum(axis=1) > variances.sum(axis=1) / 10
 
 
 class _Coefficients(Coordinates):
@@ -106,19 +139,17 @@ class _Coefficients(Coordinates):
             yield np.arange(self.size), _per_class(is_own - p, z)
 
     def curvature(self, statistics: Floats, evidence: Evidence) -> Floats:
-        """Σ w (diag p - p pᵀ) ⊗ z zᵀ."""
-        matrix, width = np.zeros((self.size, self.size)), 1 + self._term.n_terms
-        of_class = np.arange(self.size) // width
-        for cases in evidence.cases.in_blocks(self.size):
-            z, p = self._term.inputs(cases)[0], self._term.given(self._block, cases)
-            weighted = (_per_class(p, z) * cases.weights[:, None]).T
-            matrix += np.tile(weighted @ z, p.shape[1] - 1) * (of_class[:, None] == of_class)
-            matrix -= weighted @ _per_class(p, z)
+        """An axis that a separation leaves open gets a curvature, and so counts as known."""
+        matrix = self._term.information(self._block, evidence.cases)
+        if self._term.doubt(self._block):
+            values, axes = self._term.axes(self._block, evidence.cases)
+            held = np.linalg.inv(axes)[values < _OPEN]
+            matrix += held.T @ held
         return matrix
 
     def errors(self, covariance: Floats, cases: Cases) -> Floats:
         """A share varies with the coefficients, and with the covariates that were drawn."""
-        shares, to_user = self._block[0], self._term.to_user_units
+        shares = self._block[0]
         jacobian, spread = np.zeros((len(shares), self.size)), np.zeros(len(shares))
         for block in cases.in_blocks(self.size):
             z, p = self._term.inputs(block)[0], self._term.given(self._block, block)
@@ -134,8 +165,6 @@ class _Coefficients(Coordinates):
             spread = cases.design.variances(deviations, len(shares)) / cases.total**2
         errors = np.full(self._block.shape, np.nan)
         errors[0] = np.sqrt((jacobian @ covariance * jacobian).sum(axis=1) + spread)
-        for y, own in enumerate(np.arange(self.size).reshape(-1, len(to_user)), 1):
-            errors[1:, y] = np.sqrt((to_user @ covariance[np.ix_(own, own)] * to_user).sum(axis=1))
         return errors
 
 
