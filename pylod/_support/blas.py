@@ -3,29 +3,51 @@
 import functools
 import threading
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
+from typing import Any
 
 import scipy.linalg  # noqa: F401  (loads SciPy's own BLAS, which the controller must find)
 from threadpoolctl import ThreadpoolController
 
 _lock = threading.Lock()
-_limit = ExitStack()
 _n_users = 0
-_controller = functools.cache(ThreadpoolController)
+_left_to_the_last: dict[Any, int] = {}
+_per_thread: set[Any] = set()
 
 
 @contextmanager
 def single_blas_thread() -> Iterator[None]:
-    """The setting belongs to the whole process: the last thread to leave puts it back."""
+    """Some libraries have a limit for each thread, which that thread puts back. Others have one
+    for the whole process, which the last thread to leave puts back."""
     global _n_users
     with _lock:
-        if _n_users == 0:
-            _limit.enter_context(_controller().limit(limits=1, user_api="blas"))
+        found = {blas: n for blas in _libraries().lib_controllers if (n := blas.num_threads) != 1}
+        if _n_users:
+            _per_thread.update(found)  # another thread's limit has not reached this one
+        _set_limits(dict.fromkeys(found, 1))
         _n_users += 1
     try:
         yield
     finally:
         with _lock:
             _n_users -= 1
+            _set_limits({blas: found.pop(blas) for blas in _per_thread.intersection(found)})
+            _left_to_the_last.update(found)
             if _n_users == 0:
-                _limit.close()
+                _set_limits(_left_to_the_last)
+                _left_to_the_last.clear()
+                _per_thread.clear()
+
+
+@functools.cache
+def _libraries() -> ThreadpoolController:
+    return ThreadpoolController().select(user_api="blas")
+
+
+def _set_limits(limits: dict[Any, int]) -> None:
+    for blas, n_threads in limits.items():
+        blas.set_num_threads(n_threads)
+    if limits:
+        # threadpoolctl ignores all other threads until the one that set a limit leaves a block.
+        with _libraries().limit():
+            pass
