@@ -1,6 +1,5 @@
 """Cython wrappers: they check shapes and code ranges, then hand over to C without the GIL."""
 
-import os
+from pylod._kernels import libgomp
 
-# Taken when pylod is imported, so that a child forked at any later time can tell.
-IMPORTING_PROCESS = os.getpid()
+libgomp.load()  # with pylod itself, so that threadpoolctl finds it and a later fork is recognised

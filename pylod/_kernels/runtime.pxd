@@ -9,6 +9,7 @@ cdef extern from "common/job.h" nogil:
 
     ctypedef struct job:
         int n_threads
+        int (*threads_with_cores)(int wanted) noexcept
         int (*poll)(void *context, int64_t n_done) noexcept
         void *context
 

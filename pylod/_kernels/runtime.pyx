@@ -6,12 +6,15 @@ import os
 
 from cpython.exc cimport PyErr_CheckSignals
 
-from pylod._kernels import IMPORTING_PROCESS
+from pylod._kernels import libgomp
 
 
 cdef extern from "runtime/runtime.h" nogil:
     int count_usable_isas()
     int openmp_thread_limit()
+
+cdef extern from "runtime/crowding.h" nogil:
+    int threads_with_cores(int wanted) noexcept
 
 cdef extern from "common/job.h" nogil:
     int64_t job_units_done(job *self)
@@ -41,7 +44,8 @@ def usable_cpus():
     """CPUs within this process's affinity and its container's quota."""
     import joblib
 
-    return joblib.cpu_count()
+    with libgomp.unpinned():
+        return joblib.cpu_count()
 
 
 def thread_count(n_threads=None):
@@ -50,8 +54,7 @@ def thread_count(n_threads=None):
         isinstance(n_threads, numbers.Integral) and 1 <= n_threads <= MAX_THREADS
     ):
         raise ValueError(f"n_threads must be None or from 1 to {MAX_THREADS}, got {n_threads!r}")
-    # libgomp's pool does not survive a fork: a child that used it would hang.
-    if not HAS_OPENMP or os.getpid() != IMPORTING_PROCESS:
+    if not HAS_OPENMP or not libgomp.can_start_threads():
         return 1
     if n_threads is not None:
         return int(n_threads)
@@ -80,6 +83,8 @@ cdef class Job:
         self.isa = ISA_NAMES.index(chosen_isa())
         self.on_progress = on_progress
         self.c.n_threads = thread_count(n_threads)
+        if 1 < self.c.n_threads <= usable_cpus():  # whoever asks for more has chosen to queue
+            self.c.threads_with_cores = threads_with_cores
         self.c.poll = poll_python
         self.c.context = <void *>self
 

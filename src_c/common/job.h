@@ -14,6 +14,7 @@ typedef enum { STATUS_OK, STATUS_NO_MEMORY, STATUS_CANCELLED } status;
 
 typedef struct {
     int n_threads;
+    int (*threads_with_cores)(int wanted); /* see runtime/crowding.h; NULL takes them all */
     int (*poll)(void *context, int64_t n_done); /* non-zero cancels the job */
     void *context;
     atomic_bool cancelled;
@@ -23,7 +24,7 @@ typedef struct {
 } job;
 
 /* Work is counted in inner-loop operations of about a nanosecond. */
-enum { WORK_PER_POLL = 1 << 24, WORK_PER_THREAD = 1 << 15 };
+enum { WORK_PER_POLL = 1 << 24, WORK_PER_THREAD = 1 << 15, LONG_WORK = 1 << 27 };
 
 static inline int thread_index(void)
 {
@@ -35,12 +36,20 @@ static inline int thread_index(void)
 }
 
 /* Threads worth waking for `work` that comes in `n_pieces`: tiny jobs run serially. */
-static inline int job_threads(const job *self, double work, int64_t n_pieces)
+static inline int job_most_threads(const job *self, double work, int64_t n_pieces)
 {
     int64_t n = self->n_threads < n_pieces ? self->n_threads : n_pieces;
     if (work < (double)n * WORK_PER_THREAD)
         n = (int64_t)(work / WORK_PER_THREAD);
     return n < 1 ? 1 : (int)n;
+}
+
+/* The threads for a parallel region that begins now: fewer, while other programs hold the cores.
+ * Long work keeps them all, since it gains from even a part of a core. */
+static inline int job_threads(const job *self, double work, int64_t n_pieces)
+{
+    int n = job_most_threads(self, work, n_pieces);
+    return n > 1 && work < LONG_WORK && self->threads_with_cores ? self->threads_with_cores(n) : n;
 }
 
 /* Any thread reports `work` done and learns whether to stop. Only the caller's thread polls. */

@@ -145,12 +145,13 @@ static void add_statistics(const layout *data, const vec *from, vec *to)
         to[i] += from[i];
 }
 
-static double expect_in_parallel(const team *crew, const vec *parameters, vec *statistics)
+static double expect_in_parallel(const team *crew, int n_threads, const vec *parameters,
+                                 vec *statistics)
 {
     const layout *data = crew->data;
     int64_t size = size_of_statistics(data);
     double parts[MAX_SHARDS];
-#pragma omp parallel num_threads(crew->n_threads)
+#pragma omp parallel num_threads(n_threads)
     {
         float_mode before = flush_denormals();
         workspace *work = crew->workspaces + thread_index();
@@ -184,7 +185,8 @@ static double expect_serially(const team *crew, const vec *parameters, vec *stat
 
 double expect(const team *crew, const vec *parameters, vec *statistics)
 {
-    double varying = crew->n_threads > 1 ? expect_in_parallel(crew, parameters, statistics)
-                                         : expect_serially(crew, parameters, statistics);
+    int n_threads = job_threads(crew->run, work_per_step(crew->data), crew->n_threads);
+    double varying = n_threads > 1 ? expect_in_parallel(crew, n_threads, parameters, statistics)
+                                   : expect_serially(crew, parameters, statistics);
     return varying + crew->data->log_constant;
 }

@@ -56,7 +56,7 @@ static status fit(const mixture_shape *shape, const source *from, const fit_plan
     if (from) {
         double work = work_per_step(data), n_steps = (double)smaller(plan->max_iter + 1, 100);
         n_solvers = job_threads(run, work * n_steps * (double)starts->n_starts, starts->n_starts);
-        team_size = job_threads(run, work, data->n_shards);
+        team_size = job_most_threads(run, work, data->n_shards);
         if (team_size < n_solvers || starts->n_starts >= 4 * n_solvers)
             team_size = 1;
         else
@@ -79,7 +79,7 @@ static status expect_once(const source *from, bool product_posterior, const doub
     const layout *data = &from->data;
     const mixture_shape *shape = data->shape;
     arena memory = {0};
-    int n_threads = job_threads(run, work_per_step(data), data->n_shards);
+    int n_threads = job_most_threads(run, work_per_step(data), data->n_shards);
     team crew = form_team(data, product_posterior, n_threads, &memory, run);
     vec *sliced = ARENA_ARRAY(&memory, vec, data->n_slices * shape->n_rows);
     vec *sliced_statistics = ARENA_ARRAY(&memory, vec, data->n_slices * shape->n_statistics);
