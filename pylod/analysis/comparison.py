@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import islice
-from typing import Any
+from typing import Any, Literal, overload
 
 import numpy as np
 import pandas as pd
@@ -39,7 +39,20 @@ _MAX_FOLDS = 100
 _MAX_DEALT_CASES = 5 * 10**8  # NumPy deals fewer than 10^9, and weights may be rounded up
 
 
+@overload
 def compare_models(
+    models: Iterable[Candidate],
+    X: Any,
+    sample_weight: ArrayLike | None = None,
+    *,
+    return_models: Literal[True],
+    **options: Any,
+) -> tuple[pd.DataFrame, list[LabelModel]]: ...
+@overload
+def compare_models(
+    models: Iterable[Candidate], X: Any, sample_weight: ArrayLike | None = None, **options: Any
+) -> pd.DataFrame: ...
+def compare_models(  # type: ignore[misc]
     models: Iterable[int | LabelModel],
     X: Any,
     sample_weight: ArrayLike | None = None,
@@ -49,7 +62,8 @@ def compare_models(
     random_state: Seed = None,
     n_jobs: int | None = None,
     verbose: bool = False,
-) -> pd.DataFrame:
+    return_models: bool = False,
+) -> pd.DataFrame | tuple[pd.DataFrame, list[LabelModel]]:
     """Fit several models to the same data, and return their statistics, a row for each.
 
     docs/statistics.md defines the columns. The last, `warnings`, flags doubtful fits.
@@ -75,35 +89,13 @@ def compare_models(
         joblib's workers. The result depends neither on their number nor on the back end.
     verbose : bool
         Show a progress bar.
+    return_models : bool
+        Return the table and a list with the fitted model of each row.
     """
-    return fit_and_compare(
-        models,
-        X,
-        sample_weight,
-        cv=cv,
-        lod=lod,
-        random_state=random_state,
-        n_jobs=n_jobs,
-        verbose=verbose,
-    )[0]
-
-
-def fit_and_compare(
-    candidates: Iterable[Candidate],
-    X: Any,
-    sample_weight: ArrayLike | None = None,
-    *,
-    cv: int | None = None,
-    lod: bool = True,
-    random_state: Seed = None,
-    n_jobs: int | None = None,
-    verbose: bool = False,
-) -> tuple[pd.DataFrame, list[LabelModel]]:
-    """The table of `compare_models`, and the fitted model of each row."""
-    if not isinstance(candidates, Iterable) or isinstance(candidates, str):
-        raise TypeError(f"models must be a list or a range, like range(1, 7), got {candidates!r}")
+    if not isinstance(models, Iterable) or isinstance(models, str):
+        raise TypeError(f"models must be a list or a range, like range(1, 7), got {models!r}")
     seed = fixed_seed(random_state)
-    models = as_models(islice(candidates, _MAX_MODELS + 1), seed)
+    models = as_models(islice(models, _MAX_MODELS + 1), seed)
     if not models:
         raise ValueError("there are no models to compare")
     if len(models) > _MAX_MODELS:
@@ -122,7 +114,7 @@ def fit_and_compare(
     rows, fits = zip(*results, strict=True)
     table = pd.DataFrame(rows)
     _warn_if_largest_wins(table)
-    return table, list(map(holding, models, fits))
+    return (table, list(map(holding, models, fits))) if return_models else table
 
 
 def deal_folds(cases: Cases, n_folds: int, rng: np.random.Generator) -> list[Floats]:

@@ -30,15 +30,16 @@ def find_problems(fit: Fit, cases: Cases) -> list[Message]:
         text = f"The model is not identified: {reason}. Other profiles fit equally well."
         problems.append(Message(text, topic="not identified"))
     unused = unused_classes(mixture, cases)
+    names = list(map(repr, fit.class_labels))
     if len(unused):
         text = (
-            f"Unused classes: {_listed(list(map(str, unused)))}. "
+            f"Unused classes: {_listed([names[y] for y in unused])}. "
             "Each holds less than one case, or is no case's most probable class."
         )
         problems.append(Message(text, topic="unused classes"))
     if pairs := duplicate_classes(mixture, cases):
         text = (
-            f"Duplicate classes: {_listed([f'{a} and {b}' for a, b in pairs])}. "
+            f"Duplicate classes: {_listed([f'{names[a]} and {names[b]}' for a, b in pairs])}. "
             "Each pair is so alike in these data that merging it would improve AIC."
         )
         problems.append(Message(text, topic="duplicate classes"))

@@ -27,7 +27,6 @@ from pylod.mixture.doubts import shortage
 from pylod.mixture.fit import Fit
 from pylod.mixture.information import MAX_INFORMATION_SIDE, Information
 from pylod.mixture.starts import MAX_START_VALUES
-from pylod.mixture.structure import Structure
 
 METHODS = ("observed", "opg", "sandwich", "bootstrap")
 _MAX_VARIANCE = 1e8  # beyond it, all that is left of the information may be rounding
@@ -94,12 +93,12 @@ def standard_errors(
     except Undetermined as error:
         warn(f"there are no standard errors: {error}", IdentifiabilityWarning)
         table = np.full(fit.parameters.shape, np.nan)
-    return labelled_errors(fit.structure, table)
+    return labelled_errors(fit, table)
 
 
-def labelled_errors(structure: Structure, table: Floats) -> StandardErrors:
-    shares = pd.Series(table[0], class_index(structure.n_classes), name="stderr")
-    return StandardErrors(shares, labelled_profiles(structure, table))
+def labelled_errors(fit: Fit, table: Floats) -> StandardErrors:
+    shares = pd.Series(table[0], class_index(fit), name="stderr")
+    return StandardErrors(shares, labelled_profiles(fit, table))
 
 
 def why_no_information(fit: Fit) -> str | None:

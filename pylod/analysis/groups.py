@@ -74,7 +74,7 @@ def compare_groups(
     """
     entry = fit_or_recipe(as_models([model], fixed_seed(None))[0])
     recipe = entry.recipe if isinstance(entry, Fit) else entry
-    if recipe.name != "SL" or recipe.lod_weight or recipe.covariates is not None:
+    if not takes_groups(recipe):
         raise ValueError("compare_groups needs an SLModel, without covariates or lod_weight")
     labels = columns_beside(X, group, "group")
     if isinstance(entry, Fit):
@@ -117,7 +117,12 @@ def compare_groups(
     else:
         p_value = chdtrc(df, statistic)
     tests: dict[str, Any] = {"lrt_statistic": statistic, "lrt_df": df, "lrt_p_value": p_value}
+    table.attrs["group"] = str(labels.columns[0])
     return table.assign(**tests, warnings=table.pop("warnings"))
+
+
+def takes_groups(recipe: Recipe) -> bool:
+    return recipe.name == "SL" and not recipe.lod_weight and recipe.covariates is None
 
 
 def _with_groups(cases: Cases, group: pd.DataFrame) -> tuple[Cases, Positions]:

@@ -1,6 +1,6 @@
 """The bootstrap likelihood-ratio test of one model against a larger one."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -35,7 +35,7 @@ MAX_SIMULATED_ANSWERS = 2**29  # cases × items, in each replicate
 _MAX_REPLICATES = 10**6
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class LikelihoodRatioTest:
     """The result of `bootstrap_lrt`.
 
@@ -51,7 +51,20 @@ class LikelihoodRatioTest:
 
     statistic: float
     p_value: float
-    replicates: Floats = field(repr=False)
+    replicates: Floats
+
+    def __repr__(self) -> str:
+        n_replicates, p_value = len(self.replicates), f"{self.p_value:.3g}"
+        floor = f", the least that {n_replicates:,} replicates can give"
+        return (
+            f"Bootstrap likelihood-ratio test: statistic {self.statistic:,.2f}, p = {p_value}"
+            + (floor if is_at_floor(self) else f" from {n_replicates:,} replicates")
+        )
+
+
+def is_at_floor(test: LikelihoodRatioTest) -> bool:
+    """No replicate reached the statistic, so the true p-value may be far lower."""
+    return test.p_value * (1 + len(test.replicates)) < 1.5
 
 
 def bootstrap_lrt(

@@ -15,7 +15,7 @@ from pylod.data.cases import Cases, one_hot
 from pylod.data.notes import shown_rows
 from pylod.labels.base import LabelModel, fit_of
 from pylod.mixture.distribution import Mixture
-from pylod.mixture.structure import Structure
+from pylod.mixture.fit import Fit
 
 MAX_TABLE_SIDE = 4096  # classes of a classification table, and levels of all two-way tables
 
@@ -23,11 +23,11 @@ MAX_TABLE_SIDE = 4096  # classes of a classification table, and levels of all tw
 def profile_table(model: LabelModel) -> pd.DataFrame:
     """The probability of each answer in each class, or a continuous item's mean and variance.
 
-    There is a row per (`item`, `level`), and a column per class, numbered as by `predict`.
+    There is a row per (`item`, `level`), and a column per class, by its number or its name.
     The classes of IL, CI and ICI are their joint latent states. Their shares are `model.prior_`.
     Answers that form a known scale are in its order, which may not be that of `categories_`.
     """
-    return profiles_of(fit_of(model).mixture)
+    return profiles_of(fit_of(model))
 
 
 def classification_table(
@@ -39,7 +39,7 @@ def classification_table(
     posterior. So the diagonal holds the cases that are expected to be classified correctly.
     """
     fit, cases = fitted_cases(model, X, sample_weight)
-    return labelled_classification(classification_counts(fit.mixture, cases))
+    return labelled_classification(fit, classification_counts(fit.mixture, cases))
 
 
 def bivariate_residuals(
@@ -59,30 +59,29 @@ def bivariate_residuals(
     return residual_table(fit.mixture, cases)
 
 
-def class_index(n_classes: int, name: str = "class") -> pd.Index:
-    return pd.RangeIndex(n_classes, name=name)
+def class_index(fit: Fit, name: str = "class") -> pd.Index:
+    return pd.Index(fit.class_labels, name=name)
 
 
-def profiles_of(mixture: Mixture) -> pd.DataFrame:
-    return labelled_profiles(mixture.structure, mixture.structure.in_user_units(mixture.parameters))
+def profiles_of(fit: Fit) -> pd.DataFrame:
+    return labelled_profiles(fit, fit.structure.in_user_units(fit.parameters))
 
 
-def labelled_profiles(structure: Structure, table: Floats) -> pd.DataFrame:
+def labelled_profiles(fit: Fit, table: Floats) -> pd.DataFrame:
     """The items' rows of any table that is shaped like the parameters."""
+    structure = fit.structure
     labels = structure.row_labels()
     items = _object_index(structure.item_titles()).repeat(list(map(len, labels)))
     index = pd.MultiIndex.from_arrays([items, _level_labels(labels)], names=["item", "level"])
-    profiles = pd.DataFrame(
-        np.vstack(structure.per_item(table)), index, class_index(table.shape[1])
-    )
+    profiles = pd.DataFrame(np.vstack(structure.per_item(table)), index, class_index(fit))
     profiles = shown_rows(profiles, structure.schema.notes)
     if real_items := structure.schema.real_titles:  # whose rows are no probabilities
         profiles.attrs["real_items"] = real_items
     return profiles
 
 
-def labelled_classification(counts: Floats) -> pd.DataFrame:
-    return pd.DataFrame(counts, class_index(len(counts)), class_index(len(counts), "assigned"))
+def labelled_classification(fit: Fit, counts: Floats) -> pd.DataFrame:
+    return pd.DataFrame(counts, class_index(fit), class_index(fit, "assigned"))
 
 
 def classification_counts(mixture: Mixture, cases: Cases) -> Floats:

@@ -21,7 +21,7 @@ from pylod.analysis.likelihood_ratio import nested_fits, tie
 from pylod.labels.base import LabelModel
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class VuongTest:
     """The result of `vuong_lrt`.
 
@@ -38,6 +38,11 @@ class VuongTest:
     p_value: float
     mean: float
     std: float
+
+    def __repr__(self) -> str:
+        return (
+            f"Vuong-Lo-Mendell-Rubin test: statistic {self.statistic:,.2f}, p = {self.p_value:.3g}"
+        )
 
 
 def vuong_lrt(

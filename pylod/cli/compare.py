@@ -68,7 +68,6 @@ def add_parser(commands: options.Commands) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from pylod.analysis.comparison import fit_and_compare
     from pylod.files.record import description_of
     from pylod.report.comparison_text import comparison_text
 
@@ -78,7 +77,7 @@ def run(arguments: argparse.Namespace) -> None:
     with modelling.results_folder(arguments) as folder:
         reader, analysis = modelling.open_analysis(arguments)
         X, weights = analysis.X, analysis.weights
-        table, models = fit_and_compare(
+        table, models = pylod.compare_models(
             map(analysis.prepared, candidates),
             X,
             weights,
@@ -87,6 +86,7 @@ def run(arguments: argparse.Namespace) -> None:
             random_state=arguments.seed,
             n_jobs=arguments.jobs,
             verbose=options.shows_progress(),
+            return_models=True,
         )
         if arguments.test:
             settings = modelling.bootstrap_options(arguments)

@@ -8,9 +8,10 @@ import pandas as pd
 
 import pylod
 from pylod._support.checks import warn
+from pylod.analysis.groups import takes_groups
 from pylod.files.codebook import COVARIATE, GROUP, OUTCOME, PREDICTOR
 from pylod.files.record import Survey, carried
-from pylod.labels.base import LabelModel, fit_of
+from pylod.labels.base import LabelModel, fit_of, recipe_of
 from pylod.report.comparison_text import groups_text
 
 
@@ -42,10 +43,10 @@ class Analysis:
         given = {name: value for name, value in self._settings.items() if value}
         for name in given.keys() - model.get_params().keys():
             raise ValueError(f"--{name} needs --model sl")
-        is_plain = isinstance(model, pylod.SLModel) and "covariates" not in given
-        if carried(self.survey, GROUP).shape[1] and not is_plain:
+        model.set_params(items=self.survey.items, **given)
+        if carried(self.survey, GROUP).shape[1] and not takes_groups(recipe_of(model)):
             raise ValueError("--group needs --model sl, and cannot go with --covariates")
-        return model.set_params(items=self.survey.items, **given)
+        return model
 
     def sections(self, model: LabelModel) -> Iterator[Section]:
         """What the survey's other columns add to the summary of a fitted model."""

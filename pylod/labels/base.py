@@ -34,6 +34,7 @@ from pylod.mixture.fit import Fit
 from pylod.mixture.latents import side_by_side
 from pylod.mixture.prediction import MAX_RESULT_VALUES, mean_score, reduce_posteriors, score_rows
 from pylod.mixture.recipe import Recipe
+from pylod.mixture.relabelling import relabelled
 from pylod.mixture.saved import fit_state, restored_fit
 from pylod.mixture.structure import count_levels
 from pylod.mixture.terms import TERM_OPTIONS
@@ -136,6 +137,22 @@ class LabelModel(TransformerMixin, DensityMixin, DiscreteEstimator):
         if not fit.n_starts:
             raise ValueError("a model made from parameters has no starts")
         return holding(self, fit.with_start(check_count("start", start, 0, fit.n_starts - 1)))
+
+    def relabel(
+        self, names: Sequence[str] | None = None, order: Sequence[int] | None = None
+    ) -> Self:
+        """Name the classes, and renumber them, in place. A new fit forgets both.
+
+        Class i becomes what was class `order[i]`, and is then called `names[i]`. Tables, plots and
+        files show the names; `predict` still gives numbers, which index `class_names_`.
+        """
+        return self._adopt(relabelled(fit_of(self), names, order))
+
+    @property
+    def class_names_(self) -> NDArray[np.object_]:
+        """Those given to `relabel`, or "class 0", "class 1", …."""
+        fit = fit_of(self)
+        return np.array(fit.names or [f"class {y}" for y in range(len(self.prior_))], object)
 
     @property
     def prior_(self) -> Floats:

@@ -1,6 +1,6 @@
 """A fitted label model as a value."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
@@ -33,6 +33,7 @@ class Fit:
     logits: Floats | None = None
     starts: Starts | None = None
     start: int = 0
+    names: tuple[str, ...] | None = None  # of the classes
 
     def __post_init__(self) -> None:
         self.parameters.flags.writeable = False
@@ -64,7 +65,9 @@ class Fit:
         recipe = self.recipe.but(init=self.mixture.nudged(nudge), **changes)
         starts = train(recipe, self.structure, cases, frozen)
         logits = None if starts.logits is None else starts.logits[0]
-        return type(self)(recipe, self.structure, starts.parameters[0], logits, starts)
+        return type(self)(
+            recipe, self.structure, starts.parameters[0], logits, starts, 0, self.names
+        )
 
     @cached_property
     def mixture(self) -> Mixture:
@@ -73,6 +76,11 @@ class Fit:
     @property
     def schema(self) -> Schema:
         return self.structure.schema
+
+    @property
+    def class_labels(self) -> Sequence[str | int]:
+        """What tables call the classes: their names, or else their numbers."""
+        return self.names or range(self.structure.n_classes)
 
     @property
     def n_starts(self) -> int:

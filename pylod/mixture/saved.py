@@ -14,6 +14,7 @@ from pylod.data.schema import COVARIATE, REAL, Roles, Schema
 from pylod.mixture.fit import Fit
 from pylod.mixture.kinds import roles_of
 from pylod.mixture.recipe import Recipe
+from pylod.mixture.relabelling import order_in, relabelled
 from pylod.mixture.starts import Starts
 from pylod.mixture.structure import Structure
 from pylod.mixture.terms import ITEM_KINDS, TERM_OPTIONS
@@ -36,6 +37,8 @@ def fit_state(fit: Fit) -> dict[str, Any]:
         }
     if schema.notes:
         state["notes"] = schema.notes.as_text()
+    if fit.names or order_in(fit):
+        state["classes"] = {"names": fit.names and list(fit.names), "order": order_in(fit)}
     if starts is None:
         return state | {"parameters": fit.parameters}
     state["start"] = fit.start
@@ -54,6 +57,11 @@ def fit_state(fit: Fit) -> dict[str, Any]:
 
 
 def restored_fit(state: dict[str, Any], recipe: Recipe) -> Fit:
+    fit, classes = _plain_fit(state, recipe), state.get("classes")
+    return fit if classes is None else relabelled(fit, classes["names"], classes["order"])
+
+
+def _plain_fit(state: dict[str, Any], recipe: Recipe) -> Fit:
     sizes = [check_count("a size", size) for size in state["latent_shape"]]
     notes = Notes.from_text(state["notes"]) if "notes" in state else Notes()
     if "items" in state:

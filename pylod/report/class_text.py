@@ -41,7 +41,7 @@ def predictor_cells(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def outcomes_text(table: pd.DataFrame, tests: pd.DataFrame, method: str) -> str:
-    n_classes = table["class"].max() + 1
+    n_classes = table["class"].nunique()
     rows = table.iloc[::n_classes]
     estimates, errors = (table[k].to_numpy().reshape(-1, n_classes) for k in ("estimate", "stderr"))
     specs = list(map(_format_for, abs(estimates).max(axis=1), np.fmax.reduce(errors, axis=1)))

@@ -91,10 +91,10 @@ def find(
     notes += [f"Standard errors are by the method {method!r}."] if given else []
     return kind(
         statistics,
-        _classes(mixture, errors.shares.to_numpy(), counts),
-        profiles_of(mixture),
+        _classes(fit, errors.shares.to_numpy(), counts),
+        profiles_of(fit),
         errors.profiles,
-        labelled_classification(counts),
+        labelled_classification(fit, counts),
         residuals,
         [str(problem) for problem in find_problems(fit, cases)] + cautions,
         notes,
@@ -133,12 +133,10 @@ def _errors(fit: Fit, cases: Cases, held: NDArray[np.bool_]) -> tuple[StandardEr
         reason = "they would take long; use standard_errors"
     else:
         try:
-            return labelled_errors(
-                fit.structure, from_information(fit, cases, held, "observed")
-            ), ""
+            return labelled_errors(fit, from_information(fit, cases, held, "observed")), ""
         except Undetermined as error:
             reason = str(error)
-    none = labelled_errors(fit.structure, np.full(held.shape, np.nan))
+    none = labelled_errors(fit, np.full(held.shape, np.nan))
     return none, f"Standard errors are left out: {reason}"
 
 
@@ -168,17 +166,17 @@ def _residuals(mixture: Mixture, cases: Cases) -> tuple[pd.DataFrame, str]:
     return residual_table(mixture, cases) if len(schema.levels) else empty, note
 
 
-def _classes(mixture: Mixture, errors: Floats, counts: Floats) -> pd.DataFrame:
-    sizes, assigned = mixture.structure.latent_shape, counts.sum(axis=0)
+def _classes(fit: Fit, errors: Floats, counts: Floats) -> pd.DataFrame:
+    sizes, assigned = fit.structure.latent_shape, counts.sum(axis=0)
     states = np.unravel_index(np.arange(len(counts)), sizes) if len(sizes) > 1 else ()
     columns = {
         **{f"latent{j}": state for j, state in enumerate(states)},
-        "share": mixture.prior,
+        "share": fit.mixture.prior,
         "stderr": errors,
         "assigned": assigned / assigned.sum(),
         "mean_posterior": counts.diagonal() / np.where(assigned > 0, assigned, np.nan),
     }
-    return pd.DataFrame(columns, class_index(len(counts)))
+    return pd.DataFrame(columns, class_index(fit))
 
 
 def _cautions(statistics: dict[str, Any], cases: Cases, holds_boundary: bool) -> list[str]:

@@ -62,6 +62,7 @@ class FirstStep:
             cases.respondents,
             len(fit.mixture.prior),
         )
+        self.classes = fit.class_labels
         self._cases, self._case_of_row = cases, cases.case_of_row
         log_p, posterior = fit.mixture.infer(cases)
         if log_p.min() == -np.inf:
@@ -82,8 +83,8 @@ class FirstStep:
         np.add.at(counts.T, self._assigned, self._posterior * self.respondents.weights[:, None])
         for unused in np.flatnonzero(counts.sum(axis=0) == 0)[:1]:
             raise ValueError(
-                f"no row is assigned to class {unused}, so method={self.method!r} cannot tell it "
-                "from the others: use method='two-step', or fewer classes"
+                f"no row is assigned to class {self.classes[unused]!r}, so method={self.method!r} "
+                "cannot tell it from the others: use method='two-step', or fewer classes"
             )
         self._sizes = counts.sum(axis=1)
         self.errors = counts / self._sizes[:, None]  # D

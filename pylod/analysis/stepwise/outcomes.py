@@ -1,6 +1,6 @@
 """The mean of an outcome in each class, or the share of each of its levels."""
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import combinations
 from typing import Any
@@ -47,12 +47,13 @@ def outcome_tables(first: FirstStep, outcomes: pd.DataFrame) -> tuple[pd.DataFra
         estimate = column.origin + column.unit * means[shown].T.ravel()
         stderr = column.unit * np.where(is_fixed, np.nan, errors)[shown].T.ravel()
         low, high = interval(estimate, stderr, df)
-        keys = [(name, level, y) for level in column.labels for y in range(first.n_classes)]
+        keys = [(name, level, y) for level in column.labels for y in first.classes]
         table = pd.DataFrame(keys, columns=["outcome", "level", "class"], dtype=object)
         tables.append(table.assign(estimate=estimate, stderr=stderr, low=low, high=high))
-        tests += [(name, *test) for test in _tests(means, covariance, df)]
+        tests += [(name, *test) for test in _tests(first.classes, means, covariance, df)]
     names = ["outcome", "classes", "statistic", "df", "p_value"]
-    table = pd.concat(tables, ignore_index=True).astype({"class": int})
+    table = pd.concat(tables, ignore_index=True)
+    table["class"] = table["class"].infer_objects()
     return table, pd.DataFrame(tests, columns=names)
 
 
@@ -101,18 +102,21 @@ def _estimate(first: FirstStep, name: Hashable, column: _Column) -> tuple[Floats
     is_fixed = (abs(means - 0.5) > 0.5 - _ZERO) & isinstance(relation, Levels)
     is_open = solution.is_open(jacobian).reshape(means.shape) & ~is_fixed
     for y in np.flatnonzero(is_open.any(axis=1))[:1]:
-        warn(f"the data do not determine outcome {name!r} in class {y}", IdentifiabilityWarning)
+        text = f"the data do not determine outcome {name!r} in class {first.classes[y]!r}"
+        warn(text, IdentifiabilityWarning)
     jacobian[is_fixed.ravel()], jacobian[is_open.ravel()] = 0, np.nan
     means = np.where(is_open, np.nan, np.where(is_fixed, means.round(), means))
     return means, jacobian @ solution.covariance @ jacobian.T, is_fixed
 
 
-def _tests(means: Floats, covariance: Floats, df: float) -> Iterator[tuple[Any, ...]]:
+def _tests(
+    labels: Sequence[str | int], means: Floats, covariance: Floats, df: float
+) -> Iterator[tuple[Any, ...]]:
     """That all the classes are alike, and that each pair is."""
     n_classes, width = means.shape
     cells = np.arange(means.size).reshape(means.shape)
-    pairs = {f"{a} and {b}": [a, b] for a, b in combinations(range(n_classes), 2)}
-    for title, classes in ({"all": list(range(n_classes))} | pairs).items():
+    pairs = [(f"{labels[a]} and {labels[b]}", [a, b]) for a, b in combinations(range(n_classes), 2)]
+    for title, classes in [("all", list(range(n_classes))), *pairs]:
         used = cells[classes].ravel()
         contrasts = np.kron(np.diff(np.eye(len(classes)), axis=0), np.eye(width))
         spread = contrasts @ covariance[np.ix_(used, used)] @ contrasts.T

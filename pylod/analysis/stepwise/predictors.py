@@ -1,5 +1,6 @@
 """The multinomial logit of the class on covariates: a model's own, or a later step's."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -29,6 +30,7 @@ class Coefficients:
     """
 
     covariates: Covariates
+    classes: Sequence[str | int]
     reference: int
     values: Floats
     covariance: Floats
@@ -40,7 +42,7 @@ class Coefficients:
         with np.errstate(over="ignore"):
             odds_ratio, low, high = np.exp([values, *interval(values, errors, self.df)])
         columns = {
-            "class": np.delete(np.arange(n_others + 1), self.reference).repeat(len(terms)),
+            "class": pd.Index(self.classes).delete(self.reference).repeat(len(terms)),
             "term": terms * n_others,
             "coefficient": values,
             "stderr": errors,
@@ -84,7 +86,7 @@ def own_coefficients(
         spread = jacobian @ covariance[:size, :size] @ jacobian.T
         spread[is_open] = spread[:, is_open] = np.nan
     df = cases.respondents.degrees_of_freedom if cases.respondents else np.inf
-    return Coefficients(prior.covariates, reference, values, spread, df)
+    return Coefficients(prior.covariates, fit.class_labels, reference, values, spread, df)
 
 
 def own_covariates(fit: Fit, cases: Cases) -> pd.DataFrame:
@@ -121,7 +123,7 @@ def stepwise_coefficients(first: FirstStep, frame: pd.DataFrame, reference: int)
         )
     values[is_open.reshape(values.shape)] = covariance[is_open] = covariance[:, is_open] = np.nan
     df = first.respondents[is_used].degrees_of_freedom
-    return Coefficients(covariates, reference, values, covariance, df)
+    return Coefficients(covariates, first.classes, reference, values, covariance, df)
 
 
 def _orthonormal(covariates: Covariates, matrix: Floats, weights: Floats) -> tuple[Floats, Floats]:
