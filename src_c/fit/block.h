@@ -40,6 +40,7 @@ INLINE e_step dense_step(const layout *data, block part, workspace *work, vec *l
 #define scatter_narrow PER_ISA(scatter_narrow)
 #define apply_densities PER_ISA(apply_densities)
 #define add_densities_in_logs PER_ISA(add_densities_in_logs)
+#define tally_prior PER_ISA(tally_prior)
 #define gather_wide PER_ISA(gather_wide)
 #define scatter_wide PER_ISA(scatter_wide)
 
@@ -54,6 +55,9 @@ double gather_underflowed(const layout *data, block part, int64_t p, const vec *
 /* Both return sum_x share(x) log(the factor taken out of x's joint). */
 double apply_densities(const layout *data, block part, workspace *work);
 double gather_wide(const layout *data, block part, workspace *work);
+
+/* The scatter where no item has levels. Through the one table row, each sum would wait for the last. */
+void tally_prior(const layout *data, block part, workspace *work);
 
 void add_densities_in_logs(const layout *data, block part, workspace *work);
 void scatter_wide(const layout *data, block part, workspace *work);

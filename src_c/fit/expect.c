@@ -92,7 +92,10 @@ static double tally_block(const team *crew, block part, const vec *parameters, w
     log_likelihood += weigh_patterns(data, part, parameters, work);
     for (int64_t p = 0; crew->product_posterior && p < part.size; p += LANES)
         factorise_patterns(data->shape, work->joint + p, work->stride, work->factorising);
-    (data->is_wide ? scatter_wide : scatter_narrow)(data, part, work);
+    if (data->shape->n_variables)
+        (data->is_wide ? scatter_wide : scatter_narrow)(data, part, work);
+    else
+        tally_prior(data, part, work);
     if (is_dense) {
         e_step step = dense_step(data, part, work, NULL, statistics);
         tally_terms(&step);

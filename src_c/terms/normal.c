@@ -79,6 +79,7 @@ INLINE void add_slice(const model_term *self, const e_step *step, int64_t s, boo
             sum[p] = logs[tile + p] + heights;
         for (int64_t i = 0; i < self->n_reals; i++) {
             const vec *item = prepared + i * N_STATISTICS;
+            prefetch_reals(reals + i * TILE);
             for (int p = 0; p < TILE; p++) {
                 vec x = vec_all(reals[i * TILE + p]), d = item[SLOPE] * x - item[OFFSET];
                 if (has_gaps)

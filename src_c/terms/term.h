@@ -71,6 +71,13 @@ INLINE const double *own_reals(const model_term *self, const e_step *step, int64
     return step->part.reals + first / TILE * step->part.tile_stride + self->first_real * TILE;
 }
 
+/* Long data come from main memory, which the processor does not read far enough ahead by itself. */
+INLINE void prefetch_reals(const double *reals)
+{
+    enum { BYTES_AHEAD = 4096 };
+    __builtin_prefetch((const void *)((uintptr_t)reals + BYTES_AHEAD));
+}
+
 /* `value` in every lane if x is an answer, and zero if it is a gap. */
 INLINE vec unless_gap(vec x, vec value) { return (vec)((x == x) & (vec_mask)value); }
 

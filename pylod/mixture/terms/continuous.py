@@ -10,6 +10,7 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from pylod._kernels.reals import standardise
 from pylod._support.types import Floats, Labels
 from pylod.data.cases import Cases
 from pylod.data.reals import MAX_MAGNITUDE
@@ -41,14 +42,8 @@ class ContinuousItems(RealItems):
         return "normal", (), len(self.slots), [LEAST_VARIANCE, self.is_shared]
 
     def inputs(self, cases: Cases) -> tuple[Floats, Floats]:
-        values = cases.values.take(self.slots, axis=1)
-        log_scales = np.log(self.scales)
-        log_jacobians = np.full(len(values), -log_scales.sum())
-        if np.isnan(values.sum()):
-            log_jacobians = -np.einsum("ri,i->r", ~np.isnan(values), log_scales)
-        values -= self.centres
-        values /= self.scales
-        return values, log_jacobians
+        values = np.ascontiguousarray(cases.values)
+        return standardise(values, self.slots, self.centres, self.scales)
 
     def n_parameters(self, n_classes: int) -> int:
         return len(self.columns) * (n_classes + (1 if self.is_shared else n_classes))
