@@ -87,6 +87,7 @@ class BuildKernels(build_ext):
 
 def extension(wrapper: Path) -> Extension:
     folders = [wrapper.stem, "common", *["terms"] * (wrapper.stem in WITH_TERMS)]
+    folders += ["sparse"] * (wrapper.stem == "fit")  # for its E-step
     sources = [source for folder in folders for source in Path("src_c", folder).glob("*.[ch]")]
     return Extension(
         f"pylod._kernels.{wrapper.stem}",

@@ -4,6 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pylod._kernels.shapes import Shape
+from pylod._kernels.sparse import ModelEntries
 
 _Floats = NDArray[np.float64]
 
@@ -13,7 +14,7 @@ class LaidOut:
     def __init__(
         self,
         shape: Shape,
-        codes: NDArray[np.int16],
+        codes: NDArray[np.int16] | ModelEntries,
         shares: _Floats,
         reals: _Floats | None = None,
         log_constant: float = 0,
@@ -31,7 +32,7 @@ def fit(
     *,
     product_posterior: bool,
     accelerate: bool,
-    pseudo_count: float,
+    pseudo_count: float | _Floats,
     tol: float,
     max_iter: int,
     frozen: Iterable[int] = (),

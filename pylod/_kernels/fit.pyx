@@ -6,6 +6,7 @@ from libc.stdint cimport int64_t, uint8_t
 
 from pylod._kernels.runtime cimport Job, job, require, status
 from pylod._kernels.shapes cimport CaseTable, Shape, mixture_shape, pattern_table
+from pylod._kernels.sparse cimport ModelEntries, entry_table
 
 
 cdef extern from "fit/fit.h" nogil:
@@ -16,6 +17,7 @@ cdef extern from "fit/fit.h" nogil:
         const uint8_t *is_frozen
         int (*remote_expect)(void *, const double *, double *, double *) noexcept
         void *remote_context
+        const double *pseudo_counts
 
     ctypedef struct start_table:
         int64_t n_starts, trace_length
@@ -32,6 +34,9 @@ cdef extern from "fit/fit.h" nogil:
         status (*open_source)(
             const mixture_shape *, const pattern_table *, double, source **, job *
         ) nogil
+        status (*open_sparse_source)(
+            const mixture_shape *, const entry_table *, const double *, double, source **, job *
+        ) nogil
         void (*close_source)(source *) nogil
         status (*fit)(
             const mixture_shape *, const source *, const fit_plan *, start_table *, job *
@@ -47,25 +52,41 @@ LONGEST_TRACE = 10_001
 cdef class LaidOut:
     """Cases in the form that the E-step reads, for one shape. Threads may share it.
 
+    `codes` may be sparse `ModelEntries`.
     `log_constant` is the part of Σ_x share(x) log p(x) that no parameter changes.
     """
 
     cdef Shape shape
     cdef const fit_kernels *kernels
     cdef source *c
+    cdef ModelEntries entries
 
     def __cinit__(
         self, Shape shape not None, codes, shares not None, reals=None, double log_constant=0, *,
         n_threads=None,
     ):
-        cdef CaseTable cases = CaseTable(shape, codes, shares, reals)
         cdef Job running = Job(n_threads)
         self.shape, self.kernels = shape, kernels_for(running, shape)
+        if isinstance(codes, ModelEntries):
+            self.open_sparse(codes, shares, log_constant, running)
+            return
+        cdef CaseTable cases = CaseTable(shape, codes, shares, reals)
         with nogil:
             outcome = self.kernels.open_source(
                 &shape.c, &cases.c, log_constant, &self.c, &running.c
             )
         running.finish(outcome)
+
+    cdef open_sparse(
+        self, ModelEntries entries, const double[::1] shares, double log_constant, Job running
+    ):
+        require(entries.shape is self.shape, "the entries are for another shape")
+        require(len(shares) == entries.c.n_patterns, "shares needs one entry per pattern")
+        require(np.min(shares) >= 0 and np.max(shares) <= 1, "a share is out of range")
+        self.entries = entries
+        running.finish(self.kernels.open_sparse_source(
+            &self.shape.c, &entries.c, &shares[0], log_constant, &self.c, &running.c
+        ))
 
     def __dealloc__(self):
         if self.c:
@@ -113,22 +134,32 @@ cdef int call_remote(
 
 def fit(
     Shape shape not None, data, double[:, :, ::1] parameters not None, *, bint product_posterior,
-    bint accelerate, double pseudo_count, double tol, int64_t max_iter, frozen=(), n_threads=None,
+    bint accelerate, pseudo_count, double tol, int64_t max_iter, frozen=(), n_threads=None,
     on_progress=None,
 ):
     """Fit every start in place. Returns log-likelihoods, objectives, steps, flags and traces.
 
     `data` is a `LaidOut`, or a function that does what its `expect` does. The terms at the
-    positions in `frozen` keep their parameters.
+    positions in `frozen` keep their parameters. `pseudo_count` is a number, or one for each row
+    of probabilities.
     """
     shape.check(parameters)
-    require(0 <= max_iter < 2**62 and tol >= 0 and 0 <= pseudo_count < 1e100, "a bad setting")
+    require(0 <= max_iter < 2**62 and tol >= 0, "a bad setting")
+    pseudo_count = np.asarray(pseudo_count, np.float64)
+    require(pseudo_count.min() >= 0 and pseudo_count.max() < 1e100, "a bad setting")
+    cdef const double[::1] by_row
+    cdef const double *pseudo_counts = NULL
+    if pseudo_count.ndim:
+        require(pseudo_count.shape == (shape.c.n_probabilities,), "bad pseudo-counts")
+        by_row, pseudo_count = pseudo_count, 0
+        pseudo_counts = &by_row[0]
     cdef Job running = Job(n_threads, on_progress)
     cdef uint8_t[::1] is_frozen = np.zeros(shape.c.n_terms, np.uint8)
     for position in frozen:
         is_frozen[position] = True
     cdef fit_plan plan = fit_plan(
-        product_posterior, accelerate, pseudo_count, tol, max_iter, &is_frozen[0], NULL, NULL
+        product_posterior, accelerate, pseudo_count, tol, max_iter, &is_frozen[0], NULL, NULL,
+        pseudo_counts,
     )
     cdef const fit_kernels *kernels = kernels_for(running, shape)
     cdef const source *cases = NULL

@@ -14,10 +14,15 @@ INLINE int64_t size_of_statistics(const layout *data)
 
 team form_team(const layout *data, bool product_posterior, int n_threads, arena *memory, job *run)
 {
+    product_posterior &= data->shape->n_latents > 1;
+    if (data->entries)
+        return (team){data, product_posterior, n_threads, .run = run,
+                      .sparse = open_sparse_step(data->shape, data->entries, data->shares,
+                                                 product_posterior, n_threads, memory, run)};
     int64_t n_waiting = smaller(data->n_shards - 1, n_threads > 1 ? MAX_SHARDS : 1);
     team crew = {
         .data = data,
-        .product_posterior = product_posterior && data->shape->n_latents > 1,
+        .product_posterior = product_posterior,
         .n_threads = n_threads,
         .workspaces = ARENA_ARRAY(memory, workspace, n_threads),
         .waiting = ARENA_ARRAY(memory, vec, n_waiting * size_of_statistics(data)),
@@ -189,6 +194,9 @@ static double expect_serially(const team *crew, const vec *parameters, vec *stat
 double expect(const team *crew, const vec *parameters, vec *statistics)
 {
     int n_threads = job_threads(crew->run, work_per_step(crew->data), crew->n_threads);
+    if (crew->sparse)
+        return expect_sparse(crew->sparse, n_threads, parameters, statistics) +
+               crew->data->log_constant;
     double varying = n_threads > 1 ? expect_in_parallel(crew, n_threads, parameters, statistics)
                                    : expect_serially(crew, parameters, statistics);
     return varying + crew->data->log_constant;

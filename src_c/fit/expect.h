@@ -3,6 +3,7 @@
 #define PYLOD_EXPECT_H
 
 #include "fit/block.h"
+#include "sparse/tally.h"
 
 /* The threads that share one start's E-step. */
 typedef struct {
@@ -12,6 +13,7 @@ typedef struct {
     workspace *workspaces;
     vec *waiting; /* where statistics wait to be added in shard order */
     job *run;
+    sparse_step *sparse; /* for sparse rows, in place of the workspaces */
 } team;
 
 #define form_team PER_ISA(form_team)

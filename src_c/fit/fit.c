@@ -2,6 +2,7 @@
 #include "common/denormals.h"
 #include "common/wait.h"
 #include "fit/iterate.h"
+#include "sparse/lookup.h"
 
 struct source {
     layout data;
@@ -22,6 +23,27 @@ static status open_source(const mixture_shape *shape, const pattern_table *patte
     if (!self || lay_out(&self->data, shape, patterns, &memory, run) != STATUS_OK)
         return arena_finish(&memory, run);
     self->data.log_constant = log_constant;
+    self->memory = memory;
+    *opened = self;
+    return STATUS_OK;
+}
+
+static status open_sparse_source(const mixture_shape *shape, const entry_table *entries,
+                                 const double *shares, double log_constant, source **opened,
+                                 job *run)
+{
+    arena memory = {0};
+    source *self = ARENA_ARRAY(&memory, source, 1);
+    double *kept = ARENA_ARRAY(&memory, double, entries->n_patterns);
+    if (memory.failed)
+        return arena_finish(&memory, run);
+    memcpy(kept, shares, (size_t)entries->n_patterns * sizeof(double));
+    self->data = (layout){
+        .shape = shape, .n_slices = count_slices(shape), .n_patterns = entries->n_patterns,
+        .shares = kept, .log_constant = log_constant, .is_wide = true, .entries = entries,
+        .n_shards = smaller(MAX_SHARDS, ceil_div(entries->n_patterns, PIECE_PATTERNS)),
+        .work_per_pattern = work_per_sparse_pattern(entries),
+    };
     self->memory = memory;
     *opened = self;
     return STATUS_OK;
@@ -93,4 +115,5 @@ static status expect_once(const source *from, bool product_posterior, const doub
     return arena_finish(&memory, run);
 }
 
-const fit_kernels PER_ISA(fit_kernels) = {open_source, close_source, fit, expect_once};
+const fit_kernels PER_ISA(fit_kernels) = {open_source, open_sparse_source, close_source, fit,
+                                          expect_once};

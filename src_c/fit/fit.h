@@ -5,6 +5,7 @@
 #include "common/isa.h"
 #include "common/job.h"
 #include "common/mixture.h"
+#include "sparse/sparse.h"
 
 typedef struct {
     bool product_posterior; /* CI and ICI: wake-sleep in place of EM */
@@ -17,6 +18,7 @@ typedef struct {
     int (*remote_expect)(void *context, const double *parameters, double *statistics,
                          double *log_likelihood);
     void *remote_context;
+    const double *pseudo_counts; /* if set, one for each row of probabilities, on top of the above */
 } fit_plan;
 
 /* One entry per start. `parameters` holds the starting points and receives the results. */
@@ -35,6 +37,10 @@ typedef struct {
     /* `log_constant` is the part of sum_x share(x) log p(x) that no parameter changes. */
     status (*open_source)(const mixture_shape *shape, const pattern_table *data,
                           double log_constant, source **opened, job *run);
+    /* This one keeps a pointer to `data` too. */
+    status (*open_sparse_source)(const mixture_shape *shape, const entry_table *data,
+                                 const double *shares, double log_constant, source **opened,
+                                 job *run);
     void (*close_source)(source *data);
     /* `data` is NULL if the plan has a remote E-step. */
     status (*fit)(const mixture_shape *shape, const source *data, const fit_plan *plan,

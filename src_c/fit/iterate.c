@@ -44,9 +44,11 @@ static point step(const solver *self, vec *parameters, vec *next)
     const fit_plan *plan = self->plan;
     double log_likelihood = plan->remote_expect ? expect_remotely(self, parameters)
                                                 : expect(&self->crew, parameters, self->statistics);
+    double penalty = smoothing_penalty(self->shape, plan->pseudo_count, parameters);
+    if (plan->pseudo_counts)
+        penalty += add_pseudo_counts(self->shape, plan->pseudo_counts, parameters, self->statistics);
     m_step update = {parameters, self->statistics, next, plan->pseudo_count, self->scratch};
     maximise_terms(self->shape, plan->is_frozen, &update);
-    double penalty = smoothing_penalty(self->shape, plan->pseudo_count, parameters);
     return (point){parameters, next, log_likelihood, log_likelihood + penalty};
 }
 

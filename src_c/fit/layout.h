@@ -40,6 +40,7 @@ typedef struct {
     tile_rows *tiles;
     uint32_t *offsets;
     int64_t *first_offset;
+    const entry_table *entries; /* sparse rows have no groups, and their own E-step */
 
     /* A shard is what one thread sums alone; a block is what it holds posteriors for. */
     int64_t n_shards, shard_size, block_size;

@@ -55,6 +55,22 @@ double smoothing_penalty(const mixture_shape *shape, double pseudo_count, const 
     return pseudo_count * vec_sum(sum);
 }
 
+double add_pseudo_counts(const mixture_shape *shape, const double *pseudo_counts,
+                         const vec *parameters, vec *statistics)
+{
+    vec sum = {0};
+    for (int64_t s = 0; s < count_slices(shape); s++) {
+        vec is_real = in_real_lanes(shape, s, vec_all(1), 0);
+        for (int64_t row = 0; row < shape->n_probabilities; row++) {
+            vec added = is_real * pseudo_counts[row];
+            statistics[row] += added;
+            sum += added * vec_log(vec_where(added > 0, parameters[row], vec_all(1)));
+        }
+        parameters += shape->n_rows, statistics += shape->n_statistics;
+    }
+    return vec_sum(sum);
+}
+
 void confine_leap(const mixture_shape *shape, const vec *latest, vec *leap)
 {
     for (int64_t s = 0; s < count_slices(shape); s++) {

@@ -7,6 +7,7 @@
 
 #define maximise_terms PER_ISA(maximise_terms)
 #define smoothing_penalty PER_ISA(smoothing_penalty)
+#define add_pseudo_counts PER_ISA(add_pseudo_counts)
 #define confine_leap PER_ISA(confine_leap)
 #define tile_reals PER_ISA(tile_reals)
 #define prepare_terms PER_ISA(prepare_terms)
@@ -23,6 +24,10 @@ void maximise_terms(const mixture_shape *shape, const uint8_t *is_frozen, const 
 
 /* pseudo_count * the sum of the logs of all probabilities. */
 double smoothing_penalty(const mixture_shape *shape, double pseudo_count, const vec *parameters);
+
+/* Adds one to each row of counts. Returns the sum of those times the logs of the probabilities. */
+double add_pseudo_counts(const mixture_shape *shape, const double *pseudo_counts,
+                         const vec *parameters, vec *statistics);
 
 /* Holds probabilities off zero, from where none could return. They need not sum to one exactly:
  * a leap is only ever the input of a step. */
