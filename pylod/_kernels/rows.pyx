@@ -4,7 +4,7 @@ import numpy as np
 
 from libc.stdint cimport int16_t, int32_t, int64_t, uint8_t, uint64_t
 
-from pylod._kernels.runtime cimport Job, job, require, status
+from pylod._kernels.runtime cimport STATUS_OK, Job, job, require, status
 
 
 cdef extern from "rows/rows.h" nogil:
@@ -19,7 +19,19 @@ cdef extern from "rows/rows.h" nogil:
         double *weight
         int32_t *pattern_of_row
 
+    ctypedef struct number_table:
+        char type
+        int64_t n_cells, period
+        const void *cells
+        const int16_t *firsts
+        const int16_t *counts
+
+    ctypedef struct code_range:
+        int16_t lowest, highest
+        bint are_all_valid
+
     ctypedef struct row_kernels:
+        code_range (*encode)(number_table, int16_t *, job *) nogil
         void (*find_ranges)(code_table, int16_t *, int16_t *) nogil
         status (*mark_seen)(code_table, const int64_t *, uint8_t *, job *) nogil
         status (*recode)(code_table, const int64_t *, const int16_t *, job *) nogil
@@ -29,11 +41,34 @@ cdef extern from "rows/rows.h" nogil:
 
 
 MAX_ROWS = 2**31 - 2
+MAX_NUMBER = 2**14 - 1
+NUMBER_TYPES = {np.dtype(letter): letter for letter in "bBhiqfd"}
 
 
 cdef code_table as_table(const int16_t[:, ::1] codes) except *:
     require(0 < codes.shape[0] <= MAX_ROWS and codes.shape[1] > 0, "codes is empty or too long")
     return code_table(codes.shape[0], codes.shape[1], <int16_t *>&codes[0, 0])
+
+
+def encode(numbers, const int16_t[::1] firsts, const int16_t[::1] counts, int16_t[:, ::1] codes):
+    """codes = numbers - firsts, with -1 for NaN. `firsts` and `counts` repeat along the cells.
+
+    Returns the lowest and the highest code of an answer, or None if some number is not among the
+    `counts` from its `firsts` on. Those must lie within ±MAX_NUMBER.
+    """
+    cdef code_table table = as_table(codes)
+    require(numbers.shape == (table.n_rows, table.n_columns), "codes has the wrong shape")
+    require(0 < len(firsts) == len(counts) and numbers.flags.aligned, "a malformed table")
+    cdef const uint8_t[:, ::1] cells = numbers.view(np.uint8)
+    cdef number_table read = number_table(
+        ord(NUMBER_TYPES[numbers.dtype]), numbers.size, len(firsts), &cells[0, 0], &firsts[0],
+        &counts[0],
+    )
+    cdef Job running = Job(1)
+    with nogil:
+        found = row_kernels_for(running.isa).encode(read, table.codes, &running.c)
+    running.finish(STATUS_OK)
+    return (found.lowest, found.highest) if found.are_all_valid else None
 
 
 def check_codes(const int16_t[:, ::1] codes, n_levels):

@@ -1,6 +1,6 @@
 """One way to reach a user's rows, whether they are in memory or on Dask's workers."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import Any
 
 import pandas as pd
@@ -19,7 +19,11 @@ class InMemory:
 
     def __init__(self, X: Any, sample_weight: ArrayLike | None = None) -> None:
         self.table, self.weights = sampled_rows(X, sample_weight)
-        self.names, self.n_columns = column_names(self.table), self.table.shape[1]
+        self.n_columns = self.table.shape[1]
+
+    @property
+    def names(self) -> tuple[Hashable, ...] | None:
+        return column_names(self.table)
 
     def gather(self, function: Callable[[Table, Weights], Any]) -> list[Any]:
         """The result of each part of the rows."""

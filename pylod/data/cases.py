@@ -16,6 +16,8 @@ from pylod.data.columns import Table, as_table
 from pylod.data.design import SurveyDesign, Weights, respondents_of
 from pylod.data.respondents import Respondents
 
+_FEW_ROWS, _MANY_COLUMNS = 16, 128
+
 
 @dataclass(frozen=True, eq=False)
 class Cases:
@@ -109,9 +111,9 @@ def weighted_rows(X: Any, sample_weight: ArrayLike | None) -> tuple[Table, Float
 
 def sampled_rows(X: Any, sample_weight: ArrayLike | None) -> tuple[Table, Weights]:
     """`weighted_rows`, except that a design stays one, for `collapse` to keep."""
-    table = as_table(X)
     if not isinstance(sample_weight, SurveyDesign | Respondents):
-        return weighted_rows(table, sample_weight)
+        return weighted_rows(X, sample_weight)
+    table = as_table(X)
     respondents = respondents_of(sample_weight, len(table))
     is_counted = check_weights(respondents, len(table)) != 0
     return weighted_rows(table, respondents)[0], respondents[is_counted]
@@ -122,18 +124,30 @@ def collapse(codes: Codes, weights: Weights = None, values: Floats | None = None
     values = np.empty((len(codes), 0)) if values is None else values
     if isinstance(weights, Respondents):
         first_row, hashes, totals, case_of_row = rows.collapse(_as_words(codes, values), None, True)
-        order = hashes.argsort()
+        order = _order_of(hashes)
         cases = Cases(codes[first_row], totals, values[first_row]).taken(order)
         return cases._made_of(weights, order.argsort()[case_of_row])
     first_row, hashes, totals, _ = rows.collapse(_as_words(codes, values), weights, False)
-    order = hashes.argsort()
+    order = _order_of(hashes)
     first_row, totals = first_row[order].astype(np.intp), totals[order]
     del hashes, order  # the copy below is a fit's peak of memory
     return Cases(codes.take(first_row, axis=0), totals, values.take(first_row, axis=0))
 
 
+def _order_of(hashes: NDArray[np.uint64]) -> NDArray[np.intp]:
+    """`argsort`, several times faster: each hash carries its position in its lowest bits."""
+    n_bits = np.uint64(len(hashes).bit_length())
+    tagged = hashes >> n_bits << n_bits | np.arange(len(hashes), dtype=np.uint64)
+    tagged.sort()
+    if not np.diff(tagged >> n_bits).all():
+        return hashes.argsort()
+    return (tagged & np.uint64((1 << int(n_bits)) - 1)).view(np.intp)
+
+
 def distinct_cases(codes: Codes, values: Floats) -> Cases:
-    """The cases in order of first appearance, and which of them each row is."""
+    """The cases, and which of them each row is. Few rows, or wide ones, are not worth merging."""
+    if len(codes) < _FEW_ROWS or codes.shape[1] + values.shape[1] > _MANY_COLUMNS:
+        return Cases(codes, np.ones(len(codes)), values, np.arange(len(codes), dtype=np.int32))
     first, _, counts, case_of_row = rows.collapse(_as_words(codes, values), None, True)
     return Cases(codes.take(first, axis=0), counts, values.take(first, axis=0), case_of_row)
 

@@ -9,13 +9,11 @@ import pandas as pd
 import scipy.sparse
 
 from pylod._kernels import rows
-from pylod._support.blocks import blocks
 from pylod._support.types import MISSING, Codes, Labels
+from pylod.data.integers import read_small_integers
 
 MAX_LEVELS = 32_767
 MAX_COLUMNS = 500_000
-_CELLS_PER_CHUNK = 1 << 16  # stays in the cache between the passes over it
-_WIDEST_INTEGER_RANGE = 1024
 
 Table = pd.DataFrame | np.ndarray
 
@@ -48,20 +46,11 @@ def as_rows(columns: Sequence[Labels], names: tuple[Hashable, ...] | None) -> Ta
 
 def is_partitioned(X: Any) -> bool:
     """Whether X is a Dask array, frame or series."""
-    return hasattr(X, "to_delayed") and hasattr(X, "npartitions")
+    return hasattr(type(X), "to_delayed") and hasattr(X, "npartitions")
 
 
 def as_table(X: Any) -> Table:
     """X as a non-empty frame or 2-D array, without a copy where it already is one."""
-    if scipy.sparse.issparse(X):
-        raise TypeError("sparse input is not supported: pass X.toarray()")
-    if is_partitioned(X):
-        raise TypeError(
-            "Dask data go to the label models' fit, score, predict and transform; "
-            "here they must fit in memory, so pass X.compute()"
-        )
-    if hasattr(X, "X") and hasattr(X, "sample_weight") and not isinstance(X, pd.DataFrame):
-        raise ValueError(f"pass a {type(X).__name__} in two parts: its .X, and its .sample_weight")
     table = X if isinstance(X, pd.DataFrame) else _convert(X)
     if table.ndim != 2:
         raise ValueError(
@@ -84,6 +73,17 @@ def as_table(X: Any) -> Table:
 
 
 def _convert(X: Any) -> Table:
+    if type(X) is np.ndarray:
+        return X
+    if scipy.sparse.issparse(X):
+        raise TypeError("sparse input is not supported: pass X.toarray()")
+    if is_partitioned(X):
+        raise TypeError(
+            "Dask data go to the label models' fit, score, predict and transform; "
+            "here they must fit in memory, so pass X.compute()"
+        )
+    if hasattr(X, "X") and hasattr(X, "sample_weight"):
+        raise ValueError(f"pass a {type(X).__name__} in two parts: its .X, and its .sample_weight")
     if isinstance(X, np.ma.MaskedArray):
         return np.where(np.ma.getmaskarray(X), np.array(None), X.data.astype(object))
     if hasattr(X, "to_pandas") and hasattr(X, "columns"):  # Polars and Arrow keep their names
@@ -98,43 +98,21 @@ def _convert(X: Any) -> Table:
     return np.array(X, dtype=object) if array.dtype.kind in "US" else array
 
 
-def read_columns(table: Table) -> Columns:
+def as_numbers(table: Table) -> np.ndarray | None:
+    """The cells as an array, if all are plain numbers of one type."""
     dtypes = set(table.dtypes) if isinstance(table, pd.DataFrame) else {table.dtype}
     if any(dtype.kind == "c" for dtype in dtypes):
         raise ValueError("Complex data not supported")
     dtype = dtypes.pop()
-    if not dtypes and isinstance(dtype, np.dtype) and dtype.kind in "biuf":
-        columns = _read_small_integers(np.asarray(table))
-        if columns is not None:
-            return columns
+    is_plain = not dtypes and isinstance(dtype, np.dtype) and dtype.kind in "biuf"
+    return np.asarray(table) if is_plain else None
+
+
+def read_columns(table: Table) -> Columns:
+    array, n_columns = as_numbers(table), table.shape[1]
+    if array is not None and (found := read_small_integers(array)):
+        return Columns(found[0], [found[1]] * n_columns, [False] * n_columns)
     return _read_any(table)
-
-
-def _read_small_integers(array: np.ndarray) -> Columns | None:
-    """The common case, without hashing: a code is the value less the lowest value."""
-    codes = np.empty(array.shape, np.int16)
-    chunks = list(blocks(len(array), array.shape[1], _CELLS_PER_CHUNK))
-    gap = np.iinfo(np.int16).min
-    lowest, highest, has_gaps = np.inf, -np.inf, False
-    for chunk in chunks:
-        cells = array[chunk]
-        lowest = min(lowest, float(np.fmin.reduce(cells, axis=None)))
-        highest = max(highest, float(np.fmax.reduce(cells, axis=None)))
-        if highest - lowest >= _WIDEST_INTEGER_RANGE or max(highest, -lowest) > MAX_LEVELS:
-            return None
-        if array.dtype.kind == "f":
-            gaps = np.isnan(cells)
-            if gaps.any():
-                cells, has_gaps = np.where(gaps, gap, cells), True
-        codes[chunk] = cells
-        if array.dtype.kind == "f" and not np.array_equal(codes[chunk], cells):
-            return None
-    if lowest > highest:
-        return None
-    for chunk in chunks if lowest or has_gaps else ():
-        codes[chunk] = np.where(codes[chunk] == gap, MISSING, codes[chunk] - int(lowest))
-    values = np.arange(int(lowest), int(highest) + 1).astype(array.dtype)
-    return Columns(codes, [values] * array.shape[1], [False] * array.shape[1])
 
 
 def _read_any(table: Table) -> Columns:

@@ -20,18 +20,21 @@ from pylod.data.columns import (
     MAX_LEVELS,
     Columns,
     Table,
+    as_numbers,
     as_rows,
     column_names,
     column_title,
     read_columns,
 )
 from pylod.data.gap_codes import suspected_gaps
+from pylod.data.integers import Runs
 from pylod.data.notes import Notes
 
 Declared: TypeAlias = str | Sequence[Any] | Mapping[Any, Any]
 
 UNKNOWN_POLICIES = ("error", "missing")
 MANY_LEVELS = 20
+_FEW_ROWS = 64  # are looked up cell by cell sooner than pandas sets up for a column
 _NUMBERS = numbers.Real | Decimal  # databases hand over decimals
 _MARK_GAP = Advice(
     "mark_gap", "If they are gaps, replace them by NaN; if not, declare the levels in categories"
@@ -66,8 +69,13 @@ class Levels:
     def select(self, table: Table, owner: str = "the model") -> Table:
         return select_columns(table, self.names, len(self), owner)
 
-    def encode(self, table: Table, handle_unknown: str = "error") -> Codes:
-        return self._recode(read_columns(self.select(table)), handle_unknown)
+    def encode(
+        self, table: Table, handle_unknown: str = "error", owner: str = "the model"
+    ) -> Codes:
+        check_choice("handle_unknown", handle_unknown, UNKNOWN_POLICIES)
+        table = self.select(table, owner)
+        codes = self._encode_known(table)
+        return self._recode(read_columns(table), handle_unknown) if codes is None else codes
 
     def decode(self, codes: NDArray[np.integer]) -> Table:
         """Complete rows in the user's labels: a frame if the columns have names."""
@@ -76,12 +84,48 @@ class Levels:
     def labels_of(self, codes: NDArray[np.integer]) -> list[Labels]:
         return [labels[codes[:, i]] for i, labels in enumerate(self.categories)]
 
+    @cached_property
+    def _code_of(self) -> list[dict[Any, int]]:
+        return [{x: code for code, x in enumerate(_hashable(labels))} for labels in self.categories]
+
+    @cached_property
+    def _runs(self) -> Runs | None:
+        return Runs.of(self.categories)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"categories": self.categories, "names": self.names}  # without what is cached
+
+    def _encode_known(self, table: Table) -> Codes | None:
+        """Two short cuts, for tables in which every cell is a level or a gap."""
+        is_frame = isinstance(table, pd.DataFrame)
+        if len(table) == 1 and isinstance(table, pd.DataFrame):
+            return self._look_up([table.iloc[0].tolist()])
+        if len(table) <= _FEW_ROWS and (is_frame or table.dtype.kind in "OU"):
+            return self._look_up(np.asarray(table, object).tolist())
+        if self._runs and (array := as_numbers(table)) is not None:
+            return (self._runs.encode(array) or [None])[0]
+        return None
+
+    def _look_up(self, cells: list[list[Any]]) -> Codes | None:
+        def if_gap(cell: Any) -> int | None:
+            return MISSING if pd.isna(cell) is True else None
+
+        code_of = self._code_of
+        try:
+            codes = [
+                [own[x] if x in own else if_gap(x) for own, x in zip(code_of, row, strict=True)]
+                for row in cells
+            ]
+            return np.array(codes, np.int16)
+        except TypeError:  # a cell that is unknown, or cannot be hashed
+            return None
+
     def _recode(self, columns: Columns, handle_unknown: str) -> Codes:
         check_choice("handle_unknown", handle_unknown, UNKNOWN_POLICIES)
-        new_codes = []
-        for labels, values in zip(self.categories, columns.values, strict=True):
-            code_of = {label: code for code, label in enumerate(_hashable(labels))}
-            new_codes.append([code_of.get(value, MISSING) for value in _hashable(values)])
+        new_codes = [
+            [code_of.get(value, MISSING) for value in _hashable(values)]
+            for code_of, values in zip(self._code_of, columns.values, strict=True)
+        ]
         if any(MISSING in column for column in new_codes):
             check = self._refuse_unknown if handle_unknown == "error" else self._note_wrong_type
             check(columns, new_codes)
@@ -133,10 +177,12 @@ def select_columns(
 def select_by_name(
     frame: pd.DataFrame, names: tuple[Hashable, ...], owner: str = "the model"
 ) -> pd.DataFrame:
+    if column_names(frame) == names:
+        return frame
     absent = [name for name in names if name not in frame.columns]
     if absent:
         raise ValueError(f"X lacks columns that {owner} was fitted on: {listed(absent)}")
-    return frame if column_names(frame) == names else frame[list(names)]
+    return frame[list(names)]
 
 
 def learn_levels(

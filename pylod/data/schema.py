@@ -50,13 +50,11 @@ class Roles(NamedTuple):
 
     def answered(self, table: Table) -> NDArray[np.bool_]:
         """Which rows have an answer to some item."""
-        found = np.zeros(len(table), bool)
-        for i in (i for i, role in enumerate(self.of_column) if role != COVARIATE):
-            found |= pd.notna(
-                table.iloc[:, i].array if isinstance(table, pd.DataFrame) else table[:, i]
-            )
-            if found.all():
-                break
+        items = np.flatnonzero(np.not_equal(self.of_column, COVARIATE))
+        cells = table.iloc if isinstance(table, pd.DataFrame) else table
+        found = np.array(pd.notna(cells[:, items[0]]))  # which clears most rows
+        if not found.all():
+            found[~found] = np.asarray(pd.notna(table[~found]))[:, items].any(axis=1)
         return found
 
     def split(self, table: Table, *, for_fit: bool = False) -> tuple[Table, Floats]:
@@ -183,6 +181,9 @@ class Schema:
 
     def encode(self, X: Any, handle_unknown: str, owner: str = "the model") -> tuple[Codes, Floats]:
         """The codes and the values of every row."""
+        if self.is_discrete:
+            codes = self.levels.encode(as_table(X), handle_unknown, owner)
+            return codes, np.empty((len(codes), 0))
         coded, values = self._split(X, owner)
         return self._codes(coded, handle_unknown), values
 

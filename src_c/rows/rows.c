@@ -92,10 +92,11 @@ static bool resize(hash_table *index, uint64_t n_slots, const distinct_rows *fou
 }
 
 /* The number of the pattern that equals `row`, which is added if it is new. */
-INLINE int32_t find_or_add(code_table table, int64_t row, hash_table index, distinct_rows *found)
+INLINE int32_t find_or_add(code_table table, int64_t row, uint64_t hash, hash_table index,
+                           distinct_rows *found)
 {
     const int16_t *codes = table.codes + row * table.n_columns;
-    uint64_t hash = hash_row(codes, table.n_columns), at = hash & index.mask;
+    uint64_t at = hash & index.mask;
     for (; index.slots[at]; at = (at + 1) & index.mask) {
         int32_t pattern = index.slots[at] - 1;
         if (found->hash[pattern] == hash &&
@@ -113,19 +114,28 @@ INLINE int32_t find_or_add(code_table table, int64_t row, hash_table index, dist
 
 static status collapse(code_table table, const double *weights, distinct_rows *found, job *run)
 {
-    hash_table index = {NULL, 255};
+    enum { BATCH = 32 }; /* rows whose slots are fetched from memory together */
+    hash_table index = {NULL, 127};
     found->n_patterns = 0;
-    for (int64_t row = 0; row < table.n_rows && !cancelled_at(row, table, run); row++) {
-        bool crowded = !index.slots || (uint64_t)found->n_patterns > index.mask / 2;
-        if (crowded && !resize(&index, 4 * (index.mask + 1), found))
+    for (int64_t first = 0; first < table.n_rows && !cancelled_at(first, table, run); first += BATCH) {
+        bool crowded = !index.slots || (uint64_t)found->n_patterns > index.mask / 3;
+        if (crowded && !resize(&index, (index.mask >> 20 ? 2 : 8) * (index.mask + 1), found))
             return STATUS_NO_MEMORY;
-        int32_t pattern = find_or_add(table, row, index, found);
-        found->weight[pattern] += weights ? weights[row] : 1;
-        if (found->pattern_of_row)
-            found->pattern_of_row[row] = pattern;
+        int64_t size = smaller(BATCH, table.n_rows - first);
+        uint64_t hashes[BATCH];
+        for (int64_t i = 0; i < size; i++) {
+            hashes[i] = hash_row(table.codes + (first + i) * table.n_columns, table.n_columns);
+            __builtin_prefetch(index.slots + (hashes[i] & index.mask));
+        }
+        for (int64_t row = first; row < first + size; row++) {
+            int32_t pattern = find_or_add(table, row, hashes[row - first], index, found);
+            found->weight[pattern] += weights ? weights[row] : 1;
+            if (found->pattern_of_row)
+                found->pattern_of_row[row] = pattern;
+        }
     }
     free(index.slots);
     return job_status(run);
 }
 
-const row_kernels PER_ISA(row_kernels) = {find_ranges, mark_seen, recode, collapse};
+const row_kernels PER_ISA(row_kernels) = {encode_numbers, find_ranges, mark_seen, recode, collapse};

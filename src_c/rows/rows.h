@@ -19,8 +19,23 @@ typedef struct {
     int32_t *pattern_of_row; /* may be NULL */
 } distinct_rows;
 
+/* Whole numbers, or NaN for a gap. Cell i should lie in firsts[j] ... firsts[j] + counts[j] - 1,
+ * where j = i % period, and its code is then its distance from firsts[j]. */
+typedef struct {
+    char type; /* NumPy's character for it */
+    int64_t n_cells, period;
+    const void *cells;
+    const int16_t *firsts, *counts;
+} number_table;
+
+typedef struct {
+    int16_t lowest, highest; /* among the answers */
+    bool are_all_valid;
+} code_range;
+
 /* In `seen` and `new_code`, column i's entry for a code is at [zero_at[i] + code]. */
 typedef struct {
+    code_range (*encode)(number_table numbers, int16_t *codes, job *run);
     void (*find_ranges)(code_table table, int16_t *lowest, int16_t *highest);
     status (*mark_seen)(code_table table, const int64_t *zero_at, uint8_t *seen, job *run);
     status (*recode)(code_table table, const int64_t *zero_at, const int16_t *new_code, job *run);
@@ -30,5 +45,10 @@ typedef struct {
 
 ISA_DECLARE(row_kernels, row_kernels);
 #define row_kernels_for(isa) ISA_CHOOSE(row_kernels, isa)
+
+#ifdef PYLOD_ISA
+#define encode_numbers PER_ISA(encode_numbers)
+code_range encode_numbers(number_table numbers, int16_t *codes, job *run);
+#endif
 
 #endif
