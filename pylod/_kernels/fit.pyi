@@ -27,7 +27,7 @@ class LaidOut:
 
 def fit(
     shape: Shape,
-    data: LaidOut | Callable[[_Floats], tuple[_Floats, float]],
+    data: LaidOut | Callable[[_Floats], tuple[_Floats, _Floats]],
     parameters: _Floats,
     *,
     product_posterior: bool,

@@ -15,7 +15,7 @@ cdef extern from "fit/fit.h" nogil:
         double pseudo_count, tol
         int64_t max_iter
         const uint8_t *is_frozen
-        int (*remote_expect)(void *, const double *, double *, double *) noexcept
+        int (*remote_expect)(void *, int64_t, const double *, double *, double *) noexcept
         void *remote_context
         const double *pseudo_counts
 
@@ -118,15 +118,16 @@ cdef class Remote:
 
 
 cdef int call_remote(
-    void *context, const double *parameters, double *statistics, double *log_likelihood
+    void *context, int64_t n, const double *parameters, double *statistics, double *scores
 ) noexcept with gil:
     cdef Remote remote = <Remote>context
     cdef Py_ssize_t n_rows = remote.shape.c.n_rows, n_states = remote.shape.c.n_states
     cdef Py_ssize_t n_statistics = remote.shape.c.n_statistics
     try:
-        sent = np.array(<double[:n_rows, :n_states]><double *>parameters)
-        received, log_likelihood[0] = remote.running.call(remote.function, sent)
-        np.asarray(<double[:n_statistics, :n_states]>statistics)[...] = received
+        sent = np.array(<double[:n, :n_rows, :n_states]><double *>parameters)
+        received, log_likelihoods = remote.running.call(remote.function, sent)
+        np.asarray(<double[:n, :n_statistics, :n_states]>statistics)[...] = received
+        np.asarray(<double[:n]>scores)[...] = log_likelihoods
     except BaseException as error:
         remote.running.error = error
     return remote.running.error is not None
@@ -139,9 +140,9 @@ def fit(
 ):
     """Fit every start in place. Returns log-likelihoods, objectives, steps, flags and traces.
 
-    `data` is a `LaidOut`, or a function that does what its `expect` does. The terms at the
-    positions in `frozen` keep their parameters. `pseudo_count` is a number, or one for each row
-    of probabilities.
+    `data` is a `LaidOut`, or a function that does what its `expect` does for a stack of tables.
+    The terms at the positions in `frozen` keep their parameters. `pseudo_count` is a number, or
+    one for each row of probabilities.
     """
     shape.check(parameters)
     require(0 <= max_iter < 2**62 and tol >= 0, "a bad setting")

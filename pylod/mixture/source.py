@@ -21,8 +21,13 @@ class Source(ABC):
     def expect(self, parameters: Floats) -> tuple[Floats, float]:
         """The table of statistics and the log-likelihood, both per unit of the total weight."""
 
-    def for_kernel(self) -> LaidOut | Callable[[Floats], tuple[Floats, float]]:
-        return self.expect
+    def expect_each(self, tables: Floats) -> tuple[Floats, Floats]:
+        """`expect` for a stack of tables."""
+        statistics, log_likelihoods = zip(*map(self.expect, tables), strict=True)
+        return np.array(statistics), np.array(log_likelihoods)
+
+    def for_kernel(self) -> LaidOut | Callable[[Floats], tuple[Floats, Floats]]:
+        return self.expect_each
 
 
 class MemorySource(Source):
@@ -76,9 +81,14 @@ class WorkerSource(Source):
         self._parts = cases.keep(partial(MemorySource, structure, total=cases.total, **settings))
 
     def expect(self, parameters: Floats) -> tuple[Floats, float]:
-        results = self._parts.map(MemorySource.expect, parameters)
+        statistics, log_likelihoods = self.expect_each(parameters[None])
+        return statistics[0], float(log_likelihoods[0])
+
+    def expect_each(self, tables: Floats) -> tuple[Floats, Floats]:
+        """In one round trip."""
+        results = self._parts.map(MemorySource.expect_each, tables)
         statistics, log_likelihoods = zip(*results, strict=True)
-        return np.sum(statistics, axis=0), float(sum(log_likelihoods))
+        return np.sum(statistics, axis=0), np.sum(log_likelihoods, axis=0)
 
 
 def lay_out(

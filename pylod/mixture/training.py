@@ -69,7 +69,6 @@ def _iterate(
         )
     if isinstance(structure.prior, LogitPrior):
         rows, statistic_rows = structure.shape.rows[0], structure.shape.statistic_rows[0]
-        for table in tables:
-            statistics = source.expect(table)[0][statistic_rows]
-            table[rows] = structure.prior.finished(table[rows], statistics)
+        for table, statistics in zip(tables, source.expect_each(tables)[0], strict=True):
+            table[rows] = structure.prior.finished(table[rows], statistics[statistic_rows])
     return Starts(tables, *results)

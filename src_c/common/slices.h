@@ -12,6 +12,19 @@ enum { TILE = 8 };
 
 INLINE int64_t count_slices(const mixture_shape *shape) { return ceil_div(shape->n_states, LANES); }
 
+/* Slices that share one pass over a pattern's rows of a table. */
+enum { BUNDLE = 4 };
+
+/* Calls function(arguments, first slice, count) with constant counts, which stay in registers. */
+#define FOR_BUNDLES(n_slices, function, ...)                       \
+    for (int64_t s_ = 0; s_ < (n_slices); s_ += BUNDLE)            \
+        switch ((n_slices) - s_) {                                 \
+        case 1: function(__VA_ARGS__, s_, 1); break;               \
+        case 2: function(__VA_ARGS__, s_, 2); break;               \
+        case 3: function(__VA_ARGS__, s_, 3); break;               \
+        default: function(__VA_ARGS__, s_, BUNDLE);                \
+        }
+
 /* The row at a byte offset, which saves a shift in the innermost loops. */
 INLINE vec *row_at(const vec *slice, uint32_t offset) { return (vec *)((char *)slice + offset); }
 

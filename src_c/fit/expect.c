@@ -1,52 +1,9 @@
 #include "fit/expect.h"
 
-#include "common/denormals.h"
 #include "common/factorise.h"
-#include "fit/tables.h"
 
 /* Above this p(x), a state whose product was flushed to zero had a posterior below 2^-120. */
 #define SMALLEST_SAFE_EVIDENCE 0x1p-900
-
-INLINE int64_t size_of_statistics(const layout *data)
-{
-    return data->n_slices * data->shape->n_statistics;
-}
-
-team form_team(const layout *data, bool product_posterior, int n_threads, arena *memory, job *run)
-{
-    product_posterior &= data->shape->n_latents > 1;
-    if (data->entries)
-        return (team){data, product_posterior, n_threads, .run = run,
-                      .sparse = open_sparse_step(data->shape, data->entries, data->shares,
-                                                 product_posterior, n_threads, memory, run)};
-    int64_t n_waiting = smaller(data->n_shards - 1, n_threads > 1 ? MAX_SHARDS : 1);
-    team crew = {
-        .data = data,
-        .product_posterior = product_posterior,
-        .n_threads = n_threads,
-        .workspaces = ARENA_ARRAY(memory, workspace, n_threads),
-        .waiting = ARENA_ARRAY(memory, vec, n_waiting * size_of_statistics(data)),
-        .run = run,
-    };
-    /* One more tile keeps the slices of a pattern from sharing a cache set. */
-    int64_t n_slices = data->n_slices, stride = data->block_size + TILE;
-    bool is_dense = data->shape->n_reals > 0;
-    for (int t = 0; t < n_threads && !memory->failed; t++)
-        crew.workspaces[t] = (workspace){
-            .table = ARENA_ARRAY(memory, vec, n_slices * data->n_table_rows),
-            .tallies = ARENA_ARRAY(memory, vec, n_slices * data->n_table_rows),
-            .common = ARENA_ARRAY(memory, vec, n_slices),
-            .total = ARENA_ARRAY(memory, vec, n_slices),
-            .joint = ARENA_ARRAY(memory, vec, n_slices * stride),
-            .stride = stride,
-            .weight = ARENA_ARRAY(memory, double, stride),
-            .factorising = ARENA_ARRAY(memory, vec, factorise_scratch_size(data->shape)),
-            .prepared = ARENA_ARRAY(memory, vec, is_dense ? size_of_statistics(data) : 0),
-            .log_densities = ARENA_ARRAY(memory, vec, is_dense ? n_slices * stride : 0),
-            .kept = ARENA_ARRAY(memory, vec, is_dense ? n_slices * stride : 0),
-        };
-    return crew;
-}
 
 /* The sum over states of the joint, for LANES neighbouring patterns. */
 INLINE vec sum_joint(const vec *joint, int64_t n_slices, int64_t stride)
@@ -82,8 +39,8 @@ static double weigh_patterns(const layout *data, block part, const vec *paramete
     return vec_sum(log_likelihood) + taken_out;
 }
 
-static double tally_block(const team *crew, block part, const vec *parameters, workspace *work,
-                          vec *statistics)
+static vec tally_block(const team *crew, block part, const vec *parameters, workspace *work,
+                       vec *statistics)
 {
     const layout *data = crew->data;
     bool is_dense = data->shape->n_reals > 0;
@@ -105,34 +62,18 @@ static double tally_block(const team *crew, block part, const vec *parameters, w
         e_step step = dense_step(data, part, work, NULL, statistics);
         tally_terms(&step);
     }
-    return log_likelihood;
+    return vec_all(log_likelihood);
 }
 
-/* Never inlined, so that the serial and the threaded loop run the very same instructions. */
-static __attribute__((noinline)) double count_shard(const team *crew, int64_t shard,
-                                                    const vec *parameters, workspace *work,
-                                                    vec *statistics)
+static void sum_shard(const layout *data, workspace *work, vec *statistics)
 {
-    const layout *data = crew->data;
-    int64_t first = shard * data->shard_size;
-    int64_t end = smaller(first + data->shard_size, data->n_patterns);
-    if (data->shape->n_reals)
-        memset(statistics, 0, (size_t)size_of_statistics(data) * sizeof(vec));
-    double log_likelihood = 0;
-    for (; first < end; first += data->block_size) {
-        block part = {first, smaller(data->block_size, end - first)};
-        if (job_cancelled(crew->run, part.size * data->n_slices * (data->work_per_pattern + 4)))
-            break;
-        log_likelihood += tally_block(crew, part, parameters, work, statistics);
-    }
     for (int64_t s = 0; s < data->n_slices; s++) {
         vec *tallies = work->tallies + s * data->n_table_rows;
         if (data->is_wide)
             restore_common_rows(data, work->total[s], tallies);
         work->total[s] = vec_all(0);
-        sum_tallies(data, tallies, statistics + s * data->shape->n_statistics);
+        sum_tallies(data, DOUBLE, tallies, statistics + s * data->shape->n_statistics);
     }
-    return log_likelihood;
 }
 
 static void fill_tables(const layout *data, const vec *parameters, workspace *work)
@@ -143,61 +84,16 @@ static void fill_tables(const layout *data, const vec *parameters, workspace *wo
         if (data->is_wide)
             work->common[s] = fill_log_ratios(data, parameters, table);
         else
-            fill_products(data, parameters, table);
+            fill_products(data, DOUBLE, parameters, table);
     }
-}
-
-static void add_statistics(const layout *data, const vec *from, vec *to)
-{
-    for (int64_t i = 0; i < size_of_statistics(data); i++)
-        to[i] += from[i];
-}
-
-static double expect_in_parallel(const team *crew, int n_threads, const vec *parameters,
-                                 vec *statistics)
-{
-    const layout *data = crew->data;
-    int64_t size = size_of_statistics(data);
-    double parts[MAX_SHARDS];
-#pragma omp parallel num_threads(n_threads)
-    {
-        float_mode before = flush_denormals();
-        workspace *work = crew->workspaces + thread_index();
-        fill_tables(data, parameters, work);
-#pragma omp for schedule(dynamic) nowait
-        for (int64_t shard = 0; shard < data->n_shards; shard++) {
-            vec *own = shard ? crew->waiting + (shard - 1) * size : statistics;
-            parts[shard] = count_shard(crew, shard, parameters, work, own);
-        }
-        set_float_mode(before);
-    }
-    double log_likelihood = parts[0];
-    for (int64_t shard = 1; shard < data->n_shards; shard++) {
-        log_likelihood += parts[shard];
-        add_statistics(data, crew->waiting + (shard - 1) * size, statistics);
-    }
-    return log_likelihood;
-}
-
-static double expect_serially(const team *crew, const vec *parameters, vec *statistics)
-{
-    workspace *work = crew->workspaces;
-    fill_tables(crew->data, parameters, work);
-    double log_likelihood = count_shard(crew, 0, parameters, work, statistics);
-    for (int64_t shard = 1; shard < crew->data->n_shards; shard++) {
-        log_likelihood += count_shard(crew, shard, parameters, work, crew->waiting);
-        add_statistics(crew->data, crew->waiting, statistics);
-    }
-    return log_likelihood;
 }
 
 double expect(const team *crew, const vec *parameters, vec *statistics)
 {
-    int n_threads = job_threads(crew->run, work_per_step(crew->data), crew->n_threads);
-    if (crew->sparse)
-        return expect_sparse(crew->sparse, n_threads, parameters, statistics) +
-               crew->data->log_constant;
-    double varying = n_threads > 1 ? expect_in_parallel(crew, n_threads, parameters, statistics)
-                                   : expect_serially(crew, parameters, statistics);
-    return varying + crew->data->log_constant;
+    static const pass exact = {DOUBLE, fill_tables, tally_block, sum_shard};
+    const layout *data = crew->data;
+    if (!crew->sparse)
+        return pass_over_shards(crew, &exact, parameters, statistics)[0] + data->log_constant;
+    int n_threads = job_threads(crew->run, work_per_step(data), crew->n_threads);
+    return expect_sparse(crew->sparse, n_threads, parameters, statistics) + data->log_constant;
 }

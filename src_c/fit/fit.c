@@ -1,7 +1,7 @@
 /* Sharing the work among threads: over starts if there are enough, else over shards of patterns. */
 #include "common/denormals.h"
 #include "common/wait.h"
-#include "fit/iterate.h"
+#include "fit/solver.h"
 #include "sparse/lookup.h"
 
 struct source {
@@ -49,24 +49,17 @@ static status open_sparse_source(const mixture_shape *shape, const entry_table *
     return STATUS_OK;
 }
 
-static void fit_starts(const solver *solvers, int n_solvers, start_table *starts, job *run)
+static void share_starts(const solver *solvers, int n_solvers, int64_t n_starts, job *run)
 {
+    atomic_llong n_taken = 0;
     if (n_solvers == 1) { /* outside any parallel region, so that the solver's team may open one */
-        for (int64_t index = 0; index < starts->n_starts && !job_cancelled(run, 0); index++) {
-            fit_start(solvers, starts, index);
-            job_finish_unit(run);
-        }
+        fit_starts(solvers, &n_taken);
         return;
     }
 #pragma omp parallel num_threads(n_solvers)
     {
-#pragma omp for schedule(dynamic) nowait
-        for (int64_t index = 0; index < starts->n_starts; index++) {
-            if (!job_cancelled(run, 0))
-                fit_start(solvers + thread_index(), starts, index);
-            job_finish_unit(run);
-        }
-        job_wait_for_units(run, starts->n_starts);
+        fit_starts(solvers + thread_index(), &n_taken);
+        job_wait_for_units(run, n_starts);
     }
 }
 
@@ -88,10 +81,10 @@ static status fit(const mixture_shape *shape, const source *from, const fit_plan
     solver *solvers = ARENA_ARRAY(&memory, solver, n_solvers);
     for (int i = 0; i < n_solvers && !memory.failed; i++) {
         team crew = form_team(data, plan->product_posterior, team_size, &memory, run);
-        solvers[i] = make_solver(shape, plan, crew, &memory);
+        solvers[i] = make_solver(plan, starts, ceil_div(starts->n_starts, n_solvers), crew, &memory);
     }
     if (!memory.failed)
-        fit_starts(solvers, n_solvers, starts, run);
+        share_starts(solvers, n_solvers, starts->n_starts, run);
     return arena_finish(&memory, run);
 }
 

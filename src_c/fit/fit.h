@@ -14,9 +14,9 @@ typedef struct {
     double tol;
     int64_t max_iter;
     const uint8_t *is_frozen; /* per term: whether it keeps the parameters that it starts with */
-    /* If set, it supplies the E-step for data held elsewhere. Non-zero cancels the job. */
-    int (*remote_expect)(void *context, const double *parameters, double *statistics,
-                         double *log_likelihood);
+    /* If set, it supplies the E-steps for data held elsewhere. Non-zero cancels the job. */
+    int (*remote_expect)(void *context, int64_t n_tables, const double *parameters,
+                         double *statistics, double *log_likelihoods);
     void *remote_context;
     const double *pseudo_counts; /* if set, one for each row of probabilities, on top of the above */
 } fit_plan;

@@ -6,7 +6,7 @@
 enum {
     MAX_GROUP_ROWS = 1024,
     WIDE_GROUP_ROWS = 16,
-    CACHED_TABLE_BYTES = 400 << 10, /* tables and tallies share the level 2 cache */
+    CACHED_TABLE_BYTES = 320 << 10, /* tables and tallies share the level 2 cache */
     MAX_SHARD_COUNT_BYTES = 256 << 20,
     NARROW_BLOCK = 1024, /* patterns */
     WIDE_BLOCK = 2048,
@@ -76,6 +76,8 @@ static void index_tile(layout *self, const pattern_table *data, int64_t tile)
     const int16_t *codes[TILE];
     for (int p = 0; p < TILE; p++)
         codes[p] = codes_of(self, data, tile * TILE + p);
+    for (int64_t p = tile * TILE; p < (tile + 1) * TILE; p++)
+        self->rough_shares[p] = (float)self->shares[p];
     for (int64_t g = 0; g < self->n_groups; g++) {
         const group *of = self->groups + g;
         tile_rows rows = {{0}};
@@ -92,6 +94,7 @@ static void index_narrow(layout *self, const pattern_table *data, arena *memory,
     int64_t n_variables = self->shape->n_variables, n_tiles = self->n_patterns / TILE;
     self->work_per_pattern = self->n_groups;
     self->tiles = ARENA_ARRAY(memory, tile_rows, n_tiles * self->n_groups + 1); /* read ahead */
+    self->rough_shares = ARENA_ARRAY(memory, float, self->n_patterns + 2 * LANES);
     if (memory->failed)
         return;
 #pragma omp parallel for num_threads(job_threads(run, 1.0 * TILE * n_tiles * n_variables, n_tiles))
@@ -183,12 +186,11 @@ status lay_out(layout *self, const mixture_shape *shape, const pattern_table *da
     if (shape->n_reals)
         self->reals = tile_reals(shape, data, 0, data->n_patterns, tiles);
 
-    double nats = 0;
     for (int64_t i = 0; i < shape->n_variables; i++) {
         self->n_answers[i] = shape->n_levels[i] + data->has_gaps[i];
-        nats += log((double)shape->n_levels[i]);
+        self->nats += log((double)shape->n_levels[i]);
     }
-    self->is_wide = nats > WIDE_NATS;
+    self->is_wide = self->nats > WIDE_NATS;
     if (self->is_wide) {
         form_groups(self, WIDE_GROUP_ROWS);
         self->n_table_rows |= 1; /* keeps a row's slices from sharing a cache set */

@@ -30,6 +30,8 @@ typedef struct {
 
     int64_t n_patterns; /* rounded up to whole tiles by patterns of no weight */
     double *shares;
+    float *rough_shares; /* the same, with a vector's room to spare */
+    double nats;         /* the log of the number of states of the coded variables */
     real_block reals;    /* of all patterns, for the dense terms */
     double log_constant; /* see open_source */
 
@@ -46,6 +48,21 @@ typedef struct {
     int64_t n_shards, shard_size, block_size;
     int64_t work_per_pattern;
 } layout;
+
+INLINE uint32_t offset_in(const tile_rows *rows, int p)
+{
+    return (uint32_t)(rows->pairs[p / 2] >> p % 2 * 32);
+}
+
+INLINE vec *row_of(const vec *table, const tile_rows *rows, int p)
+{
+    return row_at(table, offset_in(rows, p));
+}
+
+INLINE const tile_rows *rows_from(const layout *data, int64_t pattern)
+{
+    return data->tiles + pattern / TILE * data->n_groups;
+}
 
 #define lay_out PER_ISA(lay_out)
 status lay_out(layout *self, const mixture_shape *shape, const pattern_table *data, arena *memory,

@@ -1,21 +1,6 @@
 /* Narrow data: p(x, y) is a product of one table row per group, with no exp and no log. */
 #include "fit/block.h"
 
-INLINE uint32_t offset_in(const tile_rows *rows, int p)
-{
-    return (uint32_t)(rows->pairs[p / 2] >> p % 2 * 32);
-}
-
-INLINE vec *row_of(const vec *table, const tile_rows *rows, int p)
-{
-    return row_at(table, offset_in(rows, p));
-}
-
-INLINE const tile_rows *rows_from(const layout *data, int64_t pattern)
-{
-    return data->tiles + pattern / TILE * data->n_groups;
-}
-
 void gather_narrow(const layout *data, block part, workspace *work)
 {
     const int64_t n_groups = data->n_groups;

@@ -2,9 +2,6 @@
  * which x differs from it. In images and baskets, most groups do not. */
 #include "fit/block.h"
 
-/* Slices that share one pass over a pattern's offsets. */
-enum { BUNDLE = 4 };
-
 INLINE void gather_slices(const layout *data, block part, workspace *work, int64_t first, int count)
 {
     const int64_t n_rows = data->n_table_rows, *ends = data->first_offset + part.first + 1;
@@ -23,11 +20,7 @@ INLINE void gather_slices(const layout *data, block part, workspace *work, int64
 
 double gather_wide(const layout *data, block part, workspace *work)
 {
-    int64_t s = 0;
-    for (; s + BUNDLE <= data->n_slices; s += BUNDLE)
-        gather_slices(data, part, work, s, BUNDLE);
-    for (; s < data->n_slices; s++)
-        gather_slices(data, part, work, s, 1);
+    FOR_BUNDLES(data->n_slices, gather_slices, data, part, work);
     if (data->shape->n_reals)
         add_densities_in_logs(data, part, work);
 
@@ -66,9 +59,5 @@ INLINE void scatter_slices(const layout *data, block part, workspace *work, int6
 
 void scatter_wide(const layout *data, block part, workspace *work)
 {
-    int64_t s = 0;
-    for (; s + BUNDLE <= data->n_slices; s += BUNDLE)
-        scatter_slices(data, part, work, s, BUNDLE);
-    for (; s < data->n_slices; s++)
-        scatter_slices(data, part, work, s, 1);
+    FOR_BUNDLES(data->n_slices, scatter_slices, data, part, work);
 }

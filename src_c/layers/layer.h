@@ -3,8 +3,8 @@
 #define PYLOD_LAYERS_LAYER_H
 
 #include "common/arena.h"
+#include "common/floats.h"
 #include "common/random.h"
-#include "layers/floats.h"
 #include "layers/layers.h"
 
 /* Which way the signal that set the logits was travelling. */

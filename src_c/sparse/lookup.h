@@ -9,18 +9,7 @@
 enum {
     PIECE_COLUMNS = 512, /* what a thread takes at a time */
     PIECE_PATTERNS = 8 * TILE,
-    BUNDLE = 4, /* slices that share one pass over a pattern's entries */
 };
-
-/* Calls function(arguments, first slice, count) with constant counts, which stay in registers. */
-#define FOR_BUNDLES(n_slices, function, ...)                       \
-    for (int64_t s_ = 0; s_ < (n_slices); s_ += BUNDLE)            \
-        switch ((n_slices) - s_) {                                 \
-        case 1: function(__VA_ARGS__, s_, 1); break;               \
-        case 2: function(__VA_ARGS__, s_, 2); break;               \
-        case 3: function(__VA_ARGS__, s_, 3); break;               \
-        default: function(__VA_ARGS__, s_, BUNDLE);                \
-        }
 
 /* A value for the empty row, and what each slot adds. A slot's slices lie side by side. */
 typedef struct {

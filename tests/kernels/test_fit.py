@@ -119,14 +119,18 @@ def test_a_start_that_rules_out_a_row_recovers(isa):
 
 def test_a_remote_e_step_gives_the_same_fit():
     shape, prior, emissions, codes, shares = problem("uneven")
-    local, remote = (oracles.as_table(prior, emissions)[None] for _ in range(2))
+    tables = oracles.as_table(prior, emissions)
+    local, remote = (np.array([tables, tables[:, ::-1], tables]) for _ in range(2))
+    laid_out, trips = fit.LaidOut(shape, codes, shares), []
 
-    def counts(parameters):
-        return fit.LaidOut(shape, codes, shares).expect(parameters, product_posterior=False)
+    def counts(stack):
+        trips.append(len(stack))
+        return zip(*(laid_out.expect(table, product_posterior=False) for table in stack))
 
     run(shape, (codes, shares), local, accelerate=True, max_iter=20)
     run(shape, counts, remote, accelerate=True, max_iter=20)
     assert_array_equal(local, remote)
+    assert trips == [3] * 21
     with pytest.raises(ZeroDivisionError):
         run(shape, lambda parameters: 1 / 0, remote)
 

@@ -1,6 +1,6 @@
 /* `fvec` is as many floats as the instruction set holds in a register. */
-#ifndef PYLOD_LAYERS_FLOATS_H
-#define PYLOD_LAYERS_FLOATS_H
+#ifndef PYLOD_FLOATS_H
+#define PYLOD_FLOATS_H
 
 #include "common/simd.h"
 
@@ -41,6 +41,16 @@ INLINE fvec fvec_load(const float *from)
 /* first, first + 1, ... */
 INLINE ivec counting_from(int32_t first) { return ((ivec){EVEN_FLANES} >> 1) + first; }
 
+/* Lane i of the result is values[lanes[i]]. */
+INLINE fvec fvec_pick(fvec values, ivec lanes)
+{
+#ifdef __clang__
+    return __builtin_shufflevector(values, lanes);
+#else
+    return __builtin_shuffle(values, lanes);
+#endif
+}
+
 INLINE fvec fvec_where(ivec condition, fvec yes, fvec no)
 {
     return (fvec)((condition & (ivec)yes) | (~condition & (ivec)no));
@@ -63,6 +73,16 @@ INLINE fvec fvec_exp_minus_abs(fvec x)
     fvec series = ((r * (1.0f / 720) + 1.0f / 120) * r + 1.0f / 24) * r + 1.0f / 6;
     series = ((series * r + 0.5f) * r + 1.0f) * r + 1.0f;
     return (fvec)((uvec)series + ((uvec)rounded << 23));
+}
+
+/* log(x / 2^scale) for positive normal x, in the way of vec_log_positive. */
+INLINE fvec fvec_log_unscaled(fvec x, int scale)
+{
+    const uint32_t one = 0x3f800000u, root_half = 0x3f3504f3u;
+    uvec exponent = ((uvec)x + (one - root_half)) >> 23;
+    fvec m = (fvec)((uvec)x + one - (exponent << 23)), s = (m - 1.0f) / (m + 1.0f), z = s * s;
+    fvec k = __builtin_convertvector((ivec)exponent - (127 + scale), fvec);
+    return k * 0.693147181f + s * (((z * 0.2987173f + 0.3997754f) * z + 0.6666678f) * z + 2.0f);
 }
 
 INLINE fvec fvec_sigmoid(fvec x)

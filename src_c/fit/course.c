@@ -1,0 +1,227 @@
+/* Plain steps, sped up by squared extrapolation (SQUAREM; Varadhan and Roland 2008). */
+#include "fit/course.h"
+
+#define SHORTEST_LEAP 2.0 /* in steps; the bound on a leap's length starts here */
+#define LEAP_GROWTH 4.0   /* the bound follows a good leap up, and a bad one down, by this factor */
+#define MAX_SPEED_UP 5.0  /* of wake-sleep's steps, across a leap */
+
+/* Smaller gains are lost in the rounding of single precision. */
+#define LEAST_ROUGH_GAIN 1e-7
+
+course make_course(const mixture_shape *shape, const fit_plan *plan, start_table *starts,
+                   arena *memory)
+{
+    course self = {.shape = shape, .plan = plan, .starts = starts};
+    self.size = count_slices(shape) * shape->n_rows;
+    for (int i = 0; i < N_BUFFERS; i++)
+        self.buffers[i] = ARENA_ARRAY(memory, vec, self.size);
+    self.statistics = ARENA_ARRAY(memory, vec, count_slices(shape) * shape->n_statistics);
+    self.scratch = ARENA_ARRAY(memory, vec, m_step_scratch_size(shape));
+    return self;
+}
+
+/* Completes the pending step. */
+static point maximise(const course *self, double log_likelihood)
+{
+    const fit_plan *plan = self->plan;
+    vec *parameters = self->pending.parameters, *next = self->pending.next;
+    double penalty = smoothing_penalty(self->shape, plan->pseudo_count, parameters);
+    if (plan->pseudo_counts)
+        penalty += add_pseudo_counts(self->shape, plan->pseudo_counts, parameters, self->statistics);
+    m_step update = {parameters, self->statistics, next, plan->pseudo_count, self->scratch};
+    maximise_terms(self->shape, plan->is_frozen, &update);
+    return (point){parameters, next, log_likelihood, log_likelihood + penalty};
+}
+
+/* The largest change that the step from `at` makes to any p(y) or p(x_i, y). Joint
+ * probabilities, because the table of a state that nothing uses may drift for ever. */
+static double largest_change(const course *self, point at)
+{
+    vec largest = {0};
+    for (int64_t first = 0; first < self->size; first += self->shape->n_rows) {
+        const vec *from = at.parameters + first, *to = at.next + first;
+        largest = vec_max(largest, vec_abs(to[0] - from[0]));
+        for (int64_t row = 1; row < self->shape->n_rows; row++)
+            largest = vec_max(largest, vec_abs(to[row] * to[0] - from[row] * from[0]));
+    }
+    return vec_largest(largest);
+}
+
+/* With r the first step and v the second less the first, |r| / |v| steps would reach the limit
+ * if convergence were geometric. Tables count in proportion to the prior of their state. */
+static double steps_to_limit(const course *self, const vec *a, const vec *b, const vec *c)
+{
+    vec first_step = {0}, bend = {0};
+    for (int64_t first = 0; first < self->size; first += self->shape->n_rows)
+        for (int64_t i = first; i < first + self->shape->n_rows; i++) {
+            vec r = b[i] - a[i], v = c[i] - b[i] - r, weight = i == first ? vec_all(1) : c[first];
+            first_step += weight * r * r;
+            bend += weight * v * v;
+        }
+    return sqrt(vec_sum(first_step) / fmax(vec_sum(bend), 0x1p-1000));
+}
+
+/* a + 2 t r + t^2 v, as far as the terms allow. */
+static void extrapolate(const course *self, const vec *a, const vec *b, const vec *c, double t,
+                        vec *leap)
+{
+    for (int64_t i = 0; i < self->size; i++) {
+        vec r = b[i] - a[i], v = c[i] - b[i] - r;
+        leap[i] = a[i] + 2 * t * r + t * t * v;
+    }
+    confine_leap(self->shape, c, leap);
+}
+
+/* EM must not descend. Wake-sleep may, so it must not move much faster than before. */
+static bool is_safe(const course *self, point landed, point before)
+{
+    if (self->plan->product_posterior && self->shape->n_latents > 1)
+        return landed.objective > -INFINITY &&
+               largest_change(self, landed) <= MAX_SPEED_UP * largest_change(self, before);
+    return landed.objective >= before.objective;
+}
+
+static bool has_converged(const course *self)
+{
+    double change = self->plan->product_posterior
+                        ? largest_change(self, self->now)
+                        : fabs(self->now.objective - self->earlier_objective);
+    return isfinite(self->now.objective) && change < self->plan->tol;
+}
+
+static double *own_table(const course *self)
+{
+    return self->starts->parameters + self->index * self->shape->n_rows * self->shape->n_states;
+}
+
+static void ask(course *self, purpose stage, vec *parameters, vec *next)
+{
+    self->stage = stage;
+    self->pending = (point){.parameters = parameters, .next = next};
+}
+
+void begin_course(course *self, int64_t index, bool is_rough)
+{
+    vec **buffers = self->buffers;
+    self->index = index, self->is_rough = is_rough;
+    self->n_iter = 0, self->longest_leap = SHORTEST_LEAP;
+    self->now = (point){.parameters = buffers[0], .next = buffers[1]};
+    memcpy(self->spare, buffers + 2, sizeof self->spare);
+    to_slices(self->shape, own_table(self), buffers[0]);
+    ask(self, SCORING, buffers[0], buffers[1]);
+}
+
+static void record_objective(course *self)
+{
+    if (self->n_iter < self->starts->trace_length)
+        self->starts->trace[self->index * self->starts->trace_length + self->n_iter] =
+            self->now.objective;
+}
+
+/* EM never descends, so where the rough steps seem to, that is their rounding. */
+static void level_trace(course *self)
+{
+    double *trace = self->starts->trace + self->index * self->starts->trace_length;
+    for (int64_t i = smaller(self->n_iter, self->starts->trace_length - 1); i > 0; i--)
+        trace[i - 1] = fmin(trace[i - 1], trace[i]);
+}
+
+/* Scores the best point again, and carries on from it in double precision. */
+static void stop_being_rough(course *self)
+{
+    self->is_rough = false;
+    ask(self, SCORING, self->now.parameters, self->now.next);
+}
+
+static void finish(course *self, bool converged)
+{
+    start_table *starts = self->starts;
+    from_slices(self->shape, self->now.parameters, own_table(self));
+    starts->log_likelihood[self->index] = self->now.log_likelihood;
+    starts->objective[self->index] = self->now.objective;
+    starts->n_iter[self->index] = self->n_iter;
+    starts->converged[self->index] = converged;
+    self->stage = IDLE;
+}
+
+/* A round is a plain step and, if one is worth trying, a leap. */
+static void begin_round(course *self)
+{
+    enum { EXACT_LAST_STEPS = 6 };
+    if (self->is_rough && self->n_iter + EXACT_LAST_STEPS > self->plan->max_iter) {
+        stop_being_rough(self);
+    } else if (self->n_iter >= self->plan->max_iter) {
+        finish(self, false);
+    } else {
+        self->earlier_objective = self->now.objective;
+        ask(self, PLAIN, self->now.next, self->spare[0]);
+    }
+}
+
+static void end_round(course *self)
+{
+    double gain = self->now.objective - self->earlier_objective;
+    if (self->is_rough && !(gain >= fmax(LEAST_ROUGH_GAIN, 10 * self->plan->tol)))
+        stop_being_rough(self);
+    else if (has_converged(self))
+        finish(self, true);
+    else
+        begin_round(self);
+}
+
+/* The parameters before `now` are in spare[0]. */
+static void try_leap(course *self)
+{
+    vec **spare = self->spare;
+    point now = self->now;
+    bool may_leap = self->plan->accelerate && self->n_iter + 2 <= self->plan->max_iter;
+    self->leap = may_leap ? steps_to_limit(self, spare[0], now.parameters, now.next) : 0;
+    self->leap = fmin(self->leap, self->longest_leap);
+    if (!(self->leap > 1)) {
+        end_round(self);
+        return;
+    }
+    extrapolate(self, spare[0], now.parameters, now.next, self->leap, spare[0]);
+    ask(self, SETTLING, spare[0], spare[1]);
+}
+
+static void judge_leap(course *self, point landed)
+{
+    point before = self->now;
+    if (is_safe(self, landed, before)) {
+        self->now = landed;
+        self->spare[1] = before.parameters, self->spare[2] = before.next;
+        self->longest_leap = fmax(self->longest_leap, LEAP_GROWTH * self->leap);
+    } else {
+        self->longest_leap = fmax(SHORTEST_LEAP, self->leap / LEAP_GROWTH);
+    }
+}
+
+void advance_course(course *self, double log_likelihood)
+{
+    if (self->is_rough && isnan(log_likelihood)) {
+        stop_being_rough(self);
+        return;
+    }
+    point reached = maximise(self, log_likelihood);
+    purpose stage = self->stage;
+    if (stage == PLAIN)
+        self->spare[0] = self->now.parameters;
+    if (stage == JUDGING)
+        judge_leap(self, reached);
+    else if (stage != SETTLING)
+        self->now = reached;
+    self->n_iter += stage != SCORING;
+    record_objective(self);
+
+    if (stage == SCORING) {
+        level_trace(self);
+        begin_round(self);
+    } else if (stage == PLAIN) {
+        try_leap(self);
+    } else if (stage == SETTLING) {
+        ask(self, JUDGING, self->spare[1], self->spare[2]);
+    } else {
+        end_round(self);
+    }
+}

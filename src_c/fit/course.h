@@ -1,0 +1,50 @@
+/* One start, from its first parameters to convergence. It asks for each E-step and does none, so
+ * several starts can share a pass over the data, or a trip to the workers that hold them. */
+#ifndef PYLOD_COURSE_H
+#define PYLOD_COURSE_H
+
+#include "fit/layout.h"
+
+enum { N_BUFFERS = 5 };
+
+/* What the pending step is for. After a leap, one step settles and the next judges the landing. */
+typedef enum { IDLE, SCORING, PLAIN, SETTLING, JUDGING } purpose;
+
+/* Parameters that have been through a step: their scores, and where the step leads. */
+typedef struct {
+    vec *parameters, *next;
+    double log_likelihood, objective;
+} point;
+
+typedef struct {
+    /* Unless it is IDLE, it waits for the `statistics` of `pending.parameters`. */
+    purpose stage;
+    point pending;
+    vec *statistics;
+    bool is_rough; /* whether single precision will do for them */
+
+    const mixture_shape *shape;
+    const fit_plan *plan;
+    int64_t size; /* of a set of parameters, in vecs */
+    vec *buffers[N_BUFFERS], *scratch;
+
+    start_table *starts;
+    int64_t index, n_iter;
+    point now;
+    vec *spare[N_BUFFERS - 2]; /* the buffers that `now` does not use */
+    double earlier_objective, leap, longest_leap;
+} course;
+
+#define make_course PER_ISA(make_course)
+#define begin_course PER_ISA(begin_course)
+#define advance_course PER_ISA(advance_course)
+
+course make_course(const mixture_shape *shape, const fit_plan *plan, start_table *starts,
+                   arena *memory);
+void begin_course(course *self, int64_t index, bool is_rough);
+
+/* Takes the E-step's result, which is NaN if single precision did not do. At the end it fills in
+ * the start's entry, and goes IDLE. */
+void advance_course(course *self, double log_likelihood);
+
+#endif

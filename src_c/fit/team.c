@@ -1,0 +1,114 @@
+#include "fit/team.h"
+
+#include "common/denormals.h"
+#include "common/factorise.h"
+
+INLINE int64_t size_of_statistics(const layout *data)
+{
+    return data->n_slices * data->shape->n_statistics;
+}
+
+team form_team(const layout *data, bool product_posterior, int n_threads, arena *memory, job *run)
+{
+    product_posterior &= data->shape->n_latents > 1;
+    if (data->entries)
+        return (team){data, product_posterior, n_threads, .run = run,
+                      .sparse = open_sparse_step(data->shape, data->entries, data->shares,
+                                                 product_posterior, n_threads, memory, run)};
+    int64_t n_waiting = smaller(data->n_shards - 1, n_threads > 1 ? MAX_SHARDS : 1);
+    team crew = {
+        .data = data,
+        .product_posterior = product_posterior,
+        .n_threads = n_threads,
+        .workspaces = ARENA_ARRAY(memory, workspace, n_threads),
+        .waiting = ARENA_ARRAY(memory, vec, n_waiting * size_of_statistics(data)),
+        .run = run,
+    };
+    /* One more tile keeps the slices of a pattern from sharing a cache set. */
+    int64_t n_slices = data->n_slices, stride = data->block_size + TILE;
+    bool is_dense = data->shape->n_reals > 0;
+    for (int t = 0; t < n_threads && !memory->failed; t++)
+        crew.workspaces[t] = (workspace){
+            .table = ARENA_ARRAY(memory, vec, n_slices * data->n_table_rows),
+            .tallies = ARENA_ARRAY(memory, vec, n_slices * data->n_table_rows),
+            .common = ARENA_ARRAY(memory, vec, n_slices),
+            .total = ARENA_ARRAY(memory, vec, n_slices),
+            .joint = ARENA_ARRAY(memory, vec, n_slices * stride),
+            .stride = stride,
+            .weight = ARENA_ARRAY(memory, double, stride),
+            .factorising = ARENA_ARRAY(memory, vec, factorise_scratch_size(data->shape)),
+            .prepared = ARENA_ARRAY(memory, vec, is_dense ? size_of_statistics(data) : 0),
+            .log_densities = ARENA_ARRAY(memory, vec, is_dense ? n_slices * stride : 0),
+            .kept = ARENA_ARRAY(memory, vec, is_dense ? n_slices * stride : 0),
+        };
+    return crew;
+}
+
+/* Never inlined, so that the serial and the threaded loop run the very same instructions. */
+static __attribute__((noinline)) vec count_shard(const team *crew, const pass *way, int64_t shard,
+                                                 const vec *parameters, workspace *work,
+                                                 vec *statistics)
+{
+    const layout *data = crew->data;
+    int64_t first = shard * data->shard_size;
+    int64_t end = smaller(first + data->shard_size, data->n_patterns);
+    if (data->shape->n_reals)
+        memset(statistics, 0, (size_t)size_of_statistics(data) * sizeof(vec));
+    vec score = {0};
+    for (; first < end; first += data->block_size) {
+        block part = {first, smaller(data->block_size, end - first)};
+        if (job_cancelled(crew->run, part.size * data->n_slices * (data->work_per_pattern + 4)))
+            break;
+        score += way->tally_block(crew, part, parameters, work, statistics);
+    }
+    way->sum_shard(data, work, statistics);
+    return score;
+}
+
+static void add_statistics(const layout *data, precision lanes, const vec *from, vec *to)
+{
+    int64_t size = lanes == SINGLE ? data->shape->n_statistics : size_of_statistics(data);
+    for (int64_t i = 0; i < size; i++)
+        to[i] = plus(lanes, to[i], from[i]);
+}
+
+static vec pass_in_parallel(const team *crew, const pass *way, int n_threads, const vec *parameters,
+                            vec *statistics)
+{
+    const layout *data = crew->data;
+    int64_t size = size_of_statistics(data);
+    vec scores[MAX_SHARDS];
+#pragma omp parallel num_threads(n_threads)
+    {
+        float_mode before = flush_denormals();
+        workspace *work = crew->workspaces + thread_index();
+        way->fill_tables(data, parameters, work);
+#pragma omp for schedule(dynamic) nowait
+        for (int64_t shard = 0; shard < data->n_shards; shard++) {
+            vec *own = shard ? crew->waiting + (shard - 1) * size : statistics;
+            scores[shard] = count_shard(crew, way, shard, parameters, work, own);
+        }
+        set_float_mode(before);
+    }
+    vec score = scores[0];
+    for (int64_t shard = 1; shard < data->n_shards; shard++) {
+        score += scores[shard];
+        add_statistics(data, way->lanes, crew->waiting + (shard - 1) * size, statistics);
+    }
+    return score;
+}
+
+vec pass_over_shards(const team *crew, const pass *way, const vec *parameters, vec *statistics)
+{
+    int n_threads = job_threads(crew->run, work_per_step(crew->data), crew->n_threads);
+    if (n_threads > 1)
+        return pass_in_parallel(crew, way, n_threads, parameters, statistics);
+    workspace *work = crew->workspaces;
+    way->fill_tables(crew->data, parameters, work);
+    vec score = count_shard(crew, way, 0, parameters, work, statistics);
+    for (int64_t shard = 1; shard < crew->data->n_shards; shard++) {
+        score += count_shard(crew, way, shard, parameters, work, crew->waiting);
+        add_statistics(crew->data, way->lanes, crew->waiting, statistics);
+    }
+    return score;
+}

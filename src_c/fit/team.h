@@ -1,0 +1,41 @@
+/* The threads that share one E-step, shard by shard. */
+#ifndef PYLOD_TEAM_H
+#define PYLOD_TEAM_H
+
+#include "fit/block.h"
+#include "fit/tables.h"
+#include "sparse/tally.h"
+
+typedef struct {
+    const layout *data;
+    bool product_posterior;
+    int n_threads;
+    workspace *workspaces;
+    vec *waiting; /* where statistics wait to be added in shard order */
+    job *run;
+    sparse_step *sparse; /* for sparse rows, in place of the workspaces */
+} team;
+
+/* What a thread does: before its first shard, for each block, and at the end of each shard. */
+typedef struct {
+    precision lanes;
+    void (*fill_tables)(const layout *data, const vec *parameters, workspace *work);
+    vec (*tally_block)(const team *crew, block part, const vec *parameters, workspace *work,
+                       vec *statistics);
+    void (*sum_shard)(const layout *data, workspace *work, vec *statistics);
+} pass;
+
+#define form_team PER_ISA(form_team)
+#define pass_over_shards PER_ISA(pass_over_shards)
+
+team form_team(const layout *data, bool product_posterior, int n_threads, arena *memory, job *run);
+
+/* Fills `statistics`, and returns the sum of what `tally_block` does. */
+vec pass_over_shards(const team *crew, const pass *way, const vec *parameters, vec *statistics);
+
+INLINE double work_per_step(const layout *data)
+{
+    return (double)data->n_patterns * (double)(data->work_per_pattern * data->n_slices);
+}
+
+#endif
