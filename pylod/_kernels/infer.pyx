@@ -9,10 +9,12 @@ from pylod._kernels.shapes cimport CaseTable, Shape, mixture_shape, pattern_tabl
 
 
 cdef extern from "infer/infer.h" nogil:
+    ctypedef struct scorer
+
     ctypedef struct infer_kernels:
-        status (*posterior)(
-            const mixture_shape *, const double *, const pattern_table *, double *, double *, job *
-        ) nogil
+        scorer *(*open_scorer)(const mixture_shape *, const double *) nogil
+        void (*close_scorer)(scorer *) nogil
+        status (*posterior)(const scorer *, const pattern_table *, double *, double *, job *) nogil
         status (*sum_over_space)(
             const mixture_shape *, const double *, const double *, double *, job *
         ) nogil
@@ -20,23 +22,50 @@ cdef extern from "infer/infer.h" nogil:
     const infer_kernels *infer_kernels_for(int isa)
 
 
+cdef class Scorer:
+    """The logarithms of one table of parameters. It must not outlive its shape."""
+
+    cdef object parameters
+    cdef const infer_kernels *kernels
+    cdef scorer *c
+
+    def __dealloc__(self):
+        if self.c:
+            self.kernels.close_scorer(self.c)
+
+
+cdef Scorer scorer_for(Shape shape, parameters, int isa):
+    """The shape remembers that of a read-only table, so that a call for one row is cheap."""
+    cdef Scorer made = shape.last_scorer
+    if made is not None and made.parameters is parameters and made.kernels == infer_kernels_for(isa):
+        return made
+    shape.check(parameters)
+    cdef const double[:, ::1] table = parameters
+    made = Scorer()
+    made.parameters, made.kernels = parameters, infer_kernels_for(isa)
+    with nogil:
+        made.c = made.kernels.open_scorer(&shape.c, &table[0, 0])
+    if not made.c:
+        raise MemoryError("not enough memory for the kernel's working tables")
+    if not parameters.flags.writeable:
+        shape.last_scorer = made
+    return made
+
+
 def posterior(
-    Shape shape not None, const double[:, ::1] parameters not None, codes, reals=None, *,
-    bint keep=True, n_threads=None,
+    Shape shape not None, parameters, codes, reals=None, *, bint keep=True, n_threads=None
 ):
     """log p(x) for each row, and p(y|x), which has no rows unless it is to be kept."""
-    shape.check(parameters)
-    cdef CaseTable cases = CaseTable(shape, codes, None, reals)
     cdef Job running = Job(n_threads)
+    cdef Scorer model = scorer_for(shape, parameters, running.isa)
+    cdef CaseTable cases = CaseTable(shape, codes, None, reals)
     cdef double[::1] log_likelihood = np.empty(len(codes))
     cdef double[:, ::1] table = np.empty((len(codes) if keep else 0, shape.c.n_states))
     cdef double *out = NULL
     if keep:
         out = &table[0, 0]
     with nogil:
-        outcome = infer_kernels_for(running.isa).posterior(
-            &shape.c, &parameters[0, 0], &cases.c, &log_likelihood[0], out, &running.c
-        )
+        outcome = model.kernels.posterior(model.c, &cases.c, &log_likelihood[0], out, &running.c)
     running.finish(outcome)
     return log_likelihood.base, table.base
 

@@ -33,6 +33,7 @@ cdef class Shape:
     cdef mixture_shape c
     cdef readonly object n_levels, first_row, latent_sizes, terms, rows, statistic_rows
     cdef object c_terms
+    cdef object last_scorer  # see infer.pyx
     cdef model_term place(self, str name, variables, int64_t n_reals, settings) except *
     cdef int check(self, parameters) except -1
 

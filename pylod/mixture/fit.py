@@ -119,7 +119,7 @@ class Fit:
 
     def without_starts(self) -> Self:
         """A light copy, to send to workers."""
-        return replace(self, starts=None)
+        return self if self.starts is None else replace(self, starts=None)
 
     def cases(self, X: Any, sample_weight: ArrayLike | None) -> Cases:
         return self.schema.cases(X, sample_weight, self.recipe.handle_unknown, self.recipe.owner)

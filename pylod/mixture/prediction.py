@@ -75,8 +75,8 @@ def _reduce_posteriors(fit: Fit, reduce: Callable[[Floats], Any], width: int, ta
         scores.append(log_likelihood)
         results.append(reduce(posterior))
     _note_ruled_out(np.concatenate(scores))
-    assert cases.case_of_row is not None
-    return np.concatenate(results).take(cases.case_of_row, axis=0)
+    by_case = results[0] if len(results) == 1 else np.concatenate(results)
+    return by_case if len(cases) == len(table) else by_case[cases.case_of_row]
 
 
 def _note_ruled_out(log_likelihood: Floats) -> Floats:

@@ -6,12 +6,16 @@
 #include "common/job.h"
 #include "common/mixture.h"
 
+typedef struct scorer scorer;
+
 typedef struct {
+    /* It keeps a pointer to the shape. NULL if there is no memory. */
+    scorer *(*open_scorer)(const mixture_shape *shape, const double *parameters);
+    void (*close_scorer)(scorer *model);
     /* log p(x) for each row, and p(y|x) unless `posterior` is NULL. A row that the model rules
      * out gets -inf and the prior. */
-    status (*posterior)(const mixture_shape *shape, const double *parameters,
-                        const pattern_table *rows, double *log_likelihood, double *posterior,
-                        job *run);
+    status (*posterior)(const scorer *model, const pattern_table *rows, double *log_likelihood,
+                        double *posterior, job *run);
     /* sum_x exp(-sum_y p(y|x) values[y]) for values from 0 to 700; H(X) if `values` is NULL. */
     status (*sum_over_space)(const mixture_shape *shape, const double *parameters,
                              const double *values, double *sum, job *run);
@@ -21,7 +25,11 @@ ISA_DECLARE(infer_kernels, infer_kernels);
 #define infer_kernels_for(isa) ISA_CHOOSE(infer_kernels, isa)
 
 #ifdef PYLOD_ISA
+#define open_scorer_kernel PER_ISA(open_scorer)
+#define close_scorer_kernel PER_ISA(close_scorer)
 #define sum_over_space_kernel PER_ISA(sum_over_space)
+scorer *open_scorer_kernel(const mixture_shape *shape, const double *parameters);
+void close_scorer_kernel(scorer *model);
 status sum_over_space_kernel(const mixture_shape *shape, const double *parameters,
                              const double *values, double *sum, job *run);
 #endif
