@@ -14,6 +14,8 @@ from pylod._support.types import Seed
 Task = TypeVar("Task")
 Result = TypeVar("Result")
 
+_SMALL_FIT = 10**6  # cells
+
 
 def map_tasks(
     function: Callable[[Task], Result],
@@ -22,13 +24,17 @@ def map_tasks(
     n_jobs: int | None = None,
     verbose: bool = False,
     unit: str = "fit",
+    n_threads: int = 1,
 ) -> list[Result]:
     """`function(task)` for each task, in order, with a progress bar if `verbose`.
 
     The workers are threads, since kernels release the GIL, unless `joblib.parallel_config` names
     another back end. For equal results on all of them, put a seed from `task_seeds` in each task.
+    `n_threads`, from `spread_small_fits`, take the place of the workers.
     """
     options: dict[str, Any] = {"n_jobs": check_n_jobs(n_jobs), "prefer": "threads"}
+    if n_threads > 1:
+        options = {"n_jobs": n_threads, "backend": "threading"}
     try:
         run = joblib.Parallel(return_as="generator", **options)
     except ValueError:  # "multiprocessing" hands over its results only at the end
@@ -52,6 +58,16 @@ def threads_per_task(n_threads: int | None, n_jobs: int | None) -> int:
     if n_threads is not None:
         return thread_count(n_threads)
     return max(thread_count() // joblib.effective_n_jobs(check_n_jobs(n_jobs)), 1)
+
+
+def spread_small_fits(n_threads: int | None, n_jobs: int | None, n_cells: int) -> tuple[int, int]:
+    """The threads for `map_tasks`, and those for each of its many fits to so many cells.
+
+    Between two small fits all threads but one would idle, so each thread takes fits of its own.
+    """
+    per_task = threads_per_task(n_threads, n_jobs)
+    is_unasked = n_jobs is None and joblib.effective_n_jobs(None) == 1
+    return (per_task, 1) if is_unasked and n_cells <= _SMALL_FIT else (1, per_task)
 
 
 def check_n_jobs(n_jobs: Any) -> int | None:

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from sklearn.exceptions import ConvergenceWarning
 
 from pylod._support.checks import check_count, warn
-from pylod._support.jobs import map_tasks, task_seeds, threads_per_task
+from pylod._support.jobs import map_tasks, spread_small_fits, task_seeds
 from pylod._support.messages import Argument, Message
 from pylod._support.types import Floats, Seed
 from pylod.analysis.fitting import (
@@ -96,15 +96,18 @@ def bootstrap_lrt(
     refuse_design(sample_weight, "the bootstrap test draws independent rows. Use vuong_lrt")
     seed = fixed_seed(random_state)
     entries = [fit_or_recipe(model) for model in as_models([null, alternative], seed)]
-    n_threads = threads_per_task(recipe_in(entries[1]).n_threads, n_jobs)
     schema, cases = shared_cases(entries, X, sample_weight)
     count_cases(cases, "the bootstrap test on these columns", 2, _most_cases(cases))
+    n_cells = round(cases.total) * len(schema)
+    n_workers, n_threads = spread_small_fits(recipe_in(entries[1]).n_threads, n_jobs, n_cells)
     small, large, statistic = nested_fits(entries, schema, cases)
     gaps = gap_patterns(small.mixture.blanked(cases))
     replicate = partial(_replicate, small.without_starts(), large.without_starts(), gaps, n_threads)
     seeds = task_seeds(seed, n_replicates)
     values = sound_replicates(
-        map_tasks(replicate, seeds, n_jobs=n_jobs, verbose=verbose, unit="replicate")
+        map_tasks(
+            replicate, seeds, n_jobs=n_jobs, verbose=verbose, unit="replicate", n_threads=n_workers
+        )
     )
     slack = tie(small, large, cases)
     if n_negative := int((np.append(values, statistic) < -slack).sum()):
@@ -166,7 +169,9 @@ def _replicate(null: Fit, alternative: Fit, gaps: Cases, n_threads: int, seed: i
         fitted(fit.recipe, null.schema, cases, init="random", random_state=rng, n_threads=n_threads)
         for fit in (null, alternative)
     )
-    return None if small.collapse or large.collapse else _statistic(small, large, cases)
+    if small.collapse or large.collapse:
+        return None
+    return 2 * cases.total * (large.log_likelihood - small.log_likelihood)
 
 
 def _statistic(null: Fit, alternative: Fit, cases: Cases) -> float:
