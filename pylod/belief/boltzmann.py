@@ -9,18 +9,18 @@ from scipy.special import softmax
 from sklearn.utils.validation import check_is_fitted
 
 from pylod._support.checks import as_generator, check_choice, check_count, check_non_negative
-from pylod._support.saved_values import check_parameter, entry
+from pylod._support.saved_values import entry
 from pylod._support.seeds import kernel_seed
 from pylod._support.types import Codes, Floats, Seed
+from pylod.belief.base.given import declared_levels, given_pairwise
 from pylod.belief.base.units_model import MAX_SAMPLED_CELLS, UnitsModel, read_only
-from pylod.belief.base.watching import warn_if_worse
 from pylod.belief.distributions.bipartite import log_sum
 from pylod.belief.distributions.pairwise import Pairwise, free_pairs
 from pylod.belief.distributions.units import States, Units
 from pylod.belief.inference.annealing import MAX_STEPS
 from pylod.belief.inference.encoders import LogPriorEncoder, check_posterior_size
-from pylod.belief.inputs import declared_levels, encode_rows, learn_rows
-from pylod.belief.learning.cases import VisibleCases
+from pylod.belief.inputs import encode_rows
+from pylod.belief.learning.doubts import warn_if_worse
 from pylod.belief.learning.options import (
     MAX_BATCH_CELLS,
     check_epochs,
@@ -120,7 +120,7 @@ class BoltzmannMachine(UnitsModel):
         n_visible = n_units - check_count("n_hidden", n_hidden, 0, n_units - 1)
         levels = declared_levels(categories, n_visible)
         machine = cls(n_hidden, categories=categories, random_state=random_state)
-        checked = _checked(levels, n_hidden, weights, bias)
+        checked = given_pairwise(levels, n_hidden, weights, bias)
         return machine._adopt(levels, checked, 0, None, as_generator(random_state))
 
     @property
@@ -143,10 +143,9 @@ class BoltzmannMachine(UnitsModel):
             check_count("n_hidden", self.n_hidden, 0),
             as_generator(self.random_state),
         )
-        levels, cases = learn_rows(X, sample_weight, self.categories)
+        levels, rows = self._learn_rows(X, sample_weight)
         visible = Units(levels.counts)
         n_units = check_count("the number of units", visible.n_units + n_hidden, 0, MAX_UNITS)
-        rows = VisibleCases(visible.states(cases.codes), cases.weights)
         learner = Learner(
             visible, n_hidden, rows, check_non_negative("weight_decay", self.weight_decay)
         )
@@ -293,7 +292,7 @@ class BoltzmannMachine(UnitsModel):
     def _restore(self, state: dict[str, Any]) -> None:
         levels, bias = entry(state, "levels", Levels), entry(state, "bias", np.ndarray)
         n_hidden = check_count("n_hidden", bias.size - Units(levels.counts).n_units, 0)
-        self._pairwise = _checked(levels, n_hidden, entry(state, "weights"), bias)
+        self._pairwise = given_pairwise(levels, n_hidden, entry(state, "weights"), bias)
         super()._restore(state)
 
 
@@ -332,23 +331,3 @@ class _HiddenEncoder(LogPriorEncoder):
             for _, table in self.machine.clamped(self.machine.visible.states(codes)):
                 total = np.logaddexp(total, log_sum(table.T))
         return total - log_z
-
-
-def _checked(levels: Levels, n_hidden: int, weights: Any, bias: Any) -> Pairwise:
-    visible = Units(levels.counts)
-    n = visible.n_units + n_hidden
-    matrix = check_parameter("weights", weights, (n, n))
-    uneven = np.argwhere(~np.isclose(matrix, matrix.T, rtol=1e-12, atol=1e-12))
-    if len(uneven):
-        i, j = uneven[0]
-        raise ValueError(
-            f"weights must be symmetric, but [{i}, {j}] is {matrix[i, j]:g} and [{j}, {i}] is "
-            f"{matrix[j, i]:g}. For a triangular matrix U, pass U + U.T"
-        )
-    vector = check_parameter("bias", bias, (n,))
-    machine = Pairwise(visible, n_hidden, (matrix + matrix.T) / 2, vector)
-    if matrix[~free_pairs(machine.units)].any():
-        raise ValueError(
-            "weights must be zero on the diagonal, and between the units of one variable"
-        )
-    return machine

@@ -19,9 +19,8 @@ from pylod.belief.base.layered_model import MAX_LAYERS, LayeredModel
 from pylod.belief.distributions.bipartite import Bipartite
 from pylod.belief.distributions.net import Net
 from pylod.belief.distributions.units import Units
-from pylod.belief.learning import exact_gradient
+from pylod.belief.learning import exact_gradient, mixing
 from pylod.belief.learning.cases import VisibleCases
-from pylod.belief.learning.clustering import with_modes
 from pylod.belief.learning.options import check_flag, check_net_size, is_auto
 from pylod.belief.learning.training import Trainer
 from pylod.belief.rbm import RBM
@@ -193,10 +192,11 @@ class DeepBeliefNet(LayeredModel):
         )
         if is_auto(learning_rate):
             settings = replace(settings, learning_rate=settings.learning_rate / 5)
-        net = with_modes(net, rows, settings.jumps, self.n_threads)
+        net = mixing.prepared(net, rows, settings, is_random=False)
         trainer = Trainer.start(net, rows, settings, as_generator(self.random_state))
-        net, _ = trainer.run(net, rows, settings)
-        self._net = with_modes(net, rows, settings.jumps, self.n_threads)  # the layer has moved
+        net, trainer = trainer.run(net, rows, settings)
+        net = mixing.prepared(net, rows, settings, is_random=False)  # the layer has moved
+        self._net = mixing.finished(net, rows, settings, trainer)
         return self._finish(self._levels, self.n_iter_ + settings.n_epochs)
 
     def _starts_transposed(self, two_below: int, is_binary: bool, n_hidden: int) -> bool:

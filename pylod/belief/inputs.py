@@ -1,13 +1,15 @@
 """Rows for belief nets: binary or categorical columns. Only an RBM takes gaps or grey values."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from pylod._support.blocks import blocks
 from pylod._support.types import MISSING, Codes, Floats
+from pylod.belief.distributions.units import Cells, Units
 from pylod.data.cases import Cases, collapse, weighted_rows
 from pylod.data.columns import Table, as_table, column_names, column_title, read_columns
 from pylod.data.levels import Declared, Levels, learn_levels
@@ -20,8 +22,44 @@ _BINARISE = (
 )
 
 
-def learn_rows(
-    X: Any, sample_weight: ArrayLike | None, categories: Declared, allow_gaps: bool = False
+@dataclass(frozen=True)
+class Reader:
+    """Turns a model's rows into the cells of its visible layer."""
+
+    owner: str
+    takes_gaps: bool
+    is_grey: bool
+
+    def learn(
+        self, X: Any, sample_weight: ArrayLike | None, categories: Declared
+    ) -> tuple[Levels, Cells, Floats]:
+        """The columns' levels, and what `distinct` gives."""
+        if self.is_grey:
+            levels = _grey_levels(as_table(X), categories)
+            return levels, *self.distinct(levels, X, sample_weight)
+        levels, cases = _learn_rows(X, sample_weight, categories, self.takes_gaps)
+        return levels, Units(levels.counts).cells(cases.codes), cases.weights
+
+    def distinct(
+        self, levels: Levels, X: Any, sample_weight: ArrayLike | None
+    ) -> tuple[Cells, Floats]:
+        """The distinct rows, and the total weight of each."""
+        table, weights = weighted_rows(X, sample_weight)
+        if self.is_grey:
+            values = _grey_values(levels, table, self.owner)
+            cases = collapse(np.empty((len(values), 0), np.int16), weights, values)
+            return cases.values, cases.weights
+        cases = collapse(encode_rows(levels, table, self.owner, self.takes_gaps), weights)
+        return Units(levels.counts).cells(cases.codes), cases.weights
+
+    def cells(self, levels: Levels, X: Any) -> Cells:
+        if self.is_grey:
+            return _grey_values(levels, X, self.owner)
+        return Units(levels.counts).cells(encode_rows(levels, X, self.owner, self.takes_gaps))
+
+
+def _learn_rows(
+    X: Any, sample_weight: ArrayLike | None, categories: Declared, allow_gaps: bool
 ) -> tuple[Levels, Cases]:
     """A table of only 0 and 1 is binary throughout, even where a column never changes."""
     table, weights = weighted_rows(X, sample_weight)
@@ -46,15 +84,6 @@ def learn_rows(
     return levels, collapse(codes, weights)
 
 
-def declared_levels(categories: Declared, n_units: int) -> Levels:
-    """The levels of a model given by its parameters: as listed, or a binary column a unit."""
-    if isinstance(categories, str) and categories == "auto":
-        return Levels.numbered([2] * n_units)
-    if not isinstance(categories, list | tuple) or not categories:
-        raise ValueError("categories must be 'auto', or a list with the levels of each column")
-    return learn_levels(np.full((1, len(categories)), np.nan), categories)[0]
-
-
 def encode_rows(
     levels: Levels, X: Any, owner: str = "the model", allow_gaps: bool = False
 ) -> Codes:
@@ -64,13 +93,28 @@ def encode_rows(
     return codes
 
 
-def grey_levels(table: Table, categories: Declared) -> Levels:
+def held_units(levels: Levels, fixed: ArrayLike, n_rows: int) -> NDArray[np.bool_]:
+    """A mask over columns or cells, as one over units."""
+    if isinstance(fixed, pd.DataFrame):
+        fixed = levels.select(fixed, "RBM")
+    elif isinstance(fixed, pd.Series):
+        fixed = levels.select(fixed.to_frame().T, "RBM").iloc[0]  # type: ignore[union-attr]
+    mask, n_columns = np.asarray(fixed), len(levels)
+    if mask.dtype != bool or mask.shape not in ((n_columns,), (n_rows, n_columns)):
+        raise ValueError(
+            f"fixed must hold True or False, in the shape ({n_columns},) or "
+            f"({n_rows}, {n_columns}); got {mask.dtype} in the shape {mask.shape}"
+        )
+    return mask.repeat(levels.counts - 1, axis=-1)
+
+
+def _grey_levels(table: Table, categories: Declared) -> Levels:
     if not isinstance(categories, str) or categories != "auto":
         raise ValueError("visible='grey' makes every column one binary unit: leave out categories")
     return Levels(Levels.numbered([2] * table.shape[1]).categories, column_names(table))
 
 
-def grey_values(levels: Levels, X: Any, owner: str) -> Floats:
+def _grey_values(levels: Levels, X: Any, owner: str) -> Floats:
     """Values from 0 to 1, and NaN in the gaps."""
     if any(labels.tolist() != [0, 1] for labels in levels.categories):
         raise ValueError("visible='grey' needs a model whose columns all have the levels 0 and 1")

@@ -4,47 +4,38 @@ from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
-import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from pylod._support.blocks import blocks
 from pylod._support.checks import as_generator, check_choice, check_count, check_non_negative
 from pylod._support.saved_values import check_parameter, entry
 from pylod._support.types import Codes, Floats, Seed
 from pylod.belief.base import saved
-from pylod.belief.base.clusters import balanced, seeded
+from pylod.belief.base.given import given_rbm
 from pylod.belief.base.layered_model import MAX_LAYERS
-from pylod.belief.base.rescue import rescued
 from pylod.belief.base.units_model import read_only
 from pylod.belief.base.watched_model import Callback, WatchedModel
-from pylod.belief.base.watching import Watch, warn_of_poor_fit
 from pylod.belief.distributions.bipartite import Bipartite
 from pylod.belief.distributions.net import MAX_LAYER_STATES, Net
 from pylod.belief.distributions.units import Cells, Units
 from pylod.belief.inference import annealing
 from pylod.belief.inference.conditioning import Conditioner
-from pylod.belief.inputs import declared_levels, grey_levels, grey_values
-from pylod.belief.learning import exact_gradient
+from pylod.belief.inputs import held_units
+from pylod.belief.learning import exact_gradient, mixing
 from pylod.belief.learning.cases import VisibleCases
-from pylod.belief.learning.clustering import with_modes, with_new_modes
+from pylod.belief.learning.clustering import with_modes
+from pylod.belief.learning.doubts import warn_of_poor_fit, warn_of_stuck_units
 from pylod.belief.learning.options import check_flag, check_iterations, check_net_size
-from pylod.belief.learning.training import (
-    Trainer,
-    TrainingOptions,
-    random_bipartite,
-    warn_of_stuck_units,
-)
+from pylod.belief.learning.training import Trainer, TrainingOptions, random_bipartite
+from pylod.belief.learning.watching import Watch
 from pylod.belief.sigmoid import SigmoidBeliefNet
-from pylod.data.cases import collapse, weighted_rows
-from pylod.data.columns import Table, as_table
+from pylod.data.columns import Table
 from pylod.data.levels import Declared, Levels
 from pylod.markov.chains import MarkovChain, check_n_states
 from pylod.metrics.estimate import Estimate
 
 METHODS = ("pcd", "cd", "exact")
-_LONG_CHUNK = 500  # partial_fit looks for new modes in shorter ones only now and then
 
 
 class RBM(WatchedModel):
@@ -184,25 +175,8 @@ class RBM(WatchedModel):
 
         Its columns are 0 or 1, unless `categories` lists the levels of each.
         """
-        matrix = check_parameter("weights", weights, (None, None))
-        n_visible, n_hidden = matrix.shape
-        if matrix.size == 0:
-            raise ValueError(f"weights must not be empty, got shape {matrix.shape}")
-        levels = declared_levels(categories, n_visible)
-        visible = Units(levels.counts)
-        if visible.n_units != n_visible:
-            raise ValueError(
-                f"categories make {visible.n_units} visible units (K - 1 for a column of K "
-                f"levels), but weights has {n_visible} rows"
-            )
-        machine = Bipartite(
-            visible,
-            Units.binary(n_hidden),
-            matrix,
-            check_parameter("visible_bias", visible_bias, (n_visible,)),
-            check_parameter("hidden_bias", hidden_bias, (n_hidden,)),
-        )
-        rbm = cls(n_hidden, categories=categories, random_state=random_state)
+        levels, machine = given_rbm(weights, visible_bias, hidden_bias, categories)
+        rbm = cls(machine.hidden.n_units, categories=categories, random_state=random_state)
         return rbm._adopt(levels, machine, as_generator(random_state))
 
     @classmethod
@@ -269,12 +243,10 @@ class RBM(WatchedModel):
         net = Net(machine)
         settings = self._chain_settings(net, rows, max_iter=1, decay=False)
         n_iter = getattr(self, "n_iter_", 0) + 1
-        if machine.modes is None:
-            net = with_modes(net, rows, settings.jumps, self.n_threads)
-            if not goes_on and settings.jumps:
-                net = replace(net, top=seeded(net.top))
-        elif rows.per_epoch >= _LONG_CHUNK or n_iter.bit_count() == 1:
-            net = with_new_modes(net, rows)
+        if goes_on:
+            net = mixing.prepared_for_chunk(net, rows, settings, n_iter)
+        else:
+            net = mixing.prepared(net, rows, settings, is_random=True)
         trainer = getattr(self, "_trainer", None) or Trainer.start(net, rows, settings, generator)
         net, trainer = trainer.run(net, rows, settings)
         return self._adopt(levels, net.top, None if goes_on else generator, trainer, n_iter)
@@ -325,30 +297,18 @@ class RBM(WatchedModel):
         Without `random_state`, each call draws anew from a stream that the model's own
         `random_state` began, so a loop of calls is a proper chain and can be repeated.
         """
-        cells, machine = self._states(X), self._distribution
-        betas = np.ones(check_count("n_steps", n_steps, 1, annealing.MAX_STEPS) + 1)
-        is_held = None if fixed is None else self._held_units(fixed, len(cells))
-        seed, states, given = self._gibbs_seed(random_state), cells, None
-        if cells.dtype != np.uint8:
-            generator = np.random.default_rng(seed)
-            states = annealing.known_modes(machine, generator).completed(cells, generator)
-        if is_held is not None:
-            given = np.where(is_held & ~np.isnan(cells), states, np.nan).astype(np.float32), None
-        network = Net(machine).compiled()
-        return self._decode(network.anneal(states, betas, seed, self.n_threads, given=given)[0])
+        cells = self._states(X)
+        check_count("n_steps", n_steps, 1, annealing.MAX_STEPS)
+        is_held = None if fixed is None else held_units(self._levels, fixed, len(cells))
+        seed = self._gibbs_seed(random_state)
+        return self._decode(self._conditioner.gibbs(cells, is_held, n_steps, seed))
 
     def markov_chain(self) -> MarkovChain:
         """The chain x → y → x of `gibbs` over the visible states, numbered in C order."""
         machine = self._distribution
         check_n_states(machine.visible.n_states)
         check_count("the number of hidden states", machine.hidden.n_states, 1, MAX_LAYER_STATES)
-        visible, hidden = machine.visible.every_state(), machine.hidden.every_state()
-        up, transition = machine.up(visible), np.zeros((len(visible), len(visible)))
-        normalisers = machine.hidden.log_normaliser(up)[:, None]
-        for some in blocks(len(hidden), len(visible)):
-            down = machine.visible.log_table(machine.down(hidden[some]))
-            transition += np.exp(up @ hidden[some].T - normalisers) @ np.exp(down)
-        return MarkovChain(transition)
+        return MarkovChain(machine.gibbs_transition())
 
     def transposed(self, n_hidden: int | None = None) -> Self:
         """The RBM over our hidden layer that has the same distribution: Wᵀ, with biases swapped.
@@ -395,41 +355,11 @@ class RBM(WatchedModel):
     def _is_grey(self) -> bool:
         return check_choice("visible", self.visible, ("auto", "grey")) == "grey"
 
-    def _states(self, X: Any) -> Cells:
-        check_is_fitted(self)
-        return grey_values(self._levels, X, "RBM") if self._is_grey else super()._states(X)
-
-    def _rows_with(self, levels: Levels, X: Any, sample_weight: ArrayLike | None) -> VisibleCases:
-        if not self._is_grey:
-            return super()._rows_with(levels, X, sample_weight)
-        table, weights = weighted_rows(X, sample_weight)
-        values = grey_values(levels, table, "RBM")
-        cases = collapse(np.empty((len(values), 0), np.int16), weights, values)
-        return VisibleCases(cases.values, cases.weights)
-
-    def _encode_with_gaps(self, X: Any) -> NDArray[Any]:
-        return self._states(X) if self._is_grey else self._encode(X)
-
     def _gap_probabilities(self, rows: NDArray[Any]) -> list[Floats]:
-        cells = rows if self._is_grey else self._visible.cells(rows)
-        return self._visible.by_level(self._conditioner.visible_means(cells))
+        return self._visible.by_level(self._conditioner.visible_means(self._cells_of(rows)))
 
     def _draw_gaps(self, rows: NDArray[Any], rng: np.random.Generator) -> Codes:
-        cells = rows if self._is_grey else self._visible.cells(rows)
-        return self._visible.codes(self._conditioner.draw(cells, rng))
-
-    def _held_units(self, fixed: ArrayLike, n_rows: int) -> NDArray[np.bool_]:
-        if isinstance(fixed, pd.DataFrame):
-            fixed = self._levels.select(fixed, "RBM")
-        elif isinstance(fixed, pd.Series):
-            fixed = self._levels.select(fixed.to_frame().T, "RBM").iloc[0]  # type: ignore[union-attr]
-        mask, n_columns = np.asarray(fixed), len(self._levels)
-        if mask.dtype != bool or mask.shape not in ((n_columns,), (n_rows, n_columns)):
-            raise ValueError(
-                f"fixed must hold True or False, in the shape ({n_columns},) or "
-                f"({n_rows}, {n_columns}); got {mask.dtype} in the shape {mask.shape}"
-            )
-        return mask.repeat(self._levels.counts - 1, axis=-1)
+        return self._visible.codes(self._conditioner.draw(self._cells_of(rows), rng))
 
     def _log_likelihood(self, states: Cells) -> Floats:
         if self._estimate is not None and not self._distribution.is_enumerable:
@@ -439,12 +369,7 @@ class RBM(WatchedModel):
         return self._conditioner.log_mass(states) - log_z
 
     def _read(self, X: Any, sample_weight: ArrayLike | None) -> tuple[Levels, VisibleCases]:
-        n_hidden = check_count("n_hidden", self.n_hidden)
-        if not self._is_grey:
-            return self._first_rows(X, sample_weight, [n_hidden])
-        levels = grey_levels(as_table(X), self.categories)
-        check_net_size([len(levels), n_hidden])
-        return levels, self._rows_with(levels, X, sample_weight)
+        return self._first_rows(X, sample_weight, [check_count("n_hidden", self.n_hidden)])
 
     def _random_starts(
         self, visible: Units, rows: VisibleCases, generator: np.random.Generator
@@ -506,14 +431,9 @@ class RBM(WatchedModel):
             return self._with_scores([])
         [net] = starts
         settings = self._chain_settings(net, rows)
-        net = with_modes(net, rows, settings.jumps, self.n_threads)
-        if is_random and settings.jumps:
-            net = replace(net, top=seeded(net.top))
+        net = mixing.prepared(net, rows, settings, is_random)
         net, trainer, n_iter = self._train(net, rows, settings, generator, watch)
-        is_cut_short = watch is not None and (watch.best or n_iter < settings.n_epochs)
-        if settings.jumps and settings.decay and not is_cut_short:
-            net = replace(net, top=balanced(net.top, self.n_threads))
-            net, trainer = rescued(net, trainer, rows, settings)
+        net = mixing.finished(net, rows, settings, trainer)
         warn_of_stuck_units(net, net.depth + 1, rows, self.n_threads)
         warn_of_poor_fit(net, rows, n_iter, self.n_threads)
         self._take(levels, net, trainer, n_iter, generator)

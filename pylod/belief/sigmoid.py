@@ -16,12 +16,12 @@ from pylod.belief.distributions.bipartite import Bipartite
 from pylod.belief.distributions.net import Net
 from pylod.belief.distributions.units import Units
 from pylod.belief.learning.cases import VisibleCases
+from pylod.belief.learning.doubts import warn_of_stuck_units
 from pylod.belief.learning.training import (
     FIRST_HIDDEN_RATE,
     Trainer,
     TrainingOptions,
     random_bipartite,
-    warn_of_stuck_units,
 )
 from pylod.data.levels import Declared, Levels
 

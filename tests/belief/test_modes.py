@@ -9,10 +9,11 @@ from numpy.testing import assert_allclose
 
 import pylod
 from pylod import RBM, BoltzmannMachine, DeepBeliefNet
-from pylod.belief.base import rescue
 from pylod.belief.distributions.modes import Modes
 from pylod.belief.distributions.net import Net
 from pylod.belief.inference.annealing import reconciled
+from pylod.belief.learning.balancing import balanced
+from pylod.belief.learning.doubts import warn_of_lost_modes
 from tests.belief import oracles
 from tests.belief.oracles import assert_drawn_from, numbers, random_rbm, rbm_joint
 
@@ -42,18 +43,15 @@ def test_a_deep_net_keeps_every_cluster():
     assert net.score(X) > TRUTH - 1
 
 
-def test_exact_draws_bring_back_lost_modes(monkeypatch):
-    rbm = RBM(4, max_iter=20, random_state=0).fit(X)
+def test_lost_modes_are_noticed_and_get_their_shares_back():
+    rbm, generator = RBM(4, max_iter=20, random_state=0).fit(X), np.random.default_rng(0)
     bias = rbm.visible_bias_ + 0.2 * np.where(CENTRES[1], 1, -1)
     net = Net(replace(rbm._distribution, visible_bias=bias))
-    assert shares_of(net.top.sample(500, np.random.default_rng(0), 1))[0] < 0.01
-    rows = rbm._rows(X, None)
-    arguments = net, rbm._trainer, rows, rbm._chain_settings(net, rows)
-    drawn = rescue.rescued(*arguments)[0].top.sample(2000, np.random.default_rng(0), 1)
-    assert_allclose(shares_of(drawn), shares_of(X), atol=0.05)
-    monkeypatch.setattr(rescue, "_EXACT_UPDATES", 0)
+    assert shares_of(net.top.sample(500, generator, 1))[0] < 0.01
     with pytest.warns(UserWarning, match="hardly ever draws"):
-        rescue.rescued(*arguments)
+        warn_of_lost_modes(net.top, 1)
+    mended = balanced(net, rbm._rows(X, None), generator, 1).top
+    assert_allclose(shares_of(mended.sample(2000, generator, 1)), shares_of(X), atol=0.05)
 
 
 def test_a_stream_may_bring_a_new_cluster():

@@ -14,10 +14,9 @@ from pylod.belief.base import saved
 from pylod.belief.base.units_model import MAX_SAMPLED_CELLS, UnitsModel
 from pylod.belief.distributions.bipartite import MAX_ENUMERATED_STATES
 from pylod.belief.distributions.net import Net
-from pylod.belief.distributions.units import States, Units
+from pylod.belief.distributions.units import States
 from pylod.belief.inference.annealing import Annealer
 from pylod.belief.inference.encoders import BipartiteEncoder, LayerEncoder
-from pylod.belief.inputs import learn_rows
 from pylod.belief.learning.cases import VisibleCases
 from pylod.belief.learning.options import (
     MAX_BATCH_CELLS,
@@ -117,10 +116,9 @@ class NetModel(UnitsModel):
     def _first_rows(
         self, X: Any, sample_weight: ArrayLike | None, hidden_sizes: list[int]
     ) -> tuple[Levels, VisibleCases]:
-        levels, cases = learn_rows(X, sample_weight, self.categories, self._takes_gaps)
-        visible = Units(levels.counts)
-        check_net_size([visible.n_units, *hidden_sizes])
-        return levels, VisibleCases(visible.cells(cases.codes), cases.weights)
+        levels, rows = self._learn_rows(X, sample_weight)
+        check_net_size([rows.states.shape[1], *hidden_sizes])
+        return levels, rows
 
     def _settings(self, sizes: list[int], rows: VisibleCases, **options: Any) -> TrainingOptions:
         """The options for training layers of these sizes. `options` adds to ours, or overrides."""

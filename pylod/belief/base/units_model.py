@@ -17,9 +17,8 @@ from pylod._support.seeds import kernel_seed
 from pylod._support.types import Codes, Floats, Seed
 from pylod.belief.distributions.gaps import Completions, bits_in_gaps, every_completion
 from pylod.belief.distributions.units import Cells, States, Units
-from pylod.belief.inputs import encode_rows
+from pylod.belief.inputs import Reader, encode_rows
 from pylod.belief.learning.cases import VisibleCases
-from pylod.data.cases import collapse, weighted_rows
 from pylod.data.columns import Table
 from pylod.data.estimator import DiscreteEstimator
 from pylod.data.levels import Levels
@@ -86,13 +85,25 @@ class UnitsModel(TransformerMixin, DiscreteEstimator, ABC):
     @abstractmethod
     def _encoder(self, posterior: str = "generative") -> Encoder: ...
 
+    @property
+    def _is_grey(self) -> bool:
+        return False
+
+    @property
+    def _reader(self) -> Reader:
+        return Reader(type(self).__name__, self._takes_gaps, self._is_grey)
+
+    def _learn_rows(self, X: Any, sample_weight: ArrayLike | None) -> tuple[Levels, VisibleCases]:
+        levels, cells, weights = self._reader.learn(X, sample_weight, self.categories)
+        return levels, VisibleCases(cells, weights)
+
     def _encode(self, X: Any) -> Codes:
         check_is_fitted(self)
         return encode_rows(self._levels, X, type(self).__name__, self._takes_gaps)
 
     def _states(self, X: Any) -> Cells:
-        codes = self._encode(X)
-        return self._visible.cells(codes)
+        check_is_fitted(self)
+        return self._reader.cells(self._levels, X)
 
     def _decode(self, states: States) -> Table:
         return self._levels.decode(self._visible.codes(states))
@@ -102,12 +113,16 @@ class UnitsModel(TransformerMixin, DiscreteEstimator, ABC):
         return self._rows_with(self._levels, X, sample_weight)
 
     def _rows_with(self, levels: Levels, X: Any, sample_weight: ArrayLike | None) -> VisibleCases:
-        table, weights = weighted_rows(X, sample_weight)
-        cases = collapse(encode_rows(levels, table, type(self).__name__, self._takes_gaps), weights)
-        return VisibleCases(Units(levels.counts).cells(cases.codes), cases.weights)
+        return VisibleCases(*self._reader.distinct(levels, X, sample_weight))
 
     def _encode_with_gaps(self, X: Any) -> NDArray[Any]:
+        if self._is_grey:
+            return self._states(X)
         return encode_rows(self._levels, X, type(self).__name__, allow_gaps=True)
+
+    def _cells_of(self, rows: NDArray[Any]) -> Cells:
+        """For what `_encode_with_gaps` gave."""
+        return rows if self._is_grey else self._visible.cells(rows)
 
     def _gap_probabilities(self, rows: NDArray[Any]) -> list[Floats]:
         means = [each.visible_means() for each in self._completions(rows)]

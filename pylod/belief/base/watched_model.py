@@ -11,11 +11,11 @@ import numpy as np
 from pylod._support.checks import check_count
 from pylod._support.saved_values import check_parameter
 from pylod.belief.base.net_model import NetModel
-from pylod.belief.base.watching import Watch
 from pylod.belief.distributions.net import Net
 from pylod.belief.learning.cases import VisibleCases
 from pylod.belief.learning.options import check_flag
 from pylod.belief.learning.training import Trainer, TrainingOptions
+from pylod.belief.learning.watching import Watch
 from pylod.data.levels import Levels
 
 Callback: TypeAlias = Callable[[Any], object]

@@ -14,6 +14,7 @@ from pylod.belief.distributions.modes import Modes
 from pylod.belief.distributions.units import States, Units
 
 MAX_ENUMERATED_STATES = 2**26
+_QUICK_SUM = 2**28  # states of the smaller layer times units of the other
 
 
 class Affine(NamedTuple):
@@ -55,6 +56,11 @@ class Bipartite:
     def is_enumerable(self) -> bool:
         return min(self.visible.n_states, self.hidden.n_states) <= MAX_ENUMERATED_STATES
 
+    @property
+    def is_quick_to_sum(self) -> bool:
+        small = self.smaller_first()
+        return small.visible.n_states * max(small.hidden.n_units, 256) <= _QUICK_SUM
+
     def transposed(self) -> Self:
         """The same distribution with the layers' roles swapped."""
         return type(self)(
@@ -63,6 +69,10 @@ class Bipartite:
 
     def smaller_first(self) -> Self:
         return self if self.visible.n_states <= self.hidden.n_states else self.transposed()
+
+    def hidden_means(self, states: NDArray[Any]) -> Floats:
+        parts = blocks(len(states), max(self.weights.shape))
+        return np.concatenate([self.hidden.probabilities(self.up(states[rows])) for rows in parts])
 
     def log_unnormalised(self, states: NDArray[Any]) -> Floats:
         """log Z p(x), which is minus the free energy, for each row."""
@@ -103,6 +113,16 @@ class Bipartite:
         tables, log_z = small.log_unnormalised_blocks(n_threads), self.log_partition(n_threads)
         states = small.visible.numbered(draw_numbers(tables, log_z, n, generator))
         return states if small is self else draw(self.visible, self.down, states, generator)
+
+    def gibbs_transition(self) -> Floats:
+        """The chance that a step x → y → x leads from each visible state to each."""
+        visible, hidden = self.visible.every_state(), self.hidden.every_state()
+        up, transition = self.up(visible), np.zeros((len(visible), len(visible)))
+        normalisers = self.hidden.log_normaliser(up)[:, None]
+        for some in blocks(len(hidden), len(visible)):
+            down = self.visible.log_table(self.down(hidden[some]))
+            transition += np.exp(up @ hidden[some].T - normalisers) @ np.exp(down)
+        return transition
 
     def _log_normalisers(self, high: Floats, low: Floats, n_threads: int | None) -> Floats:
         if self.hidden.n_units and max(high.max(), low.max()) <= partition.LARGEST_LOGIT:

@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.special import softmax, stdtrit
 
 from pylod._kernels.layers import MAX_CLASSES, Network
@@ -17,7 +18,7 @@ from pylod.belief.distributions.bipartite import Bipartite, log_sum
 from pylod.belief.distributions.modes import Modes
 from pylod.belief.distributions.net import Net
 from pylod.belief.distributions.units import Cells, States
-from pylod.belief.inference.importance import log_mean, with_interval
+from pylod.belief.inference.importance import log_mean, n_effective, with_interval
 from pylod.metrics.estimate import Estimate
 
 MAX_STEPS = 10**7
@@ -71,6 +72,14 @@ def known_modes(machine: Bipartite, generator: np.random.Generator) -> Modes:
     return machine.modes or base_of(machine, 64, generator)
 
 
+def _with_found_shares(base: Modes, memberships: Floats, log_weights: Floats) -> Modes:
+    """The shares that some weighted chains give the classes, as far as they can be trusted."""
+    weights = softmax(log_weights)
+    trust = min(1 / (1 + 5 / n_effective(weights)), 0.9)
+    found = np.einsum("c,ck->k", weights, memberships)
+    return replace(base, shares=trust * found + (1 - trust) * base.shares)
+
+
 @dataclass(frozen=True)
 class Annealer:
     """Chains between `base` and the RBM. They jump between the base's classes on the way."""
@@ -95,10 +104,7 @@ class Annealer:
         for _ in range(2):
             pilot = cls(machine, base, generator, n_threads)
             states, log_weights = pilot.forward(_PILOT_CHAINS, n_steps // 25 + 5)
-            weights = softmax(log_weights)
-            trust = min(1 / (1 + 5 * np.square(weights).sum()), 0.9)
-            found = np.einsum("c,ck->k", weights, base.posterior(states))
-            base = replace(base, shares=trust * found + (1 - trust) * base.shares)
+            base = _with_found_shares(base, base.posterior(states), log_weights)
         return cls(machine, base, generator, n_threads)
 
     def forward(self, n_chains: int, n_steps: int) -> tuple[States, Floats]:
@@ -106,10 +112,30 @@ class Annealer:
         states, log_weights = self._run(self._blank(n_chains), np.linspace(0, 1, n_steps + 1))
         return states, log_weights + self._offset
 
+    def by_class(self, n_chains: int, n_steps: int) -> tuple[NDArray[np.intp], States, Floats]:
+        """`forward` without jumps, so that even a class with no mass keeps its chains.
+
+        Also returns the class that each began in. Every class has at least two, and the numbers
+        are not left to chance.
+        """
+        counts = np.maximum(np.rint(n_chains * self.base.shares).astype(int), 2)
+        classes = np.arange(len(counts)).repeat(counts)
+        starts = self.base.units.draw(self.base.logits[classes], self.generator)
+        betas = np.linspace(1e-30, 1, n_steps + 1)  # from 0 the kernel would draw its own starts
+        ends, log_weights = self._run(starts, betas, jump_period=0)
+        allotted = np.log(self.base.shares * len(classes) / counts)
+        return classes, ends, log_weights + allotted[classes] + self._offset
+
     def sample(self, n: int, n_steps: int) -> States:
-        """Half the steps anneal. Only the rest jump, since modes have other masses on the way."""
+        """Half the steps anneal. Only the rest jump, since modes have other masses on the way.
+
+        A chain may never leave the mode that it begins in, so a pilot run weighs the classes.
+        """
         n_warm = (n_steps + 1) // 2
-        states, _ = self._run(self._blank(n), np.linspace(0, 1, n_warm + 1), jump_period=0)
+        classes, _, log_weights = self.by_class(_PILOT_CHAINS * 4, min(n_warm, 250))
+        base = _with_found_shares(self.base, np.eye(classes[-1] + 1)[classes], log_weights)
+        betas = np.linspace(0, 1, n_warm + 1)
+        states, _ = replace(self, base=base)._run(self._blank(n), betas, jump_period=0)
         return self._run(states, np.ones(n_steps - n_warm + 1), jump_period=1)[0]
 
     def backward(self, n_chains: int, n_steps: int) -> Floats:
@@ -184,8 +210,8 @@ def reconciled(forward: Floats, backward: Floats) -> Estimate:
     """
     value, variance = map(float, log_mean(forward))
     weights = softmax(forward)
-    n_effective = 1 / np.square(weights).sum()
-    found = with_interval(value, variance, max(n_effective - 1, 1))
+    n_useful = n_effective(weights)
+    found = with_interval(value, variance, max(n_useful - 1, 1))
 
     expected = float((weights * forward).sum())
     backward = np.maximum(backward, forward.min())  # lower ones had not settled, and say nothing
@@ -197,9 +223,9 @@ def reconciled(forward: Floats, backward: Floats) -> Estimate:
             f"annealing gives log Z = {value:.2f}, but chains run backwards put it as high as "
             f"{upper.value:.2f}. The interval spans both: raise n_steps"
         )
-    elif n_effective < min(_FEW_EFFECTIVE_CHAINS, len(forward) / 2):
+    elif n_useful < min(_FEW_EFFECTIVE_CHAINS, len(forward) / 2):
         warn(
-            f"the weight of {len(forward)} annealed chains rests on about {n_effective:.1f} of "
+            f"the weight of {len(forward)} annealed chains rests on about {n_useful:.1f} of "
             "them, so log Z is probably too low: raise n_steps"
         )
     else:

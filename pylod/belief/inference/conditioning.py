@@ -18,6 +18,7 @@ from pylod.belief.distributions.gaps import (
     bits_in_gaps,
     every_completion,
 )
+from pylod.belief.distributions.net import Net
 from pylod.belief.distributions.units import Cells, States
 from pylod.belief.inference.annealing import Annealer, known_modes
 
@@ -31,7 +32,7 @@ class _Filled(Completions):
         self.machine = machine
 
     def hidden_means(self) -> Floats:
-        return self.mean(lambda x: self.machine.hidden.probabilities(self.machine.up(x)))
+        return self.mean(self.machine.hidden_means)
 
 
 class _Sampled(_Filled):
@@ -61,13 +62,7 @@ class Conditioner:
         return self._gather(cells, lambda part: part.log_mass, self.machine.log_unnormalised)
 
     def hidden_means(self, cells: Cells) -> Floats:
-        up, hidden = self.machine.up, self.machine.hidden
-
-        def of_complete(rows: Cells) -> Floats:
-            parts = blocks(len(rows), max(self.machine.weights.shape))
-            return np.concatenate([hidden.probabilities(up(rows[some])) for some in parts])
-
-        return self._gather(cells, lambda part: part.hidden_means(), of_complete)
+        return self._gather(cells, lambda part: part.hidden_means(), self.machine.hidden_means)
 
     def visible_means(self, cells: Cells) -> Floats:
         """Right for the gaps only."""
@@ -76,6 +71,19 @@ class Conditioner:
     def draw(self, cells: Cells, generator: np.random.Generator) -> States:
         """Right for the gaps only."""
         return self._gather(cells, lambda part: part.draw(generator), np.uint8, generator)
+
+    def gibbs(
+        self, cells: Cells, is_held: NDArray[np.bool_] | None, n_steps: int, seed: int
+    ) -> States:
+        """Where chains end that began at these rows. Gaps and grey values begin as draws."""
+        states, given = cells, None
+        if cells.dtype != np.uint8:
+            generator = np.random.default_rng(seed)
+            states = known_modes(self.machine, generator).completed(cells, generator)
+        if is_held is not None:
+            given = np.where(is_held & ~np.isnan(cells), states, np.nan).astype(np.float32), None
+        network = Net(self.machine).compiled()
+        return network.anneal(states, np.ones(n_steps + 1), seed, self.n_threads, given=given)[0]
 
     def _gather(
         self,

@@ -48,6 +48,11 @@ def log_mean(log_weights: Floats) -> tuple[Floats, Floats]:
     return mean, np.exp(log_weights - mean[..., None]).var(axis=-1, ddof=1) / n
 
 
+def n_effective(weights: Floats) -> float:
+    """How many equal draws these are worth, if their weights sum to 1."""
+    return float(1 / np.square(weights).sum())
+
+
 def with_interval(value: float, variance: float, degrees_of_freedom: float) -> Estimate:
     stderr = math.sqrt(variance)
     margin = float(stdtrit(degrees_of_freedom, 0.975)) * stderr

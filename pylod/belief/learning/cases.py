@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pylod._support.types import Floats
-from pylod.belief.distributions.units import Cells, Units
+from pylod.belief.distributions.net import Net
+from pylod.belief.distributions.units import Cells, States, Units
 
 LONGEST_EPOCH = 10**6  # unless there are more patterns than that
 
@@ -36,6 +37,16 @@ class VisibleCases:
     def some(self, generator: np.random.Generator, n: int = 1000) -> Self:
         """Enough rows to find rough means."""
         return type(self)(self.states[self.order(n, generator)], np.ones(n))
+
+    def completed(self, net: Net, generator: np.random.Generator) -> States:
+        """With draws in place of any grey values and gaps."""
+        return net.top.modes.completed(self.states, generator) if net.top.modes else self.states
+
+    def ascended(
+        self, net: Net, n: int, generator: np.random.Generator, n_threads: int | None
+    ) -> list[States]:
+        """Every layer of the net, drawn upwards from `n` of the rows."""
+        return net.ascend(self.some(generator, n).completed(net, generator), generator, n_threads)
 
     def split(self, share: float, generator: np.random.Generator) -> tuple[Self, Self]:
         """The rest, and about this share of the rows. A pattern's copies go their own ways."""

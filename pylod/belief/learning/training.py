@@ -13,7 +13,6 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from pylod._kernels.layers import Network
-from pylod._support.checks import warn
 from pylod._support.progress import progress
 from pylod._support.seeds import kernel_seed
 from pylod._support.types import Floats
@@ -85,9 +84,7 @@ class Trainer:
     def start(
         cls, net: Net, rows: VisibleCases, settings: TrainingOptions, generator: np.random.Generator
     ) -> Self:
-        layers = net.ascend(
-            _drawn(net, rows.some(generator).states, generator), generator, settings.n_threads
-        )
+        layers = rows.ascended(net, 1000, generator, settings.n_threads)
         centres = [layer.mean(axis=0) * settings.centring for layer in layers]
         learns = [settings.learn_directed or k == net.depth for k in range(net.depth + 1)]
         pairs = zip(centres[:-1] + centres[1:], learns * 2, strict=True)
@@ -109,7 +106,7 @@ class Trainer:
         network, n_updates = net.compiled(start.memories), start.n_updates
         chains = _resized(self.chains, settings.batch_size)
         modes = net.top.modes.compiled() if settings.jumps and net.top.modes else None
-        states = _drawn(net, rows.states, np.random.default_rng([self.seed, self.n_epochs, 1]))
+        states = rows.completed(net, np.random.default_rng([self.seed, self.n_epochs, 1]))
         given, has_gaps = _evidence(net, rows.states)
 
         def reached(n_epochs: int) -> tuple[Net, Self]:
@@ -164,24 +161,6 @@ def check_bounded(largest_weight: float, epoch: int, learning_rate: float) -> No
             f"the fit diverged in epoch {epoch}: a weight passed {LARGEST_WEIGHT}. "
             f"Lower learning_rate (it is {learning_rate:g})"
         )
-
-
-def warn_of_stuck_units(net: Net, layer: int, rows: VisibleCases, n_threads: int | None) -> None:
-    """Units that are on, or off, whatever the row carry nothing."""
-    generator = np.random.default_rng(0)
-    drawn = net.ascend(_drawn(net, rows.some(generator).states, generator), generator, n_threads)[
-        layer
-    ]
-    n_stuck = (drawn.min(axis=0) == drawn.max(axis=0)).sum()
-    if n_stuck > drawn.shape[1] / 4:
-        warn(
-            f"{n_stuck} of {drawn.shape[1]} hidden units are dead or saturated (always off, or "
-            "always on): lower learning_rate, or use fewer units"
-        )
-
-
-def _drawn(net: Net, cells: Cells, generator: np.random.Generator) -> States:
-    return net.top.modes.completed(cells, generator) if net.top.modes else cells
 
 
 def _evidence(net: Net, cells: Cells) -> tuple[Any, bool]:

@@ -1,29 +1,23 @@
-"""Well separated clusters: an RBM starts with a unit for each, and ends with their shares.
+"""Well separated clusters: an RBM starts with a hidden unit for each.
 
 From small random weights every unit learns the largest clusters first, and saturates there, so a
-small cluster may never get a unit. And a cluster's mass hangs on a sum of many weights, so the
-noise of the last updates moves it, though the likelihood hardly feels that.
+small cluster may never get a unit.
 """
 
 from dataclasses import replace
 
 import numpy as np
-from scipy.special import softmax
 
-from pylod._support.blas import single_blas_thread
 from pylod._support.types import Floats
 from pylod.belief.distributions.bipartite import Bipartite
 from pylod.belief.distributions.modes import Modes
 from pylod.belief.distributions.units import Units
-from pylod.belief.inference.annealing import Annealer
-from pylod.belief.inference.importance import log_mean
 
 _LEAST_SLACK = 10  # nats
 _LEAST_GAIN = 0.9  # of what all the modes gain over independent units
-_LARGEST_SHIFT = 0.1  # of a bias: more would change the clusters themselves
 
 
-def clusters_of(machine: Bipartite) -> Modes | None:
+def _clusters_of(machine: Bipartite) -> Modes | None:
     """The modes that `seeded` can give a unit each, if those are all that matter."""
     modes, units = machine.modes, machine.visible
     assert modes is not None
@@ -52,7 +46,7 @@ def seeded(machine: Bipartite) -> Bipartite:
     bias log π_k - A(l_k) + t, unit k alone gives class k the mass π_k exp(t). The RBM is the
     mixture if t is high enough to beat no unit being on, and too low for two.
     """
-    if (clusters := clusters_of(machine)) is None:
+    if (clusters := _clusters_of(machine)) is None:
         return machine
     units, logits, n = clusters.units, clusters.logits, len(clusters.shares)
     bias = logits.mean(axis=0)
@@ -61,30 +55,6 @@ def seeded(machine: Bipartite) -> Bipartite:
     weights[:, :n] = (logits - bias).T
     hidden_bias[:n] = np.log(clusters.shares) - units.log_normaliser(logits) + level
     return replace(machine, weights=weights, visible_bias=bias, hidden_bias=hidden_bias)
-
-
-def balanced(machine: Bipartite, n_threads: int | None) -> Bipartite:
-    """The least shift of the visible bias that gives each cluster its share of the data.
-
-    Each one's mass is found by annealing. If that is noisy, nothing changes.
-    """
-    if (clusters := clusters_of(machine)) is None:
-        return machine
-    units, generator, log_masses = clusters.units, np.random.default_rng(0), []
-    for k, logits in enumerate(clusters.logits):
-        base = Modes(units, logits[None], np.ones(1))
-        ends, log_weights = Annealer(machine, base, generator, n_threads).forward(128, 150)
-        log_mass, variance = log_mean(log_weights)
-        if variance > 0.15**2 or (clusters.posterior(ends).argmax(axis=1) != k).any():
-            return machine
-        log_masses.append(log_mass)
-    means = units.probabilities(clusters.logits)
-    wanted = np.log(clusters.shares) - np.log(softmax(log_masses).clip(1e-300))
-    with single_blas_thread():
-        shift = np.linalg.lstsq(means[1:] - means[0], wanted[1:] - wanted[0], rcond=None)[0]
-    if np.abs(shift).max() > _LARGEST_SHIFT:
-        return machine
-    return replace(machine, visible_bias=machine.visible_bias + shift)
 
 
 def _slack(units: Units, logits: Floats) -> float:
