@@ -10,6 +10,8 @@ from typing import Any, TypeVar
 
 Result = TypeVar("Result")
 
+EQUAL_WITHIN = 1e-3  # nats per row; pomegranate computes in float32
+
 
 def data_dir() -> Path:
     if not os.environ.get("PYLOD_DATA"):
@@ -29,7 +31,17 @@ def median_time(
     return statistics.median(seconds), result
 
 
+def in_turns(works: Sequence[Callable[[], Any]], budget: float = 10.0) -> list[float]:
+    """Median seconds of each. They take turns, so that the machine's moods touch all alike."""
+    rounds: list[list[float]] = []
+    while len(rounds) < 3 or (sum(map(sum, rounds)) < budget and len(rounds) < 101):
+        rounds.append([median_time(work, most_runs=1)[0] for work in works])
+    return [statistics.median(seconds) for seconds in zip(*rounds, strict=True)]
+
+
 def duration(seconds: float) -> str:
+    if seconds < 0.9995e-3:
+        return f"{seconds * 1e6:.3g} µs"
     return f"{seconds * 1e3:.3g} ms" if seconds < 0.9995 else f"{seconds:.3g} s"
 
 
@@ -42,3 +54,11 @@ def print_header(*titles: str) -> None:
 def print_row(cells: Sequence[Any]) -> None:
     """A row of a Markdown table, at once, since the next may take minutes."""
     print("|", " | ".join(map(str, cells)), "|", flush=True)
+
+
+def compare(title: str, peer: str, ours: tuple[float, float], theirs: tuple[float, float]) -> None:
+    """A row for two pairs of seconds and result."""
+    gap = ours[1] - theirs[1]
+    verdict = f"{gap:+.0e}" if abs(gap) < EQUAL_WITHIN else f"{gap:+.3f}, not equal"
+    ratio = theirs[0] / ours[0]
+    print_row([title, duration(ours[0]), peer, duration(theirs[0]), f"{ratio:,.1f}×", verdict])

@@ -116,11 +116,40 @@ def pomegranate(work: Workload) -> tuple[float, float]:
     return seconds, float(np.average(model.log_probability(X).double(), weights=work.weights))
 
 
-def numpy_products(work: Workload) -> tuple[float, float]:
-    """EM for binary columns as two float64 matrix products a step."""
-    if work.n_levels != 2 or not work.n_steps:
-        raise Skipped("for binary data")
-    X, n_steps = work.codes.astype(float), work.n_steps
+def numpy_em(work: Workload) -> tuple[float, float]:
+    """A hand-written EM: two float64 matrix products a step, on indicators of the answers."""
+    if work.n_levels == 2 and work.n_steps:
+        return _numpy_em_on_bits(work)
+    n_rows, n_items = work.codes.shape
+    X = np.eye(work.n_levels + 1)[work.codes, :-1].reshape(n_rows, -1)
+    shares = np.ones(n_rows) if work.weights is None else work.weights
+    shares, shape = shares / shares.sum(), (work.n_states, n_items, work.n_levels)
+
+    def climb(prior: np.ndarray, tables: np.ndarray) -> float:
+        score = -np.inf
+        for _ in range(1 + (work.n_steps or 5000)):
+            joint = np.log(np.maximum(tables, 1e-300)).reshape(len(prior), -1) @ X.T
+            joint += np.log(prior)[:, None]
+            peaks = joint.max(axis=0)
+            np.exp(np.maximum(joint - peaks, -690), out=joint)
+            totals = joint.sum(axis=0)
+            earlier, score = score, shares @ (peaks + np.log(totals))
+            if not work.n_steps and score - earlier < TOL:
+                break
+            joint *= shares / totals
+            prior, counts = joint.sum(axis=1), (joint @ X).reshape(shape)
+            tables = counts / counts.sum(axis=2, keepdims=True)
+        return float(score)
+
+    prior, emissions = work.start
+    drawn = np.random.default_rng(0).dirichlet(np.ones(shape[2]), (20, *shape[:2]))
+    starts = [emissions.swapaxes(0, 1)] if work.n_steps else drawn
+    return median_time(lambda: max(climb(prior, tables) for tables in starts))
+
+
+def _numpy_em_on_bits(work: Workload) -> tuple[float, float]:
+    """With one indicator for each column, which halves the products."""
+    X, n_steps = work.codes.astype(float), work.n_steps or 0
 
     def log_joint(prior: np.ndarray, on: np.ndarray) -> np.ndarray:
         log_on, log_off = np.log(np.maximum(on, 1e-300)), np.log(np.maximum(1 - on, 2.0**-52))
@@ -162,4 +191,4 @@ def numpy_log_normaliser(prior: np.ndarray, emissions: list[np.ndarray]) -> floa
     return float(np.log(total))
 
 
-PEERS = {"StepMix": stepmix, "poLCA": polca, "pomegranate": pomegranate, "NumPy": numpy_products}
+PEERS = {"StepMix": stepmix, "poLCA": polca, "pomegranate": pomegranate, "NumPy": numpy_em}

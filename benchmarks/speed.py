@@ -10,19 +10,11 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 import pylod
-from benchmarks.measuring import duration, median_time, print_header, print_row
+from benchmarks import calls, studies
+from benchmarks.measuring import compare, duration, median_time, print_header, print_row
 from benchmarks.peers import PEERS, Skipped, numpy_log_normaliser
 from benchmarks.workloads import WORKLOADS, election
 from pylod._kernels.runtime import ISA_NAMES
-
-EQUAL_WITHIN = 1e-3  # nats per row; pomegranate computes in float32
-
-
-def compare(title: str, peer: str, ours: tuple[float, float], theirs: tuple[float, float]) -> None:
-    gap = ours[1] - theirs[1]
-    verdict = f"{gap:+.0e}" if abs(gap) < EQUAL_WITHIN else f"{gap:+.3f}, not equal"
-    ratio = theirs[0] / ours[0]
-    print_row([title, duration(ours[0]), peer, duration(theirs[0]), f"{ratio:,.1f}×", verdict])
 
 
 def compare_fits(name: str, peers: list[str]) -> tuple[str, Callable[[int], Any]]:
@@ -79,6 +71,9 @@ def main() -> None:
             compare_lod() if name == "lod" else compare_fits(name, arguments.peers)
             for name in arguments.rows
         ]
+        if arguments.rows == rows:
+            studies.compare_all()
+            calls.compare_all()
     print_header("Work", "One thread", "Gain from two", *reversed(ISA_NAMES))
     for title, run in runs:
         compare_builds(title, run)

@@ -1,5 +1,6 @@
 """Whole `fit` calls with continuous items and with covariates, beside a peer, on two threads."""
 
+import shutil
 import subprocess
 import tempfile
 import warnings
@@ -8,11 +9,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from sklearn.mixture import GaussianMixture
-from threadpoolctl import threadpool_limits
 
 import pylod
-from benchmarks.measuring import data_dir, median_time, print_header
-from benchmarks.speed import compare
+from benchmarks.measuring import compare, data_dir, in_turns, median_time
 from benchmarks.workloads import TOL
 
 N_STEPS = 100
@@ -42,7 +41,7 @@ def compare_profiles() -> None:
     start = {"weights_init": model.init[0], "means_init": means, "precisions_init": 0 * means + 1}
     peer = GaussianMixture(8, covariance_type="diag", max_iter=N_STEPS, tol=0, reg_covar=0, **start)
     peer.set_params(init_params="random_from_data")  # it is overridden, and k-means would take long
-    ours, theirs = median_time(lambda: model.fit(X))[0], median_time(lambda: peer.fit(X))[0]
+    ours, theirs = in_turns([lambda: model.fit(X), lambda: peer.fit(X)])
     title = "100,000 × 20 continuous items, 8 classes"
     compare(title, "scikit-learn", (ours, model.log_likelihood_), (theirs, peer.score(X)))
 
@@ -62,13 +61,8 @@ def compare_covariates() -> None:
     )
 
 
-def main() -> None:
-    warnings.simplefilter("ignore")
-    print_header("Work", "pylod", "Peer", "Its time", "Ratio", "Our result less theirs")
-    with threadpool_limits(2):
+def compare_all() -> None:
+    with warnings.catch_warnings(action="ignore"):
         compare_profiles()
-        compare_covariates()
-
-
-if __name__ == "__main__":
-    main()
+        if shutil.which("Rscript"):
+            compare_covariates()

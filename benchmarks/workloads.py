@@ -52,8 +52,10 @@ class Workload:
             return model.fit(self.X, sample_weight=self.weights)
 
 
-def simulated_answers(n_rows: int, n_items: int, n_states: int = 8) -> np.ndarray:
-    emissions = np.random.default_rng(0).dirichlet(np.full(4, 2.0), (n_items, n_states))
+def simulated_answers(
+    n_rows: int, n_items: int, n_states: int = 8, n_levels: int = 4
+) -> np.ndarray:
+    emissions = np.random.default_rng(0).dirichlet(np.full(n_levels, 2.0), (n_items, n_states))
     truth = pylod.SLModel.from_parameters(np.full(n_states, 1 / n_states), list(emissions))
     return np.asarray(truth.sample(n_rows, random_state=0)[0])
 

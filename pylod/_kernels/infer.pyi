@@ -2,13 +2,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pylod._kernels.shapes import Shape
+from pylod._kernels.sparse import ModelEntries
 
 _Floats = NDArray[np.float64]
 
 def posterior(
     shape: Shape,
     parameters: _Floats,
-    codes: NDArray[np.int16],
+    codes: NDArray[np.int16] | ModelEntries,
     reals: NDArray[np.float64] | None = None,
     *,
     keep: bool = True,

@@ -6,6 +6,7 @@ import numpy as np
 
 from pylod._kernels.runtime cimport Job, job, require, status
 from pylod._kernels.shapes cimport CaseTable, Shape, mixture_shape, pattern_table
+from pylod._kernels.sparse cimport ModelEntries
 
 
 cdef extern from "infer/infer.h" nogil:
@@ -56,6 +57,8 @@ def posterior(
     Shape shape not None, parameters, codes, reals=None, *, bint keep=True, n_threads=None
 ):
     """log p(x) for each row, and p(y|x), which has no rows unless it is to be kept."""
+    if isinstance(codes, ModelEntries):
+        return codes.posterior(parameters, keep=keep, n_threads=n_threads)
     cdef Job running = Job(n_threads)
     cdef Scorer model = scorer_for(shape, parameters, running.isa)
     cdef CaseTable cases = CaseTable(shape, codes, None, reals)

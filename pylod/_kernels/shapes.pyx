@@ -115,6 +115,11 @@ cdef class Shape:
         """The shape of a table of parameters."""
         return self.c.n_rows, self.c.n_states
 
+    @property
+    def n_statistics(self):
+        """The rows of a table of statistics."""
+        return self.c.n_statistics
+
     cdef int check(self, parameters) except -1:
         """`parameters` is one table, or a stack of them."""
         array = np.asarray(parameters)

@@ -2,8 +2,6 @@
 
 import numpy as np
 
-from libc.stdint cimport uint64_t
-
 from pylod._kernels.runtime cimport Job, job, require, status
 from pylod._kernels.shapes cimport mixture_shape
 
@@ -11,7 +9,6 @@ from pylod._kernels.shapes cimport mixture_shape
 cdef extern from "sparse/sparse.h" nogil:
     ctypedef struct sparse_kernels:
         bint (*slots_are_in_range)(const entry_table *) nogil
-        void (*fingerprint)(const entry_table *, uint64_t *) nogil
         void (*sum_by_pattern)(const entry_table *, const double *, double *) nogil
         void (*sum_amounts)(const entry_table *, double *) nogil
         void (*sum_by_slot)(const entry_table *, const double *, double *) nogil
@@ -45,14 +42,6 @@ cdef class Entries:
             if amounts is not None:
                 self.c.amounts = &amounts[0]
         require(chosen_kernels().slots_are_in_range(&self.c), "a slot is out of range")
-
-    def fingerprints(self):
-        """Two words for each pattern, which are equal where the patterns are."""
-        cdef uint64_t[:, ::1] words = np.empty((self.c.n_patterns, 2), np.uint64)
-        cdef const sparse_kernels *kernels = chosen_kernels()
-        with nogil:
-            kernels.fingerprint(&self.c, &words[0, 0])
-        return words.base
 
     def sum_by_pattern(self, const double[::1] values not None):
         """Of values[slot], over each pattern's entries."""

@@ -84,7 +84,7 @@ def compare_models(  # type: ignore[misc]
         with others, pass False to spare the warning.
     random_state : int, Generator, RandomState or None
         Seeds the folds, and every model that has no seed of its own. With a whole number,
-        `SLModel(3, random_state=that_number).fit(X)` is the fit in the row for 3 classes.
+        `SLModel(3, n_init="auto", random_state=that_number)` gives the row for 3 classes.
     n_jobs : int, optional
         joblib's workers. The result depends neither on their number nor on the back end.
     verbose : bool
@@ -177,6 +177,7 @@ class _Comparison:
         """The fold's total log-likelihood under a fit to the rest, or NaN if that collapses."""
         seed = recipe.random_state
         recipe = recipe.but(
+            n_init=recipe.n_first_starts,
             smoothing=recipe.smoothing or _FOLD_SMOOTHING,
             random_state=seed if isinstance(seed, int | np.integer) else self.seed,
             n_threads=n_threads,

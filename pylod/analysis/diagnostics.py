@@ -10,7 +10,7 @@ from pylod.mixture.distribution import Mixture
 from pylod.mixture.doubts import doubts
 from pylod.mixture.fit import Fit
 from pylod.mixture.information import Information
-from pylod.mixture.starts import initial_parameters
+from pylod.mixture.starts import random_starts
 from pylod.mixture.structure import Structure
 
 _ZERO = 1e-7  # a probability below this is on the boundary
@@ -128,7 +128,7 @@ def _meets_kruskal_bound(structure: Structure) -> bool:
 @single_blas_thread()
 def _jacobian_rank(structure: Structure) -> int:
     """Of p(x) against the parameters. Almost every point has the same rank, so any draw serves."""
-    table = initial_parameters(structure, "random", 1, np.random.default_rng(0))[0]
+    table = random_starts(structure, 1, np.random.default_rng(0))[0]
     every_state = Cases.each_once(enumerate_states(structure.schema.levels.counts))
     scores = Information(Mixture(structure, table, n_threads=1)).scores(every_state)
     return int(np.linalg.matrix_rank(scores / np.linalg.norm(scores, axis=0)))

@@ -18,7 +18,7 @@ from pylod.mixture.fit import Fit
 from pylod.mixture.kinds import roles_of
 from pylod.mixture.recipe import Recipe
 
-Candidate: TypeAlias = int | LabelModel  # a number stands for SLModel(number)
+Candidate: TypeAlias = int | LabelModel  # a number stands for SLModel(number, n_init="auto")
 
 
 def fitted_cases(model: LabelModel, X: Any, sample_weight: ArrayLike | None) -> tuple[Fit, Cases]:
@@ -39,7 +39,9 @@ def as_models(candidates: Iterable[Candidate], seed: int) -> list[LabelModel]:
     for candidate in candidates:
         is_size = isinstance(candidate, int | np.integer)
         model = check_label_model(
-            SLModel(check_count("a number of classes", candidate)) if is_size else candidate
+            SLModel(check_count("a number of classes", candidate), n_init="auto")
+            if is_size
+            else candidate
         )
         if not model.__sklearn_is_fitted__():
             model = clone(model)

@@ -81,7 +81,8 @@ def bootstrap_lrt(
     """Test whether a larger model gains more likelihood than it would by chance.
 
     Each replicate is drawn from the fitted null model, with as many cases as X and the same
-    gaps. Both models are then fitted to it with their own settings, from random starts.
+    gaps. Both models are then fitted to it with their own settings, from random starts;
+    `n_init="auto"` stands for 20 there.
 
     Parameters
     ----------
@@ -165,8 +166,9 @@ def gap_patterns(blanks: Cases) -> Cases:
 def _replicate(null: Fit, alternative: Fit, gaps: Cases, n_threads: int, seed: int) -> float | None:
     rng = np.random.default_rng(seed)
     cases = null.mixture.simulate(gaps, rng)
+    settings = {"init": "random", "random_state": rng, "n_threads": n_threads}
     small, large = (
-        fitted(fit.recipe, null.schema, cases, init="random", random_state=rng, n_threads=n_threads)
+        fitted(fit.recipe, null.schema, cases, n_init=fit.recipe.n_first_starts, **settings)
         for fit in (null, alternative)
     )
     if small.collapse or large.collapse:

@@ -51,7 +51,7 @@ def fit_statistics(fit: Fit, cases: Cases) -> dict[str, Any]:
 
 def n_starts_at_best(fit: Fit) -> int:
     """Starts that end on one optimum still differ by a multiple of the tolerance."""
-    return len(fit.best_starts(max(10 * fit.recipe.tol, 1e-6)))
+    return len(fit.best_starts(fit.recipe.same_optimum))
 
 
 def lod_statistics(fit: Fit, cases: Cases) -> dict[str, float]:

@@ -177,7 +177,7 @@ class BoltzmannMachine(UnitsModel):
 
     def transform(self, X: Any) -> Floats:
         """Each hidden unit's exact posterior probability of being on."""
-        states, machine = self._states(X), self._distribution
+        states, machine = self._states(X)[:], self._distribution
         return np.concatenate(
             [softmax(table, axis=1) @ machine.hidden_states for _, table in machine.clamped(states)]
         )
@@ -253,6 +253,10 @@ class BoltzmannMachine(UnitsModel):
     @property
     def _n_latent_units(self) -> int:
         return self._distribution.n_hidden
+
+    @property
+    def _takes_sparse(self) -> bool:
+        return False  # its weights grow with the square of the columns
 
     def _check_states(self, states: ArrayLike) -> States:
         array, units = np.asarray(states), self._distribution.units

@@ -6,13 +6,23 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
+from scipy.sparse import issparse
 
 from pylod._support.blocks import blocks
 from pylod._support.types import MISSING, Codes, Floats
+from pylod.belief.distributions.sparse_states import SparseStates
 from pylod.belief.distributions.units import Cells, Units
+from pylod.data.access import Sparse
 from pylod.data.cases import Cases, collapse, weighted_rows
-from pylod.data.columns import Table, as_table, column_names, column_title, read_columns
-from pylod.data.levels import Declared, Levels, learn_levels
+from pylod.data.columns import (
+    Table,
+    as_table,
+    check_shape,
+    column_names,
+    column_title,
+    read_columns,
+)
+from pylod.data.levels import Declared, Levels, choose_levels, declared_per_column, learn_levels
 from pylod.data.reals import read_reals
 
 _MAX_SHADES = 64  # more whole numbers than this across a table are measurements, not levels
@@ -34,6 +44,15 @@ class Reader:
         self, X: Any, sample_weight: ArrayLike | None, categories: Declared
     ) -> tuple[Levels, Cells, Floats]:
         """The columns' levels, and what `distinct` gives."""
+        if issparse(X) and not self.is_grey:
+            check_shape(shape := np.shape(X))  # type: ignore[call-overload]
+            levels = Levels((np.arange(2),) * shape[1])
+            if not isinstance(categories, str):
+                declared = declared_per_column(categories, None, len(levels))
+                levels = choose_levels(
+                    None, levels.categories, [False] * len(levels), declared, 2, 2
+                )
+            return levels, *self._sparse(levels, X, sample_weight)
         if self.is_grey:
             levels = _grey_levels(as_table(X), categories)
             return levels, *self.distinct(levels, X, sample_weight)
@@ -44,6 +63,8 @@ class Reader:
         self, levels: Levels, X: Any, sample_weight: ArrayLike | None
     ) -> tuple[Cells, Floats]:
         """The distinct rows, and the total weight of each."""
+        if issparse(X) and not self.is_grey:
+            return self._sparse(levels, X, sample_weight)
         table, weights = weighted_rows(X, sample_weight)
         if self.is_grey:
             values = _grey_values(levels, table, self.owner)
@@ -52,7 +73,19 @@ class Reader:
         cases = collapse(encode_rows(levels, table, self.owner, self.takes_gaps), weights)
         return Units(levels.counts).cells(cases.codes), cases.weights
 
+    def _sparse(
+        self, levels: Levels, X: Any, sample_weight: ArrayLike | None
+    ) -> tuple[Any, Floats]:
+        rows = Sparse(X, sample_weight)
+        levels.select(rows.table, self.owner)
+        if not np.array_equal(levels.numbers, np.tile([0, 1], len(levels))):
+            raise ValueError("sparse rows need columns whose levels are 0 and 1: pass X.toarray()")
+        weights = np.ones(len(rows.table)) if rows.weights is None else np.asarray(rows.weights)
+        return SparseStates.of(rows.table), weights
+
     def cells(self, levels: Levels, X: Any) -> Cells:
+        if issparse(X) and not self.is_grey:
+            return self._sparse(levels, X, None)[0]
         if self.is_grey:
             return _grey_values(levels, X, self.owner)
         return Units(levels.counts).cells(encode_rows(levels, X, self.owner, self.takes_gaps))

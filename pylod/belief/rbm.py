@@ -297,7 +297,7 @@ class RBM(WatchedModel):
         Without `random_state`, each call draws anew from a stream that the model's own
         `random_state` began, so a loop of calls is a proper chain and can be repeated.
         """
-        cells = self._states(X)
+        cells = self._states(X)[:]  # as dense as the result
         check_count("n_steps", n_steps, 1, annealing.MAX_STEPS)
         is_held = None if fixed is None else held_units(self._levels, fixed, len(cells))
         seed = self._gibbs_seed(random_state)

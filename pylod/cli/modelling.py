@@ -43,7 +43,14 @@ _RESULTS = (
 
 
 def add_fitting(flags: options.Flags) -> None:
-    options.add_starts(flags)
+    flags.add_argument(
+        "--starts",
+        type=_starts,
+        default="auto",
+        metavar="N",
+        help="random starts of each fit, of which the best is kept (default: auto, which searches "
+        "until the best is confirmed or a budget is spent)",
+    )
     flags.add_argument(
         "--max-iter",
         type=options.whole_number(),
@@ -160,6 +167,10 @@ def write_results(
     # The fit has not seen an answer that occurs only in rows of weight 0.
     lenient = copy(model).set_params(handle_unknown="missing")
     write_csv(scored_rows(lenient, reader.rows()), folder / "classes.csv")
+
+
+def _starts(text: str) -> int | str:
+    return text if text == "auto" else options.whole_number(1, 10**6)(text)
 
 
 def _pseudo_count(text: str) -> float:

@@ -61,11 +61,11 @@ def add_seed(flags: Flags, default: int = 0) -> None:
     )
 
 
-def add_starts(flags: Flags, default: int = 20) -> None:
+def add_starts(flags: Flags) -> None:
     flags.add_argument(
         "--starts",
         type=whole_number(1, 10**6),
-        default=default,
+        default=20,
         metavar="N",
         help="random starts of each fit, of which the best is kept (default: %(default)s)",
     )

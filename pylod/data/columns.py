@@ -52,31 +52,38 @@ def is_partitioned(X: Any) -> bool:
 def as_table(X: Any) -> Table:
     """X as a non-empty frame or 2-D array, without a copy where it already is one."""
     table = X if isinstance(X, pd.DataFrame) else _convert(X)
-    if table.ndim != 2:
-        raise ValueError(
-            f"X must be a table with one row per observation, got shape {table.shape}. "
-            "Reshape your data: X.reshape(-1, 1) for one column, X.reshape(1, -1) for one row"
-        )
-    if 0 in table.shape:
-        what = "sample" if len(table) == 0 else "feature"
-        raise ValueError(
-            f"X is empty: 0 {what}(s) (shape={table.shape}) while a minimum of 1 is required."
-        )
-    if len(table) > rows.MAX_ROWS:
-        raise ValueError(f"X has {len(table):,} rows, and the limit is {rows.MAX_ROWS:,}")
-    if table.shape[1] > MAX_COLUMNS:
-        raise ValueError(f"X has {table.shape[1]:,} columns, and the limit is {MAX_COLUMNS:,}")
+    check_shape(table.shape)
     if isinstance(table, pd.DataFrame) and not table.columns.is_unique:
         repeated = table.columns[table.columns.duplicated()][0]
         raise ValueError(f"X has more than one column named {repeated!r}")
     return table
 
 
+def check_shape(shape: tuple[int, ...]) -> None:
+    if len(shape) != 2:
+        raise ValueError(
+            f"X must be a table with one row per observation, got shape {shape}. "
+            "Reshape your data: X.reshape(-1, 1) for one column, X.reshape(1, -1) for one row"
+        )
+    if 0 in shape:
+        what = "sample" if shape[0] == 0 else "feature"
+        raise ValueError(
+            f"X is empty: 0 {what}(s) (shape={shape}) while a minimum of 1 is required."
+        )
+    if shape[0] > rows.MAX_ROWS:
+        raise ValueError(f"X has {shape[0]:,} rows, and the limit is {rows.MAX_ROWS:,}")
+    if shape[1] > MAX_COLUMNS:
+        raise ValueError(f"X has {shape[1]:,} columns, and the limit is {MAX_COLUMNS:,}")
+
+
 def _convert(X: Any) -> Table:
     if type(X) is np.ndarray:
         return X
     if scipy.sparse.issparse(X):
-        raise TypeError("sparse input is not supported: pass X.toarray()")
+        raise TypeError(
+            "sparse rows go to the models' fit, score, predict and transform; "
+            "here they are not supported, so pass X.toarray()"
+        )
     if is_partitioned(X):
         raise TypeError(
             "Dask data go to the label models' fit, score, predict and transform; "

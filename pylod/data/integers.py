@@ -40,7 +40,7 @@ class Runs(NamedTuple):
         codes, ranges = np.empty(array.shape, np.int16), []
         array = array.view(np.uint8) if array.dtype == bool else array
         dtype = array.dtype if array.dtype in rows.NUMBER_TYPES else np.float64
-        for chunk in blocks(*array.shape, _CELLS_PER_CHUNK):
+        for chunk in blocks(len(array), array.shape[1], _CELLS_PER_CHUNK):
             cells = array[chunk]
             if not (cells.dtype == dtype and cells.flags.c_contiguous and cells.flags.aligned):
                 cells = cells.astype(dtype, order="C")
@@ -59,7 +59,7 @@ def read_small_integers(array: np.ndarray) -> tuple[Codes, Labels] | None:
     codes, lowest, highest = _ANY.encode(array) or (None, 0, MISSING)
     if codes is None or not 0 <= highest - lowest < _WIDEST_RANGE:
         return None
-    for chunk in blocks(*array.shape, _CELLS_PER_CHUNK):
+    for chunk in blocks(len(array), array.shape[1], _CELLS_PER_CHUNK):
         own = codes[chunk].ravel()
         own -= lowest
         own |= own >> 15  # a gap, being negative, is -1 again

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from pylod._kernels import rows
 from pylod._support.checks import check_choice, warn
 from pylod._support.messages import Advice, Argument, Message
-from pylod._support.types import MISSING, Codes, Labels
+from pylod._support.types import MISSING, Codes, Floats, Labels
 from pylod.data.columns import (
     MAX_LEVELS,
     Columns,
@@ -57,6 +57,14 @@ class Levels:
     @cached_property
     def counts(self) -> NDArray[np.int64]:
         return np.array([len(labels) for labels in self.categories], np.int64)
+
+    @cached_property
+    def numbers(self) -> Floats:
+        """Every column's labels in turn, with NaN for any that is no number."""
+        if all(labels.dtype.kind in "biuf" for labels in self.categories):
+            return np.concatenate(self.categories, dtype=np.float64)
+        labels = (x for labels in self.categories for x in _hashable(labels))
+        return np.array([x if isinstance(x, _NUMBERS) else np.nan for x in labels], np.float64)
 
     @property
     def n_states(self) -> int:

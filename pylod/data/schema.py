@@ -29,6 +29,7 @@ class Roles(NamedTuple):
     names: tuple[Hashable, ...] | None
     of_column: tuple[int, ...]
     covariates: Covariates | None = None
+    is_bag: bool = False  # the columns count the words of one item
 
     def titles(self, role: int | None = None) -> list[Hashable]:
         """The names, or else the positions, of the columns in that role or of all."""
@@ -217,6 +218,11 @@ class Schema:
         return as_rows(list(compress(columns, is_item)), names)
 
     def _split(self, X: Any, owner: str, *, for_fit: bool = False) -> tuple[Table, Floats]:
+        if self.roles.is_bag:
+            raise ValueError(
+                "this is not defined for multinomial items, which offer fit, score, aic, bic, "
+                "predict, transform and sample"
+            )
         return self.roles.split(
             select_columns(as_table(X), self.names, len(self), owner), for_fit=for_fit
         )

@@ -12,19 +12,21 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.base import DensityMixin, TransformerMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
+from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from pylod._support.checks import as_generator, check_count, check_distributions, warn
 from pylod._support.messages import Advice, Argument, Message
 from pylod._support.types import Floats, Seed
 from pylod._support.warnings import IdentifiabilityWarning
+from pylod.data.access import InMemory, open_rows, usable_cases
 from pylod.data.cases import Cases
 from pylod.data.columns import Table
 from pylod.data.design import warn_of_fractions
 from pylod.data.estimator import DiscreteEstimator
 from pylod.data.levels import Declared, Levels
 from pylod.data.partitions import RemoteCases
-from pylod.data.schema import Schema
+from pylod.data.schema import Schema, total_weight
 from pylod.labels.second_argument import warn_if_not_labels
 from pylod.metrics.encoder import Encoder
 from pylod.metrics.exact import drop_incomplete
@@ -36,6 +38,7 @@ from pylod.mixture.prediction import MAX_RESULT_VALUES, mean_score, reduce_poste
 from pylod.mixture.recipe import Recipe
 from pylod.mixture.relabelling import relabelled
 from pylod.mixture.saved import fit_state, restored_fit
+from pylod.mixture.streaming import stepped
 from pylod.mixture.structure import count_levels
 from pylod.mixture.terms import TERM_OPTIONS
 
@@ -57,6 +60,7 @@ class LabelModel(TransformerMixin, DensityMixin, DiscreteEstimator):
     # For the models that lack these settings, and subclasses that are older than they are.
     items: str | Mapping[Any, str] = "categorical"
     variances: str = "free"
+    smooth_towards: str = "auto"
     covariates: Sequence[Hashable] | None = None
     dependent: Sequence[Sequence[Hashable]] | None = None
 
@@ -66,12 +70,13 @@ class LabelModel(TransformerMixin, DensityMixin, DiscreteEstimator):
         *,
         items: str | Mapping[Any, str] = "categorical",
         variances: str = "free",
-        n_init: int = 20,
+        n_init: int | str = 20,
         max_iter: int = 5000,
         tol: float = 1e-8,
         accelerate: bool = True,
         init: str | tuple[ArrayLike, Sequence[ArrayLike]] = "random",
         smoothing: float = 0.0,
+        smooth_towards: str = "auto",
         lod_weight: float = 0.0,
         categories: Declared = "auto",
         handle_unknown: str = "error",
@@ -88,6 +93,7 @@ class LabelModel(TransformerMixin, DensityMixin, DiscreteEstimator):
         self.accelerate = accelerate
         self.init = init
         self.smoothing = smoothing
+        self.smooth_towards = smooth_towards
         self.lod_weight = lod_weight
         self.categories = categories
         self.handle_unknown = handle_unknown
@@ -98,6 +104,8 @@ class LabelModel(TransformerMixin, DensityMixin, DiscreteEstimator):
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.categorical = self.items == "categorical" or isinstance(self.items, Mapping)
+        is_plain = self._can_stream() and not self.dependent
+        tags.input_tags.sparse = is_plain and self.items in ("categorical", "count", "multinomial")
         return tags
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -111,6 +119,31 @@ class LabelModel(TransformerMixin, DensityMixin, DiscreteEstimator):
         if y is not None and sample_weight is None and schema.is_discrete:
             warn_if_not_labels(y, cases)
         return fit_to_cases(self, recipe, schema, cases)
+
+    def _can_stream(self) -> bool:
+        has_covariates = self.covariates is not None and len(self.covariates) > 0
+        return not (has_covariates or self.lod_weight or getattr(self, "method", "") == "sampled")
+
+    @available_if(_can_stream)
+    def partial_fit(self, X: Any, y: None = None, sample_weight: ArrayLike | None = None) -> Self:
+        """Learn from one more batch of rows: by `fit` at first, and then by a step of online EM.
+
+        The first batch fixes the levels, so declare in `categories` any that it may lack. Batches
+        should come in random order. Afterwards `log_likelihood_` is that of the last one.
+        """
+        if not self.__sklearn_is_fitted__():
+            return self._adopt(replace(fit_of(self.fit(X, y, sample_weight)), is_streamed=True))
+        fit, rows = fit_of(self), open_rows(X, sample_weight)
+        if not isinstance(rows, InMemory):
+            raise TypeError("partial_fit takes a batch in memory: pass Dask data to fit")
+        if self._latent_shape() != self.latent_shape_:
+            raise ValueError("the latents have changed since the last call: use fit to start anew")
+        recipe = fit.recipe.checked()
+        cases = usable_cases(
+            fit.schema, rows.table, rows.weights, recipe.handle_unknown, recipe.owner
+        )
+        fit.schema.roles.note_left_out(cases.total, total_weight(rows.table, rows.weights))
+        return self._adopt(stepped(fit, cases))
 
     @classmethod
     def from_parameters(cls, prior: ArrayLike, emissions: Sequence[ArrayLike]) -> Self:
@@ -185,6 +218,12 @@ class LabelModel(TransformerMixin, DensityMixin, DiscreteEstimator):
         if not fit.schema.is_discrete:
             table["collapsed"] = table.index.isin(list(fit.collapses()))
         return table.rename_axis("start")
+
+    @property
+    def confirmed_(self) -> bool | None:
+        """Whether `n_init="auto"` confirmed its best optimum, or spent its budget. Else None."""
+        starts = fit_of(self).starts
+        return starts.search.is_confirmed if starts and starts.search else None
 
     def score_samples(self, X: Any) -> Floats:
         """log p(x) of each row, in nats; -inf, with a warning, if the model rules the row out."""
@@ -268,6 +307,7 @@ class LabelModel(TransformerMixin, DensityMixin, DiscreteEstimator):
             accelerate=self.accelerate,
             init=self.init,
             smoothing=self.smoothing,
+            smooth_towards=self.smooth_towards,
             lod_weight=self.lod_weight,
             categories=self.categories,
             handle_unknown=self.handle_unknown,

@@ -27,10 +27,11 @@ class SLModel(LabelModel):
     ----------
     n_states : int
         The number of latent states (classes).
-    items : {"categorical", "ordinal", "continuous", "count"} or dict
+    items : {"categorical", "ordinal", "continuous", "count", "multinomial"} or dict
         The kind of every item, or of some by column name (in an array, by position); the rest are
         categorical. Within a class, an ordinal item has adjacent-category logits, a continuous
-        one is normal, and a count is Poisson.
+        one is normal, and a count is Poisson. "multinomial" takes all the columns as the counts
+        of a bag of words.
     variances : {"free", "equal"}
         Whether each class has its own variance of a continuous item, or all share one.
     covariates : list of columns, optional
@@ -38,8 +39,10 @@ class SLModel(LabelModel):
         Rows that lack one are left out of the fit. For `SLModel` only.
     dependent : list of groups of columns, optional
         Each group, such as `("a", "b")`, is one joint categorical item. For `SLModel` only.
-    n_init : int
-        Random starts. The one with the highest objective is kept.
+    n_init : int or "auto"
+        Starts. The one with the highest objective is kept. "auto" begins with 20, and goes on
+        with fresh starts and split-and-merge moves until the best is confirmed or a budget is
+        spent; `confirmed_` says which. With `lod_weight` or sampling it stays at 20.
     max_iter : int
         The most steps, each one pass over the distinct rows, for a start.
     tol : float
@@ -47,12 +50,16 @@ class SLModel(LabelModel):
         `accelerate=False`, exactly `max_iter` plain steps are taken.
     accelerate : bool
         Extrapolate along the steps, and keep the result only if it is no worse.
-    init : "random" or (prior, emissions)
+    init : "random", "kmeans" or (prior, emissions)
         Dirichlet draws (flat up to 16 columns, closer to uniform beyond, so that a few states
-        do not take every row at once), or a single start from these parameters.
+        do not take every row at once), clusters that k-means finds, or a single start from these
+        parameters.
     smoothing : float
         A pseudo-count for every probability in the prior and the emissions. The objective becomes
         the total log-likelihood plus `smoothing` times the sum of the logs of all of those.
+    smooth_towards : {"auto", "uniform", "frequencies"}
+        "frequencies" deals an item's pseudo-counts out by how often each answer was given, as
+        wide data with rare answers need. "auto" does so for multinomial items only.
     lod_weight : float
         λ in the objective "mean log-likelihood - λ LOD". Above zero, every start goes on from its
         ordinary fit by up to `max_iter` steps of L-BFGS, which `n_iter_`, `converged_` and
@@ -95,12 +102,13 @@ class SLModel(LabelModel):
         variances: str = "free",
         covariates: Sequence[Hashable] | None = None,
         dependent: Sequence[Sequence[Hashable]] | None = None,
-        n_init: int = 20,
+        n_init: int | str = 20,
         max_iter: int = 5000,
         tol: float = 1e-8,
         accelerate: bool = True,
         init: str | tuple[ArrayLike, Sequence[ArrayLike]] = "random",
         smoothing: float = 0.0,
+        smooth_towards: str = "auto",
         lod_weight: float = 0.0,
         categories: Declared = "auto",
         handle_unknown: str = "error",
@@ -118,6 +126,7 @@ class SLModel(LabelModel):
             accelerate=accelerate,
             init=init,
             smoothing=smoothing,
+            smooth_towards=smooth_towards,
             lod_weight=lod_weight,
             categories=categories,
             handle_unknown=handle_unknown,
@@ -142,12 +151,13 @@ class MultiLabelModel(LabelModel):
         *,
         items: str | Mapping[Any, str] = "categorical",
         variances: str = "free",
-        n_init: int = 20,
+        n_init: int | str = 20,
         max_iter: int = 5000,
         tol: float = 1e-8,
         accelerate: bool = True,
         init: str | tuple[ArrayLike, Sequence[ArrayLike]] = "random",
         smoothing: float = 0.0,
+        smooth_towards: str = "auto",
         lod_weight: float = 0.0,
         categories: Declared = "auto",
         handle_unknown: str = "error",
@@ -165,6 +175,7 @@ class MultiLabelModel(LabelModel):
             accelerate=accelerate,
             init=init,
             smoothing=smoothing,
+            smooth_towards=smooth_towards,
             lod_weight=lod_weight,
             categories=categories,
             handle_unknown=handle_unknown,
@@ -217,12 +228,13 @@ class WakeSleepModel(MultiLabelModel):
         method: str = "exact",
         items: str | Mapping[Any, str] = "categorical",
         variances: str = "free",
-        n_init: int = 20,
+        n_init: int | str = 20,
         max_iter: int = 5000,
         tol: float = 1e-5,
         accelerate: bool = True,
         init: str | tuple[ArrayLike, Sequence[ArrayLike]] = "random",
         smoothing: float = 0.0,
+        smooth_towards: str = "auto",
         lod_weight: float = 0.0,
         categories: Declared = "auto",
         handle_unknown: str = "error",
@@ -241,6 +253,7 @@ class WakeSleepModel(MultiLabelModel):
             accelerate=accelerate,
             init=init,
             smoothing=smoothing,
+            smooth_towards=smooth_towards,
             lod_weight=lod_weight,
             categories=categories,
             handle_unknown=handle_unknown,

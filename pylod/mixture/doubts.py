@@ -1,9 +1,11 @@
 """What a term finds wrong with a fit. A fit warns of these, and a summary repeats them."""
 
-from pylod._support.messages import Message
+from pylod._support.messages import Argument, Message
 from pylod.data.cases import Cases
 from pylod.data.partitions import RemoteCases
 from pylod.mixture.fit import Fit
+from pylod.mixture.search import CONFIRMATIONS
+from pylod.mixture.smoothing import follows_frequencies
 from pylod.mixture.source import lay_out
 
 _MANY_COLLAPSED = 0.25  # of the starts; a few collapse on sound data too
@@ -18,12 +20,39 @@ def doubts(fit: Fit, cases: Cases | RemoteCases) -> list[Message]:
     elif len(reasons) > _MANY_COLLAPSED * fit.n_starts:
         text = f"{len(reasons):,} of {fit.n_starts:,} starts collapsed and were set aside: "
         found.append(Message(text + reasons[0], topic="many starts collapsed"))
+    if (search := fit.starts and fit.starts.search) and not search.is_confirmed:
+        text = (
+            f"the search spent its budget of {search.budget:,} steps before {CONFIRMATIONS} starts "
+            "had confirmed the best fit, so a better one may exist"
+        )
+        found.append(Message(text, topic="best not confirmed"))
     for term, block in fit.structure.blocks(fit.parameters):
         if doubt := term.doubt(block):
             found.append(Message(doubt[1], topic=doubt[0]))
+    if (n_empty := _count_empty(fit, cases)) > fit.structure.n_classes / 4:
+        found.append(_emptiness(fit, n_empty))
     if reason := shortage(fit, cases):
         found.append(Message(reason, topic="unanswered item"))
     return found
+
+
+def _count_empty(fit: Fit, cases: Cases | RemoteCases) -> int:
+    """Of one latent's classes. Among the joint states of several, some are rightly empty."""
+    if len(fit.structure.latent_shape) > 1:
+        return 0
+    smoothing, n_classes = float(fit.recipe.smoothing), fit.structure.n_classes
+    sizes = fit.mixture.prior * (cases.total + n_classes * smoothing) - smoothing
+    return int((sizes < min(0.5, cases.total / n_classes / 100)).sum()) * (fit.recipe.max_iter > 0)
+
+
+def _emptiness(fit: Fit, n_empty: int) -> Message:
+    remedies: list[str | Argument] = ["fit fewer classes, or try ", Argument("init", "'kmeans'")]
+    if fit.recipe.smoothing:
+        remedies += [", or lower ", Argument("smoothing")]
+        if not follows_frequencies(fit.recipe, fit.structure):
+            remedies += [" or use ", Argument("smooth_towards", "'frequencies'")]
+    text = f"{n_empty:,} of {fit.structure.n_classes:,} classes ended up empty: "
+    return Message(text, *remedies, topic="empty classes")
 
 
 def shortage(fit: Fit, cases: Cases | RemoteCases) -> str | None:

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from pylod._support.types import Floats
+from pylod.data.access import each_row
 from pylod.data.cases import Cases
 from pylod.data.partitions import RemoteCases
 from pylod.data.schema import Schema
@@ -34,6 +35,8 @@ class Fit:
     starts: Starts | None = None
     start: int = 0
     names: tuple[str, ...] | None = None  # of the classes
+    weight_seen: float | None = None  # of the training rows; a file keeps it only if...
+    is_streamed: bool = False  # ...they came through `partial_fit`
 
     def __post_init__(self) -> None:
         self.parameters.flags.writeable = False
@@ -42,14 +45,15 @@ class Fit:
     def to(cls, recipe: Recipe, schema: Schema, cases: Cases | RemoteCases) -> Self:
         """The best of the recipe's starts. It gives no warnings, so threads may call it."""
         structure = recipe.structure(schema)
-        return cls.of_start(recipe, structure, train(recipe, structure, cases))
+        fit = cls.of_start(recipe, structure, train(recipe, structure, cases))
+        return replace(fit, weight_seen=cases.total)
 
     @classmethod
     def of_start(
         cls, recipe: Recipe, structure: Structure, starts: Starts, start: int | None = None
     ) -> Self:
         """That start, or the best, with its states largest first."""
-        start = int(_standing(structure, starts).argmax()) if start is None else start
+        start = int(starts.standing(structure).argmax()) if start is None else start
         logits = None if starts.logits is None else starts.logits[start]
         ordered = largest_first(starts.parameters[start], logits, structure.latent_shape)
         return cls(recipe, structure, *ordered, starts, start)
@@ -98,7 +102,8 @@ class Fit:
 
     @property
     def is_unfinished(self) -> bool:
-        return self.starts is not None and self.recipe.has_stopping_rule and not self.converged
+        has_rule = self.recipe.has_stopping_rule and not self.is_streamed
+        return self.starts is not None and has_rule and not self.converged
 
     @property
     def collapse(self) -> str | None:
@@ -107,13 +112,13 @@ class Fit:
 
     def collapses(self) -> dict[int, str]:
         """The starts that have collapsed, and how."""
-        return {} if self.starts is None else _collapses(self.structure, self.starts)
+        return {} if self.starts is None else self.starts.collapses(self.structure)
 
     def best_starts(self, within: float) -> list[int]:
         """The starts whose mean objective is at most `within` below the best."""
         if self.starts is None:
             return []
-        standing = _standing(self.structure, self.starts)
+        standing = self.starts.standing(self.structure)
         with np.errstate(invalid="ignore"):
             return np.flatnonzero(standing.max() - standing <= within).tolist()
 
@@ -125,7 +130,7 @@ class Fit:
         return self.schema.cases(X, sample_weight, self.recipe.handle_unknown, self.recipe.owner)
 
     def rows(self, X: Any) -> Cases:
-        return self.schema.rows(X, self.recipe.handle_unknown, self.recipe.owner)
+        return each_row(self.schema, X, self.recipe.handle_unknown, self.recipe.owner)
 
     def recognition(self, cases: Cases) -> Floats:
         return recognise(self.mixture, self.logits, cases)
@@ -144,18 +149,3 @@ class Fit:
             return posteriors[rows.case_of_row]
 
         return RealEncoder(self.mixture, posterior_of)
-
-
-def _collapses(structure: Structure, starts: Starts) -> dict[int, str]:
-    if not structure.schema.real_titles:  # probabilities are bounded
-        return {}
-    reasons = enumerate(map(structure.collapse, starts.parameters))
-    return {start: reason for start, reason in reasons if reason}
-
-
-def _standing(structure: Structure, starts: Starts) -> Floats:
-    """The objectives, except that a collapsed start loses to any that is not."""
-    standing, collapsed = starts.objective.copy(), list(_collapses(structure, starts))
-    if len(collapsed) < len(starts):
-        standing[collapsed] = -np.inf
-    return standing

@@ -14,6 +14,7 @@ from pylod.data.levels import by_column, listed
 from pylod.data.schema import CODED, COVARIATE, REAL, Roles
 from pylod.mixture.terms import ITEM_KINDS
 
+BAG = "multinomial"
 _COVARIATE = "covariate"  # stands for a column's kind
 
 Names = tuple[Hashable, ...] | None
@@ -30,6 +31,10 @@ def column_kinds(items: Any, covariates: Any, names: Names, n_columns: int) -> l
         kinds[column] = _COVARIATE
     if kinds.count(_COVARIATE) == n_columns:
         raise ValueError("every column of X is a covariate, which leaves no items")
+    if BAG in kinds and kinds.count(BAG) < n_columns:
+        raise ValueError(
+            f"{BAG} items take every column of X: pass items={BAG!r}, and no covariates"
+        )
     return kinds
 
 
@@ -44,6 +49,14 @@ def check_items(items: Any) -> None:
 def roles_of(kinds: Sequence[str]) -> tuple[int, ...]:
     roles = {name: REAL if kind.is_real else CODED for name, kind in ITEM_KINDS.items()}
     return tuple(map((roles | {_COVARIATE: COVARIATE}).__getitem__, kinds))
+
+
+def check_sparse(kinds: Sequence[str], dependent: Any) -> None:
+    if dependent or set(kinds) not in ({"categorical"}, {"count"}, {BAG}):
+        raise TypeError(
+            "sparse rows need items that are all categorical, all counts or multinomial, "
+            "without covariates or dependent items: pass X.toarray()"
+        )
 
 
 def positions(argument: str, columns: Any, names: Names, n_columns: int) -> list[int]:

@@ -10,16 +10,18 @@ from numpy.typing import ArrayLike
 from pylod._kernels.runtime import thread_count
 from pylod._support.checks import check_choice, check_count, check_non_negative
 from pylod._support.types import Seed
-from pylod.data.access import InMemory, open_rows
+from pylod.data.access import InMemory, Sparse, open_rows
 from pylod.data.cases import Cases
 from pylod.data.covariates import Covariates
 from pylod.data.levels import Declared, declared_per_column
 from pylod.data.partitions import RemoteCases
 from pylod.data.schema import COVARIATE, Roles, Schema
-from pylod.mixture.kinds import check_items, check_order, column_kinds, roles_of
+from pylod.mixture.kinds import BAG, check_items, check_order, check_sparse, column_kinds, roles_of
 from pylod.mixture.latents import check_latent_size
 from pylod.mixture.structure import Structure
 from pylod.mixture.terms import ITEM_KINDS, TERM_OPTIONS
+
+FIRST_STARTS = 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,12 +37,13 @@ class Recipe:
     covariates: Any = None
     dependent: Any = None
     method: str = "exact"
-    n_init: int = 20
+    n_init: int | str = 20
     max_iter: int = 5000
     tol: float = 1e-8
     accelerate: bool = True
     init: Any = "random"
     smoothing: float = 0.0
+    smooth_towards: str = "auto"
     lod_weight: float = 0.0
     categories: Declared = "auto"
     handle_unknown: str = "error"
@@ -56,6 +59,16 @@ class Recipe:
     def has_stopping_rule(self) -> bool:
         return self.tol > 0 and (self.method == "exact" or self.lod_weight > 0)
 
+    @property
+    def n_first_starts(self) -> int:
+        """All there are, unless a search goes on from them."""
+        return FIRST_STARTS if self.n_init == "auto" else int(self.n_init)
+
+    @property
+    def same_optimum(self) -> float:
+        """Starts whose mean objectives differ by less have reached the same optimum."""
+        return max(10 * self.tol, 1e-6)
+
     def pseudo_count(self, total: float) -> float:
         """`smoothing` as a part of the total weight."""
         return float(self.smoothing) / total  # a NumPy scalar would compute in its own narrow type
@@ -67,7 +80,11 @@ class Recipe:
         for name, choice in self.options.items():
             check_choice(name, choice, TERM_OPTIONS[name])
         check_choice("method", self.method, ["exact", "sampled"])
-        check_count("n_init", self.n_init)
+        if isinstance(self.n_init, str):
+            check_choice("n_init, unless it is a number,", self.n_init, ["auto"])
+        else:
+            check_count("n_init", self.n_init)
+        check_choice("smooth_towards", self.smooth_towards, ["auto", "uniform", "frequencies"])
         check_count("max_iter", self.max_iter, 0, 2**61)
         for name in "tol", "smoothing", "lod_weight":
             check_non_negative(name, getattr(self, name))
@@ -98,7 +115,11 @@ class Recipe:
 
     def _learn(self, rows: Any) -> Any:
         kinds = self.kinds(rows.names, rows.n_columns)
-        roles = Roles(rows.names, roles_of(kinds))
+        roles = Roles(rows.names, roles_of(kinds), is_bag=BAG in kinds)
+        if isinstance(rows, Sparse):
+            check_sparse(kinds, self.dependent)
+        if roles.is_bag and not isinstance(rows, InMemory):
+            raise TypeError(f"{BAG} items need rows in memory: pass them to partial_fit in parts")
         if COVARIATE in roles.of_column:
             roles = roles._replace(covariates=_learn_covariates(rows, roles))
         schema, cases = rows.learn(roles, self.categories, self.handle_unknown)

@@ -5,17 +5,17 @@ from typing import Any
 
 import numpy as np
 
-from pylod._support.checks import check_choice, check_count
+from pylod._support.checks import check_choice, check_count, check_non_negative
 from pylod.data.covariates import Covariates
 from pylod.data.levels import Levels
 from pylod.data.notes import Notes
 from pylod.data.reals import MAX_MAGNITUDE
 from pylod.data.schema import COVARIATE, REAL, Roles, Schema
 from pylod.mixture.fit import Fit
-from pylod.mixture.kinds import roles_of
+from pylod.mixture.kinds import BAG, roles_of
 from pylod.mixture.recipe import Recipe
 from pylod.mixture.relabelling import order_in, relabelled
-from pylod.mixture.starts import Starts
+from pylod.mixture.starts import Search, Starts
 from pylod.mixture.structure import Structure
 from pylod.mixture.terms import ITEM_KINDS, TERM_OPTIONS
 
@@ -39,6 +39,8 @@ def fit_state(fit: Fit) -> dict[str, Any]:
         state["notes"] = schema.notes.as_text()
     if fit.names or order_in(fit):
         state["classes"] = {"names": fit.names and list(fit.names), "order": order_in(fit)}
+    if fit.is_streamed:
+        state["weight_seen"] = fit.weight_seen
     if starts is None:
         return state | {"parameters": fit.parameters}
     state["start"] = fit.start
@@ -53,11 +55,16 @@ def fit_state(fit: Fit) -> dict[str, Any]:
         "lod": starts.lod,
         "posterior_gap": starts.posterior_gap,
     }
+    if starts.search:
+        state["starts"]["search"] = list(starts.search)
     return state
 
 
 def restored_fit(state: dict[str, Any], recipe: Recipe) -> Fit:
     fit, classes = _plain_fit(state, recipe), state.get("classes")
+    if "weight_seen" in state:
+        weight = check_non_negative("weight_seen", state["weight_seen"])
+        fit = replace(fit, weight_seen=weight, is_streamed=True)
     return fit if classes is None else relabelled(fit, classes["names"], classes["order"])
 
 
@@ -86,7 +93,7 @@ def _structure(
     levels, kinds = levels or Levels((), ()), saved["kinds"]
     names = None if saved["names"] is None else tuple(saved["names"])
     centres, scales = np.array([saved["centres"], saved["scales"]], np.float64)
-    roles = Roles(names, roles_of(kinds))
+    roles = Roles(names, roles_of(kinds), is_bag=BAG in kinds)
     if COVARIATE in roles.of_column:
         roles = roles._replace(covariates=_covariates(saved["covariates"], roles))
     schema = Schema(roles, levels, centres, scales, notes)
@@ -138,6 +145,11 @@ def _starts(saved: dict[str, Any], structure: Structure) -> Starts:
     if logits is not None and (logits.shape != needed or not np.isfinite(logits).all()):
         raise ValueError("the recognition logits do not match the model")
     log_likelihood, objective, n_iter, converged = columns
-    return Starts(
+    starts = Starts(
         parameters, log_likelihood, objective, n_iter, converged, traces, logits, *optional
     )
+    if "search" not in saved:
+        return starts
+    is_confirmed, *counts = saved["search"]
+    counts = [check_count("a count of the search", count, 0, 2**62) for count in counts]
+    return replace(starts, search=Search(is_confirmed is True, *counts))

@@ -47,7 +47,7 @@ class MemorySource(Source):
         shares = cases.weights / (total or cases.total)
         np.minimum(shares, 1, out=shares)  # the total may have been summed in another order
         codes, reals, constants = structure.inputs(cases)
-        log_constant = 0.0 if reals is None else float((shares * constants).sum())
+        log_constant = float((shares * constants).sum()) if np.any(constants) else 0.0
         self._laid_out = LaidOut(
             structure.shape, codes, shares, reals, log_constant, n_threads=n_threads
         )

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,6 +15,15 @@ from pylod.mixture.latents import marginals
 from pylod.mixture.structure import Structure
 
 MAX_START_VALUES = 2**27
+
+
+class Search(NamedTuple):
+    """How `n_init="auto"` ended. Its budget is in steps."""
+
+    is_confirmed: bool
+    n_moves: int
+    n_steps: int
+    budget: int
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,20 +39,44 @@ class Starts:
     logits: Floats | None = None  # sampled wake-sleep's recognition tables
     lod: Floats | None = None  # after training for it
     posterior_gap: Floats | None = None  # after training CI or ICI for LOD
+    search: Search | None = None
 
     def __len__(self) -> int:
         return len(self.parameters)
 
+    @classmethod
+    def gathered(cls, picks: Sequence[tuple[Self, int]]) -> Self:
+        """Single starts from several runs of EM."""
+        names = "parameters", "log_likelihood", "objective", "n_iter", "converged"
+        columns: Any = [np.array([getattr(run, name)[i] for run, i in picks]) for name in names]
+        return cls(*columns, [run.traces[i] for run, i in picks])  # type: ignore[call-arg]
 
-def initial_parameters(
-    structure: Structure, init: Any, n_init: int, rng: np.random.Generator
-) -> Floats:
-    """One table of parameters per start."""
+    def collapses(self, structure: Structure) -> dict[int, str]:
+        """The starts that have collapsed, and how."""
+        if structure.schema.is_discrete:  # probabilities are bounded
+            return {}
+        reasons = enumerate(map(structure.collapse, self.parameters))
+        return {start: reason for start, reason in reasons if reason}
+
+    def standing(self, structure: Structure) -> Floats:
+        """The objectives, except that a collapsed start loses to any that is not."""
+        standing, collapsed = self.objective.copy(), list(self.collapses(structure))
+        if len(collapsed) < len(self):
+            standing[collapsed] = -np.inf
+        return standing
+
+
+def given_start(structure: Structure, init: Any) -> Floats | None:
+    """A stack of the one table that `init` holds, unless it names a way to draw them."""
     if isinstance(init, Mixture):
         return init.parameters.copy()[None]
     if isinstance(init, tuple | list) and len(init) == 2:
         return _given(structure, init)[None]
-    check_choice("init, unless it is a pair (prior, emissions),", init, ["random"])
+    check_choice("init, unless it is a pair (prior, emissions),", init, ["random", "kmeans"])
+    return None
+
+
+def random_starts(structure: Structure, n_init: int, rng: np.random.Generator) -> Floats:
     n_rows, n_classes = structure.shape.table
     check_room(n_init, n_rows * n_classes, "parameters")
     draws = rng.standard_exponential((n_init, n_rows, n_classes))

@@ -8,12 +8,14 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from pylod._kernels.shapes import MAX_PARAMETER_ROWS, Shape
+from pylod._kernels.sparse import ModelEntries
 from pylod._support.checks import check_distributions, check_numbers
 from pylod._support.types import Codes, Floats, Labels
 from pylod.data.cases import Cases
 from pylod.data.columns import MAX_LEVELS
 from pylod.data.schema import CODED, COVARIATE, Schema
-from pylod.mixture.kinds import column_kinds, dependent_groups, roles_of
+from pylod.data.sparse import SparseCases
+from pylod.mixture.kinds import check_sparse, column_kinds, dependent_groups, roles_of
 from pylod.mixture.latents import check_latent_size
 from pylod.mixture.terms import ITEM_KINDS, TERM_OPTIONS
 from pylod.mixture.terms.base import ItemTerm, Term
@@ -67,6 +69,11 @@ class Structure:
         for item in self.joint_items:
             counts[item.slots[0]], self._is_variable[item.slots[1:]] = item.counts[0], False
         counts, variable_of_slot = counts[self._is_variable], self._is_variable.cumsum() - 1
+        if len(counts) and counts.max() > MAX_LEVELS:
+            raise ValueError(
+                f"a column has {counts.max():,} levels, and the limit is {MAX_LEVELS:,}"
+            )
+        counts = np.array([len(schema)]) if schema.roles.is_bag else counts
         _check_levels(counts)
         self.shape = Shape(
             counts, latent_shape, [t.for_kernels(variable_of_slot) for t in self.terms]
@@ -197,8 +204,14 @@ class Structure:
             filter(None, (term.collapse(block) for term, block in self.blocks(table))), None
         )
 
-    def inputs(self, cases: Cases) -> tuple[Codes, Floats | None, Floats | float]:
+    def inputs(self, cases: Cases) -> tuple[Codes | ModelEntries, Floats | None, Floats | float]:
         """The codes and the real columns that the kernels read, and the log-density they omit."""
+        if isinstance(cases, SparseCases):
+            check_sparse(self.kinds, self.joint_items)
+            cells, slots = cases.cells, cases.cells.slots
+            layout = slots.n_levels, slots.usual, slots.has_gaps
+            entries = ModelEntries(self.shape, cells.for_kernels(), *layout)
+            return entries, None, self.items[0].sparse_constants(cells)
         codes = cases.codes
         if self.joint_items:
             codes = codes.copy()
@@ -236,8 +249,6 @@ def count_levels(emissions: Sequence[ArrayLike], n_classes: int) -> list[int]:
 
 
 def _check_levels(counts: NDArray[np.int64]) -> None:
-    if len(counts) and counts.max() > MAX_LEVELS:
-        raise ValueError(f"a column has {counts.max():,} levels, and the limit is {MAX_LEVELS:,}")
     if counts.sum() >= MAX_PARAMETER_ROWS:
         raise ValueError(
             f"the columns have {counts.sum():,} levels in all, "

@@ -1,5 +1,4 @@
 /* Single passes over sparse rows, which need no model. */
-#include "common/random.h"
 #include "sparse/lookup.h"
 
 enum { N_LISTED_FACTORIALS = 64 };
@@ -11,22 +10,6 @@ static bool slots_are_in_range(const entry_table *rows)
         for (int64_t at = span->begin; at < span->end; at++)
             strays |= (uint32_t)rows->slots[at] >= (uint32_t)rows->n_slots;
     return !strays;
-}
-
-/* Sums of two hashes of each entry. With 128 bits, different rows never meet by chance. */
-static void fingerprint(const entry_table *rows, uint64_t *words)
-{
-    for (int64_t p = 0; p < rows->n_patterns; p++) {
-        uint64_t first = 0, second = 0;
-        for (int64_t at = rows->spans[p].begin; at < rows->spans[p].end; at++) {
-            uint32_t amount = 1;
-            if (rows->amounts)
-                memcpy(&amount, rows->amounts + at, sizeof amount);
-            uint64_t hash = scramble((uint64_t)amount << 32 | (uint32_t)rows->slots[at]);
-            first += hash, second += scramble(hash);
-        }
-        words[2 * p] = first, words[2 * p + 1] = second;
-    }
 }
 
 static void sum_by_pattern(const entry_table *rows, const double *values, double *sums)
@@ -73,5 +56,5 @@ static void sum_by_slot(const entry_table *rows, const double *weights, double *
 }
 
 const sparse_kernels PER_ISA(sparse_kernels) = {
-    slots_are_in_range, fingerprint, sum_by_pattern, sum_amounts, sum_by_slot, sparse_posterior,
+    slots_are_in_range, sum_by_pattern, sum_amounts, sum_by_slot, sparse_posterior,
 };

@@ -37,8 +37,6 @@ typedef struct {
 
 typedef struct {
     bool (*slots_are_in_range)(const entry_table *rows);
-    /* Two words for each pattern. */
-    void (*fingerprint)(const entry_table *rows, uint64_t *words);
     /* For each pattern: the sum over its entries of values[slot]. */
     void (*sum_by_pattern)(const entry_table *rows, const double *values, double *sums);
     /* For each pattern: the sums of its amounts x, and of log x!. */

@@ -17,6 +17,7 @@ from pylod import RBM, BoltzmannMachine, DeepBeliefNet, SigmoidBeliefNet
 from pylod._kernels import markov
 from tests.belief.oracles import random_rbm, some_data
 from tests.interrupts import assert_ctrl_c_stops
+from tests.labels.test_contract import CLASSIFIERS_ONLY, SPARSE_CHECKS
 
 MODELS = [
     RBM(3, max_iter=2),
@@ -29,6 +30,7 @@ GREY = "the check fits continuous values, which units refuse; a test below uses 
 EXPECTED_FAILURES = {
     "check_estimators_nan_inf": GREY,
     "check_sample_weight_equivalence_on_dense_data": GREY,
+    "check_sample_weight_equivalence_on_sparse_data": GREY,
 }
 if sklearn.__version__.startswith("1.6."):
     EXPECTED_FAILURES["check_positive_only_tag_during_fit"] = (
@@ -58,7 +60,9 @@ def assert_same(first, second):
 @pytest.mark.filterwarnings("ignore:-1 in column")
 @parametrize_with_checks(
     MODELS,
-    expected_failed_checks=lambda _: EXPECTED_FAILURES,
+    expected_failed_checks=lambda model: (
+        EXPECTED_FAILURES | dict.fromkeys(SPARSE_CHECKS * model._takes_sparse, CLASSIFIERS_ONLY)
+    ),
 )
 def test_scikit_learn_contract(estimator, check):
     check(estimator)

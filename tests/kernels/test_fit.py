@@ -125,7 +125,8 @@ def test_a_remote_e_step_gives_the_same_fit():
 
     def counts(stack):
         trips.append(len(stack))
-        return zip(*(laid_out.expect(table, product_posterior=False) for table in stack))
+        results = [laid_out.expect(table, product_posterior=False) for table in stack]
+        return zip(*results, strict=True)
 
     run(shape, (codes, shares), local, accelerate=True, max_iter=20)
     run(shape, counts, remote, accelerate=True, max_iter=20)

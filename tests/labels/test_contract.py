@@ -18,6 +18,8 @@ from pylod import CIModel, ICIModel, ILModel, LatentClassModel, SLModel
 TRUTH = SLModel.from_parameters([0.5, 0.3, 0.2], [0.7 * np.eye(3) + 0.1] * 6)
 ROWS, STATES = TRUTH.sample(1500, random_state=0)
 FRAME = pd.DataFrame(np.array(["a", "b", "c"])[ROWS], columns=list("uvwxyz"))
+SPARSE_CHECKS = "check_estimator_sparse_array", "check_estimator_sparse_matrix"
+CLASSIFIERS_ONLY = "the check takes whatever has predict_proba for a classifier, and crashes"
 
 
 def expected_failures(model):
@@ -29,6 +31,9 @@ def expected_failures(model):
     }
     if getattr(model, "method", None) == "sampled":
         reasons["check_estimators_pickle"] = "its rows have gaps, which sampling cannot take"
+    else:
+        reasons["check_sample_weight_equivalence_on_sparse_data"] = next(iter(reasons.values()))
+        reasons |= dict.fromkeys(SPARSE_CHECKS, CLASSIFIERS_ONLY)
     return reasons
 
 

@@ -209,7 +209,7 @@ def test_verbose_shows_a_bar_and_nothing_else_prints(capsys):
         (SLModel(smoothing=np.nan), "smoothing"),
         (SLModel(accelerate="no"), "accelerate"),
         (SLModel(random_state=-1), "random_state"),
-        (SLModel(init="kmeans"), "init"),
+        (SLModel(init="spectral"), "init"),
         (SLModel(init=([1], [[[0.5, 0.5]]])), r"levels \[2\].*levels \[3, 3, 3, 3\]"),
         (
             ILModel(2, [2, 3], init=(np.full((3, 2), 1 / 6), np.full((4, 6, 3), 1 / 3))),

@@ -8,8 +8,10 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.sparse import issparse
 from sklearn.utils.validation import check_is_fitted
 
+from pylod._support.blocks import blocks
 from pylod._support.checks import as_generator, check_count
 from pylod._support.types import Floats, Seed
 from pylod.belief.base.net_model import NetModel
@@ -79,9 +81,10 @@ class LayeredModel(NetModel):
 
     def infer(self, X: Any, random_state: Seed = None) -> list[States]:
         """One draw of each hidden layer for each row, passed up by the recognition weights."""
-        states = self._states(X)
-        layers = self._net.ascend(states, as_generator(random_state), self.n_threads)
-        return layers[1 : self._n_layers + 1]
+        states, generator = self._states(X), as_generator(random_state)
+        parts = blocks(len(states), states.shape[1], 2**25) if issparse(X) else [slice(None)]
+        drawn = (self._net.ascend(states[rows], generator, self.n_threads)[1:] for rows in parts)
+        return list(map(np.concatenate, zip(*drawn, strict=True)))[: self._n_layers]
 
     def bound(self, X: Any, sample_weight: ArrayLike | None = None) -> float:
         """The mean of E_q[log p(x, h) - log q(h | x)], exactly: at most `score`, in nats."""

@@ -6,6 +6,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+from scipy.sparse import issparse
 from sklearn.base import TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
@@ -43,6 +44,7 @@ class UnitsModel(TransformerMixin, DiscreteEstimator, ABC):
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = self._takes_gaps
+        tags.input_tags.sparse = self._takes_sparse
         return tags
 
     def score_samples(self, X: Any) -> Floats:
@@ -56,13 +58,13 @@ class UnitsModel(TransformerMixin, DiscreteEstimator, ABC):
 
     def predict_proba(self, X: Any) -> Floats:
         """The exact posterior over the latent layer's joint states, if they are few enough."""
-        return self._encoder().posterior(self._encode(X))
+        encoder = self._encoder()
+        return np.concatenate([encoder.posterior(codes) for codes in self._in_blocks(X)])
 
     def predict(self, X: Any) -> NDArray[np.intp]:
         """The most probable joint state of the latent layer; its first unit is the highest bit."""
-        encoder, codes = self._encoder(), self._encode(X)
-        parts = blocks(len(codes), 2**self._n_latent_units)
-        return np.concatenate([encoder.posterior(codes[rows]).argmax(axis=1) for rows in parts])
+        encoder = self._encoder()
+        return np.concatenate([encoder.posterior(codes).argmax(1) for codes in self._in_blocks(X)])
 
     def get_feature_names_out(self, input_features: ArrayLike | None = None) -> NDArray[Any]:
         """Names for the columns of `transform`."""
@@ -90,16 +92,30 @@ class UnitsModel(TransformerMixin, DiscreteEstimator, ABC):
         return False
 
     @property
+    def _takes_sparse(self) -> bool:
+        return getattr(self, "method", None) != "exact" and getattr(self, "visible", "") != "grey"
+
+    @property
     def _reader(self) -> Reader:
         return Reader(type(self).__name__, self._takes_gaps, self._is_grey)
 
     def _learn_rows(self, X: Any, sample_weight: ArrayLike | None) -> tuple[Levels, VisibleCases]:
+        if issparse(X) and not self._takes_sparse:
+            raise TypeError(
+                "with these settings, a fit does not take sparse rows: pass X.toarray()"
+            )
         levels, cells, weights = self._reader.learn(X, sample_weight, self.categories)
         return levels, VisibleCases(cells, weights)
 
     def _encode(self, X: Any) -> Codes:
         check_is_fitted(self)
         return encode_rows(self._levels, X, type(self).__name__, self._takes_gaps)
+
+    def _in_blocks(self, X: Any) -> Iterator[Codes]:
+        """Few enough rows at a time to hold their cells and their posteriors."""
+        cells = self._states(X) if issparse(X) else self._encode(X)
+        for rows in blocks(len(cells), max(2**self._n_latent_units, cells.shape[1])):
+            yield cells[rows].astype(np.int16, copy=False)
 
     def _states(self, X: Any) -> Cells:
         check_is_fitted(self)

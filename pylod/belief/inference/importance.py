@@ -28,7 +28,7 @@ def estimate_score(
 ) -> Estimate:
     """The mean log-likelihood of rows, or its bound, from samples of the recognition weights."""
     network, values, variances = net.compiled(), np.empty(len(states)), np.empty(len(states))
-    for rows in blocks(len(states), n_samples):
+    for rows in blocks(len(states), max(n_samples, states.shape[1] // 32)):
         log_weights = network.weigh(states[rows], n_samples, kernel_seed(generator), n_threads)
         if bound:
             values[rows] = log_weights.mean(axis=1)

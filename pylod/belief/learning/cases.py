@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from pylod._support.types import Floats
 from pylod.belief.distributions.net import Net
+from pylod.belief.distributions.sparse_states import SparseStates, rows_of
 from pylod.belief.distributions.units import Cells, States, Units
 
 LONGEST_EPOCH = 10**6  # unless there are more patterns than that
@@ -53,7 +54,7 @@ class VisibleCases:
         n_copies = np.ceil(self.weights.clip(max=2**50)).astype(np.int64)
         taken = generator.binomial(n_copies, share) / n_copies
         rest, held = (
-            type(self)(self.states[part > 0], (self.weights * part)[part > 0])
+            type(self)(rows_of(self.states, part > 0), (self.weights * part)[part > 0])
             for part in (1 - taken, taken)
         )
         return rest, held
@@ -61,7 +62,10 @@ class VisibleCases:
     def rates(self, units: Units) -> Floats:
         """Each unit's mean, shrunk so that no level is ruled out."""
         n = max(self.weights.sum(), len(self.states))
-        means = np.einsum("r,ru->u", self.shares, self.states)
+        if isinstance(self.states, SparseStates):
+            means = self.shares @ self.states.matrix
+        else:
+            means = np.einsum("r,ru->u", self.shares, self.states)
         if np.isnan(means).any():
             is_known = ~np.isnan(self.states)
             known = np.einsum("r,ru->u", self.shares, is_known)

@@ -5,11 +5,12 @@ kernel's cores.
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
 from pylod._kernels.layers import Network
@@ -18,6 +19,7 @@ from pylod._support.seeds import kernel_seed
 from pylod._support.types import Floats
 from pylod.belief.distributions.bipartite import Affine, Bipartite
 from pylod.belief.distributions.net import Net
+from pylod.belief.distributions.sparse_states import SparseStates
 from pylod.belief.distributions.units import Cells, States, Units
 from pylod.belief.learning.cases import VisibleCases
 
@@ -25,6 +27,7 @@ LARGEST_WEIGHT = 500  # far past saturation: only a diverging fit gets here
 
 FIRST_HIDDEN_RATE = 0.1  # sparse units learn better features, and cost the kernel less
 _CENTRE_RATE = 0.01
+_CELLS_PER_PART = 2**25
 
 
 def random_bipartite(
@@ -123,17 +126,18 @@ class Trainer:
                 generator = np.random.default_rng([self.seed, self.n_epochs + epoch])
                 order, seed = rows.order(rows.per_epoch, generator), kernel_seed(generator)
                 options, n_epochs = settings.of_epoch(epoch, has_gaps), self.n_epochs + epoch + 1
-                n_updates = network.train(
-                    states,
-                    order,
-                    chains,
-                    n_updates,
-                    options,
-                    seed,
-                    settings.n_threads,
-                    modes,
-                    given,
-                )
+                for i, (data, turns, own) in enumerate(_in_parts(states, order, options)):
+                    n_updates = network.train(
+                        data,
+                        turns,
+                        chains,
+                        n_updates,
+                        own,
+                        seed ^ i,
+                        settings.n_threads,
+                        modes,
+                        given,
+                    )
                 largest = np.max([part.largest() for part in self._learners(network)])
                 check_bounded(largest, n_epochs, settings.learning_rate)
                 if show:
@@ -161,6 +165,23 @@ def check_bounded(largest_weight: float, epoch: int, learning_rate: float) -> No
             f"the fit diverged in epoch {epoch}: a weight passed {LARGEST_WEIGHT}. "
             f"Lower learning_rate (it is {learning_rate:g})"
         )
+
+
+def _in_parts(
+    states: States, order: NDArray[np.int64], options: dict[str, Any]
+) -> Iterator[tuple[States, NDArray[np.int64], dict[str, Any]]]:
+    """An epoch's rows, their order and its options. Sparse ones come some batches at a time."""
+    if not isinstance(states, SparseStates):
+        yield states, order, options
+        return
+    size = options["batch_size"] * max(
+        _CELLS_PER_PART // options["batch_size"] // states.shape[1], 1
+    )
+    ends = options["first_rate"], options["last_rate"]
+    for first in range(0, len(order), size):
+        data = states[order[first : first + size]]
+        rates = np.interp([first, first + len(data)], [0, len(order)], ends)
+        yield data, np.arange(len(data)), options | {"first_rate": rates[0], "last_rate": rates[1]}
 
 
 def _evidence(net: Net, cells: Cells) -> tuple[Any, bool]:

@@ -4,6 +4,7 @@ from pylod.mixture.terms.base import ItemTerm
 from pylod.mixture.terms.categorical import CategoricalItems
 from pylod.mixture.terms.continuous import ContinuousItems
 from pylod.mixture.terms.count import CountItems
+from pylod.mixture.terms.multinomial import MultinomialItems
 from pylod.mixture.terms.ordinal import OrdinalItems
 
 ITEM_KINDS: dict[str, type[ItemTerm]] = {
@@ -11,6 +12,7 @@ ITEM_KINDS: dict[str, type[ItemTerm]] = {
     "ordinal": OrdinalItems,
     "continuous": ContinuousItems,
     "count": CountItems,
+    "multinomial": MultinomialItems,
 }
 
 # The estimators' arguments that choose among the forms of a term. The first choice is the default.

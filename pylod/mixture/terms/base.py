@@ -15,6 +15,7 @@ from scipy.special import ndtri
 from pylod._support.types import Floats, Labels
 from pylod.data.cases import Cases, is_gap
 from pylod.data.schema import Schema
+from pylod.data.sparse import SparseCells
 
 # Its kind in src_c/terms/, its variables, its number of real columns and its settings.
 KernelTerm: TypeAlias = tuple[str, ArrayLike, int, ArrayLike]
@@ -143,6 +144,14 @@ class ItemTerm(Term):
     def nudged(self, emission: Floats, nudge: float) -> Floats:
         """Moved off any boundary that no fit could leave."""
         return emission
+
+    def sparse_constants(self, cells: SparseCells) -> Floats | float:
+        """Each sparse case's log-density that C leaves out."""
+        return 0.0
+
+    def implied_statistics(self, block: Floats, shares: Floats) -> Floats:
+        """Those of data that classes of these shares fit exactly."""
+        return block * shares
 
     def shortage(self, statistics: Floats, class_sizes: Floats) -> str | None:
         """If a class has cases, but none that tell some of its parameters, a description."""

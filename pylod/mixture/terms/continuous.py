@@ -45,6 +45,11 @@ class ContinuousItems(RealItems):
         values = np.ascontiguousarray(cases.values)
         return standardise(values, self.slots, self.centres, self.scales)
 
+    def implied_statistics(self, block: Floats, shares: Floats) -> Floats:
+        means, variances = block[_MEAN], block[_VARIANCE]
+        moments = np.stack([np.ones_like(means), means, variances + np.square(means)], axis=1)
+        return moments.reshape(-1, len(shares)) * shares
+
     def n_parameters(self, n_classes: int) -> int:
         return len(self.columns) * (n_classes + (1 if self.is_shared else n_classes))
 

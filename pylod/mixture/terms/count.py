@@ -10,9 +10,10 @@ from scipy.special import gammaln
 from pylod._support.types import Floats, Labels
 from pylod.data.cases import Cases
 from pylod.data.schema import Schema
+from pylod.data.sparse import SparseCells
+from pylod.data.sparse_counts import MAX_COUNT
 from pylod.mixture.terms.base import Coordinates, Evidence, KernelTerm, RealItems
 
-MAX_COUNT = 10**7  # beyond it, rounding in x log(rate) - log x! passes the default tol
 _ZERO_RATE = 1e-7  # of the item's mean: on the boundary
 _ROW_LABELS = np.array(["rate"], object)
 
@@ -38,6 +39,12 @@ class CountItems(RealItems):
                 "item continuous"
             )
         return values, -gammaln(counts + 1).sum(axis=1)
+
+    def sparse_constants(self, cells: SparseCells) -> Floats:
+        return -cells.for_kernels().sum_amounts()[1]
+
+    def implied_statistics(self, block: Floats, shares: Floats) -> Floats:
+        return np.stack([np.ones_like(block), block], axis=1).reshape(-1, len(shares)) * shares
 
     def n_parameters(self, n_classes: int) -> int:
         return len(self.columns) * n_classes

@@ -1,0 +1,79 @@
+"""`n_init="auto"` against plain restarts that are given as much time, over 20 seeds."""
+
+import argparse
+import warnings
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+import pylod
+from benchmarks.measuring import data_dir, duration, median_time, print_header, print_row
+from benchmarks.workloads import collapsed_patches, election
+
+Problem = tuple[pylod.SLModel, Any, Any]
+
+
+def nhanes() -> Problem:
+    rows = pd.read_csv(data_dir() / "studies/nhanes_2009.csv")
+    items = "poor_health low_mood low_interest sleep_trouble bad_phys_days bad_ment_days female"
+    weights = rows.weight / rows.weight.mean()
+    return pylod.SLModel(3, covariates=["female"]), rows[items.split()], weights
+
+
+def pisa() -> Problem:
+    items = ["broad_interest", "enjoyment", "instrumental_mot", "self_efficacy"]
+    rows = pd.read_csv(data_dir() / "studies/pisa_science.csv")[items]
+    return pylod.SLModel(4, items="continuous"), rows, None
+
+
+PROBLEMS = {
+    "plants": lambda: (
+        pylod.SLModel(20),
+        np.load(data_dir() / "density/plants.npz")["valid"],
+        None,
+    ),
+    "patches": lambda: (pylod.SLModel(8), collapsed_patches().X, collapsed_patches().weights),
+    "election": lambda: (pylod.SLModel(10), election().X, None),
+    "nhanes": nhanes,
+    "pisa": pisa,
+}
+
+
+def compare(name: str, n_seeds: int) -> None:
+    model, X, weights = PROBLEMS[name]()
+    total = len(X) if weights is None else weights.sum()
+
+    def run(n_init: int | str, seed: int) -> tuple[float, float]:
+        model.set_params(n_init=n_init, random_state=seed)
+        seconds = median_time(lambda: model.fit(X, sample_weight=weights), most_runs=1)[0]
+        return seconds, total * model.log_likelihood_
+
+    per_start = (run(220, 0)[0] - run(20, 0)[0]) / 200
+    searches, restarts, n_confirmed = [], [], 0
+    for seed in range(n_seeds):
+        searches.append(run("auto", seed))
+        n_confirmed += bool(model.confirmed_)
+        restarts.append(run(max(round(searches[-1][0] / per_start), 20), seed))
+    best = max(score for _, score in searches + restarts)
+    cells = [name, f"{best:,.2f}", n_confirmed]
+    for results in searches, restarts:
+        seconds, scores = np.array(results).T
+        found = (best - scores < 0.05).sum()
+        cells.append(f"{best - scores.mean():.2f} ({found}) in {duration(seconds.mean())}")
+    print_row(cells)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--problems", nargs="+", choices=PROBLEMS, default=list(PROBLEMS))
+    parser.add_argument("--seeds", type=int, default=20)
+    arguments = parser.parse_args()
+    warnings.simplefilter("ignore")
+    print_header("Problem", "Best", "Confirmed", "auto: nats short (seeds at best)", "Restarts")
+    for name in arguments.problems:
+        compare(name, arguments.seeds)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,67 @@
+"""Moves from one optimum to the neighbourhood of another.
+
+A move blends columns of valid tables, so it needs no knowledge of the kinds of item. It may leave
+a constrained form, such as a product prior or equal variances: the first step restores that.
+"""
+
+import numpy as np
+
+from pylod._support.types import Floats
+from pylod.mixture.starts import random_starts
+from pylod.mixture.structure import Structure
+
+# The parts of a random table in a moved one. Even a small part frees the probabilities that EM
+# has driven to zero, from where it would take thousands of steps to bring them back.
+_SHAKEN, _REGROUPED, _NEW_CLASS = (0.1, 0.6), (0.02, 0.3), (0.2, 1.0)
+
+
+def moved(structure: Structure, parents: Floats, rng: np.random.Generator) -> Floats:
+    """A start near each of a stack of tables. The kinds of move take turns."""
+    moves = [_shake, _merge_and_split] if structure.n_classes > 1 else [_shake]
+    moves += [_swap] * (len(structure.latent_shape) > 1)
+    tables = random_starts(structure, len(parents), rng)
+    for turn, move in enumerate(moves):
+        own = slice(turn, None, len(moves))
+        tables[own] = move(parents[own].copy(), tables[own], rng)
+    return tables
+
+
+def _blend(
+    tables: Floats, noise: Floats, part: tuple[float, float], rng: np.random.Generator
+) -> Floats:
+    return tables + rng.uniform(*part, (len(tables), *[1] * (tables.ndim - 1))) * (noise - tables)
+
+
+def _shake(tables: Floats, noise: Floats, rng: np.random.Generator) -> Floats:
+    return _blend(tables, noise, _SHAKEN, rng)
+
+
+def _merge_and_split(tables: Floats, noise: Floats, rng: np.random.Generator) -> Floats:
+    """A class joins its nearest, and its column then branches off a class drawn by its share."""
+    each, shares = np.arange(len(tables)), tables[:, 0] + 1e-12
+    freed = rng.integers(tables.shape[2], size=len(tables))
+    its_part = shares[each, freed, None] / (shares[each, freed, None] + shares)
+
+    # Ward's cost of merging. Roots put probabilities, rates and variances on even scales.
+    roots = np.copysign(np.sqrt(np.abs(tables[:, 1:])), tables[:, 1:])
+    cost = np.square(roots - roots[each, :, freed, None]).sum(axis=1) * its_part * shares
+    cost[each, freed] = np.inf
+    kept = cost.argmin(axis=1)
+    apart = tables[each, :, freed] - tables[each, :, kept]
+    tables[each, :, kept] += its_part[each, kept, None] * apart
+    shares[each, kept] += shares[each, freed]
+    shares[each, freed] = 0
+
+    split = (shares / rng.standard_exponential(shares.shape)).argmax(axis=1)
+    tables[each, :, freed] = _blend(tables[each, :, split], noise[each, :, freed], _NEW_CLASS, rng)
+    shares[each, freed] = shares[each, split] = shares[each, split] / 2
+    tables[:, 0] = shares / shares.sum(axis=1, keepdims=True)
+    return _blend(tables, noise, _REGROUPED, rng)
+
+
+def _swap(tables: Floats, noise: Floats, rng: np.random.Generator) -> Floats:
+    """With several latents, it matters which joint state a class has."""
+    each = np.arange(len(tables))
+    a, b = rng.random(tables[:, 0].shape).argsort(axis=1)[:, :2].T
+    tables[each, :, a], tables[each, :, b] = tables[each, :, b], tables[each, :, a]
+    return _blend(tables, noise, _REGROUPED, rng)
