@@ -15,7 +15,8 @@ from benchmarks.workloads import mnist
 def mnist_classes() -> tuple[pylod.SLModel, np.ndarray]:
     X = mnist(100).X[:10_000]
     settings = {"n_init": 1, "max_iter": 5, "tol": 0, "smoothing": 0.01, "random_state": 0}
-    return pylod.SLModel(100, categories=[[0, 1]] * 784, n_threads=2, **settings).fit(X), X
+    with warnings.catch_warnings(action="ignore"):
+        return pylod.SLModel(100, categories=[[0, 1]] * 784, n_threads=2, **settings).fit(X), X
 
 
 def compare_calls(title: str, peer: str, ours: Callable, theirs: Callable, X: np.ndarray) -> None:

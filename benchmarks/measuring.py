@@ -34,8 +34,12 @@ def median_time(
 def in_turns(works: Sequence[Callable[[], Any]], budget: float = 10.0) -> list[float]:
     """Median seconds of each. They take turns, so that the machine's moods touch all alike."""
     rounds: list[list[float]] = []
-    while len(rounds) < 3 or (sum(map(sum, rounds)) < budget and len(rounds) < 101):
-        rounds.append([median_time(work, most_runs=1)[0] for work in works])
+    end = time.perf_counter() + budget
+    while len(rounds) < 3 or time.perf_counter() < end:
+        rounds.append([])
+        for work in works:
+            time.sleep(0.15)  # the last library's threads spin for a while
+            rounds[-1].append(median_time(work, 0.1)[0])
     return [statistics.median(seconds) for seconds in zip(*rounds, strict=True)]
 
 

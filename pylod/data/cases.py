@@ -124,24 +124,14 @@ def collapse(codes: Codes, weights: Weights = None, values: Floats | None = None
     values = np.empty((len(codes), 0)) if values is None else values
     if isinstance(weights, Respondents):
         first_row, hashes, totals, case_of_row = rows.collapse(_as_words(codes, values), None, True)
-        order = _order_of(hashes)
+        order = hashes.argsort()
         cases = Cases(codes[first_row], totals, values[first_row]).taken(order)
         return cases._made_of(weights, order.argsort()[case_of_row])
     first_row, hashes, totals, _ = rows.collapse(_as_words(codes, values), weights, False)
-    order = _order_of(hashes)
+    order = hashes.argsort()
     first_row, totals = first_row[order].astype(np.intp), totals[order]
     del hashes, order  # the copy below is a fit's peak of memory
     return Cases(codes.take(first_row, axis=0), totals, values.take(first_row, axis=0))
-
-
-def _order_of(hashes: NDArray[np.uint64]) -> NDArray[np.intp]:
-    """`argsort`, several times faster: each hash carries its position in its lowest bits."""
-    n_bits = np.uint64(len(hashes).bit_length())
-    tagged = hashes >> n_bits << n_bits | np.arange(len(hashes), dtype=np.uint64)
-    tagged.sort()
-    if not np.diff(tagged >> n_bits).all():
-        return hashes.argsort()
-    return (tagged & np.uint64((1 << int(n_bits)) - 1)).view(np.intp)
 
 
 def distinct_cases(codes: Codes, values: Floats) -> Cases:

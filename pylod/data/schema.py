@@ -51,12 +51,7 @@ class Roles(NamedTuple):
 
     def answered(self, table: Table) -> NDArray[np.bool_]:
         """Which rows have an answer to some item."""
-        items = np.flatnonzero(np.not_equal(self.of_column, COVARIATE))
-        cells = table.iloc if isinstance(table, pd.DataFrame) else table
-        found = np.array(pd.notna(cells[:, items[0]]))  # which clears most rows
-        if not found.all():
-            found[~found] = np.asarray(pd.notna(table[~found]))[:, items].any(axis=1)
-        return found
+        return np.asarray(pd.notna(table))[:, np.not_equal(self.of_column, COVARIATE)].any(axis=1)
 
     def split(self, table: Table, *, for_fit: bool = False) -> tuple[Table, Floats]:
         """The coded columns, and the values of the others.
