@@ -51,7 +51,8 @@ class Roles(NamedTuple):
 
     def answered(self, table: Table) -> NDArray[np.bool_]:
         """Which rows have an answer to some item."""
-        return np.asarray(pd.notna(table))[:, np.not_equal(self.of_column, COVARIATE)].any(axis=1)
+        is_answer = np.asarray(pd.notna(table))[:, np.not_equal(self.of_column, COVARIATE)]
+        return np.logical_or.reduce(is_answer, axis=1)
 
     def split(self, table: Table, *, for_fit: bool = False) -> tuple[Table, Floats]:
         """The coded columns, and the values of the others.
