@@ -14,6 +14,9 @@ from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
 from setuptools.errors import CompileError, LinkError
 
+if sysconfig.get_config_var("Py_GIL_DISABLED"):
+    sys.exit("pylod uses the stable ABI, which free-threaded Python lacks: use a regular build")
+
 ISA_FLAGS: dict[str, list[str]] = {"portable": []}
 if sysconfig.get_platform().endswith(("x86_64", "amd64")):
     ISA_FLAGS["avx2"] = ["-mavx2", "-mfma"]
@@ -46,6 +49,12 @@ class BuildKernels(build_ext):
             raise CompileError("pylod's kernels use vector extensions: build with GCC or clang")
         self.openmp_compile, self.openmp_link = self.find_openmp()
         super().build_extensions()
+
+    def get_libraries(self, ext: Extension) -> list[str]:
+        """MinGW would link one version's DLL, and not that of the stable ABI."""
+        return (
+            [*ext.libraries, "python3"] if sys.platform == "win32" else super().get_libraries(ext)
+        )
 
     def find_openmp(self) -> tuple[list[str], list[str]]:
         candidates = [] if os.environ.get("PYLOD_OPENMP") == "0" else OPENMP_FLAGS

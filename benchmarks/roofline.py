@@ -2,6 +2,7 @@
 
 import subprocess
 import tempfile
+import warnings
 from functools import partial
 from pathlib import Path
 
@@ -39,6 +40,7 @@ def report(kernel: str, bound: str, limit: float, seconds: float) -> None:
 
 
 def main() -> None:
+    warnings.simplefilter("ignore")
     multiply_add, read, update, stream = machine_rates()
     print_header("Kernel", "Bound by", "Limit", "Measured", "Share")
 

@@ -3,10 +3,12 @@
 import ctypes
 import gc
 import os
+import shutil
 import subprocess
 import sys
 import textwrap
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import joblib
 import numpy as np
@@ -202,3 +204,12 @@ def test_input_past_a_limit_is_refused_within_two_gigabytes():
         OMP_NUM_THREADS="1",
     )
     assert output == ["True"] * 14
+
+
+def test_a_checkout_without_kernels_says_that_it_shadows_the_installed_copy(tmp_path):
+    built = shutil.ignore_patterns("*.so", "*.pyd", "__pycache__")
+    shutil.copytree(Path(pylod.__file__).parent, tmp_path / "pylod", ignore=built)
+    done = subprocess.run(
+        [sys.executable, "-c", "import pylod"], cwd=tmp_path, capture_output=True, text=True
+    )
+    assert "shadows any installed copy" in done.stderr

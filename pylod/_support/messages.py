@@ -59,3 +59,10 @@ def reworded(text: str, word: Callable[[Field], str]) -> str:
     if not isinstance(text, Message):
         return text
     return "".join(reworded(p, word) if isinstance(p, str) else word(p) for p in text.parts)
+
+
+def sentence(clause: str) -> Message:
+    """With a capital and a full stop. It keeps its fields and its topic."""
+    first, *rest = clause.parts if isinstance(clause, Message) else [clause]
+    opening = first[:1].upper() + first[1:] if isinstance(first, str) else first
+    return Message(opening, *rest, ".", topic=getattr(clause, "topic", ""))

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pylod._support.blas import single_blas_thread
-from pylod._support.messages import Argument, Message
+from pylod._support.messages import Argument, Message, sentence
 from pylod.data.cases import Cases, enumerate_states
 from pylod.mixture.distribution import Mixture
 from pylod.mixture.doubts import doubts
@@ -25,7 +25,7 @@ def find_problems(fit: Fit, cases: Cases) -> list[Message]:
     if fit.is_unfinished:
         text = f"The fit did not converge in {fit.recipe.max_iter:,} steps: raise "
         problems.append(Message(text, Argument("max_iter"), ".", topic="not converged"))
-    problems += [Message(f"{d[0].upper()}{d[1:]}.", topic=d.topic) for d in doubts(fit, cases)]
+    problems += map(sentence, doubts(fit, cases))
     if reason := why_unidentified(fit.structure):
         text = f"The model is not identified: {reason}. Other profiles fit equally well."
         problems.append(Message(text, topic="not identified"))

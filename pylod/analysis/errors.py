@@ -40,6 +40,10 @@ class StandardErrors(NamedTuple):
     profiles: pd.DataFrame
     """Laid out like `profile_table`."""
 
+    def _repr_html_(self) -> str:
+        tables = self.shares.to_frame("share").T, self.profiles
+        return "<p>Standard errors</p>" + "".join(t.to_html(na_rep="") for t in tables)
+
 
 class Undetermined(Exception):
     """The data leave some parameter open, so that it has no standard error."""
@@ -118,7 +122,11 @@ def why_no_information(fit: Fit) -> str | None:
 def from_information(fit: Fit, cases: Cases, held: NDArray[np.bool_], method: str) -> Floats:
     """A table shaped like the parameters, with NaN where they are `held` at 0 or left at 1."""
     information = Information(fit.mixture, held)
-    table = information.standard_errors(covariance_of(fit, cases, information, method), cases)
+    return from_covariance(fit, cases, information, covariance_of(fit, cases, information, method))
+
+
+def from_covariance(fit: Fit, cases: Cases, information: Information, covariance: Floats) -> Floats:
+    table = information.standard_errors(covariance, cases)
     if fit.schema.covariates and cases.design and fit.structure.n_classes > 1:
         table[0] = _errors_of_mean_priors(fit, cases, information)
     return table

@@ -49,6 +49,14 @@ def fit_statistics(fit: Fit, cases: Cases) -> dict[str, Any]:
     }
 
 
+def is_sparse(statistics: Any) -> bool:
+    """Whether there is less than a case for each possible row. χ² then hangs on the rarest few."""
+    if not statistics["mean_log_likelihood"]:
+        return False
+    n_cases = statistics["total_log_likelihood"] / statistics["mean_log_likelihood"]
+    return bool(n_cases < (statistics["df"] + statistics["n_parameters"] + 1) * (1 - 1e-9))
+
+
 def n_starts_at_best(fit: Fit) -> int:
     """Starts that end on one optimum still differ by a multiple of the tolerance."""
     return len(fit.best_starts(fit.recipe.same_optimum))

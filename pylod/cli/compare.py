@@ -2,15 +2,14 @@
 
 import argparse
 from collections.abc import Callable
-from dataclasses import asdict
 from functools import partial
 from itertools import pairwise
-from math import nan
+from math import inf, nan, prod
 from typing import TYPE_CHECKING, Any
 
 import pylod
 from pylod.cli import modelling, options, reading
-from pylod.cli.output import json_text, write_csv
+from pylod.cli.output import write_csv
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -62,20 +61,27 @@ def add_parser(commands: options.Commands) -> None:
         help="the same by the Vuong-Lo-Mendell-Rubin test, which is quick and takes a design",
     )
     flags.add_argument("--no-lod", action="store_true", help="leave out the LOD columns")
+    flags.add_argument(
+        "--choose",
+        type=modelling.one_shape,
+        metavar="SIZE",
+        help="the size to write up beside the comparison (default: that of the lowest BIC)",
+    )
     modelling.add_fitting(flags)
-    modelling.add_results(parser, "write the table, and the files of 'fit' for the lowest BIC")
+    modelling.add_results(parser, "write the table, and the files of 'fit' for the chosen size")
     parser.set_defaults(run=run)
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from pylod.files.record import description_of
+    from pylod.cli.results import add_study, for_shell, reported, write_model
     from pylod.report.comparison_text import comparison_text
 
     if arguments.replicates and not arguments.test:
         raise ValueError("--replicates needs --test")
     candidates = _candidates(arguments)
-    with modelling.results_folder(arguments) as folder:
-        reader, analysis = modelling.open_analysis(arguments)
+    choices = _choices(arguments, candidates)
+    with reported(arguments) as results:
+        analysis = modelling.open_analysis(arguments)
         X, weights = analysis.X, analysis.weights
         table, models = pylod.compare_models(
             map(analysis.prepared, candidates),
@@ -97,27 +103,46 @@ def run(arguments: argparse.Namespace) -> None:
                 pylod.vuong_lrt, X=X, sample_weight=weights, random_state=arguments.seed
             )
             table = _with_tests(table, models, "vuong", vuong)
-        best = int(table["bic"].to_numpy().argmin())
-        sections = list(analysis.sections(models[best]))
-        record = {
-            "data": asdict(description_of(analysis.survey)),
-            "comparison": table,
-            "best": best,
-        }
-        record |= {section.name: section.record for section in sections}
-        if folder:
-            write_csv([table], folder / modelling.COMPARISON)
-            result = pylod.summary(models[best], X, weights)
-            everything = record | result.to_dict()
-            modelling.write_results(
-                folder, reader, models[best], result, everything, sections, table
-            )
-    texts = [comparison_text(table)]
-    if sections:
-        texts.append(
-            f"What follows is for the model of the lowest BIC, with {table.states[best]} classes."
-        )
-    print(json_text(record) if arguments.json else "\n\n".join(texts + [s.text for s in sections]))
+        bic = table["bic"].fillna(inf).to_numpy()
+        chosen = min(choices, key=bic.__getitem__)
+        model = models[chosen].relabel(arguments.names, arguments.order)
+        results.record = {"comparison": table, "best": int(bic.argmin()), "chosen": chosen}
+        results.texts = [comparison_text(table)]
+        if arguments.choose or results.folder:
+            result = for_shell(pylod.summary(model, X, weights), analysis, arguments)
+            reason = "as chosen" if arguments.choose else "by the lowest BIC"
+            tried = ", ".join(dict.fromkeys(table["states"]))
+            result.method["Classes"] = f"{table['states'][chosen]} among {tried}, {reason}"
+        if arguments.choose:
+            results.record |= result.to_dict()
+            results.texts.append(str(result))
+        parts = add_study(results, analysis, model)
+        if parts and not arguments.choose:
+            size = f"with {table['states'][chosen]} classes"
+            results.texts.insert(1, f"What follows is for the model of the lowest BIC, {size}.")
+        if results.folder:
+            write_csv([table], results.folder / "comparison.csv")
+            write_model(results, analysis, model, result, comparison=table, **parts)
+
+
+def _choices(arguments: argparse.Namespace, candidates: list["LabelModel"]) -> list[int]:
+    """The rows among which BIC picks the model to write up."""
+    from pylod.labels.base import recipe_of
+    from pylod.mixture.relabelling import check_labels
+
+    if not arguments.choose:
+        if arguments.names or arguments.order:
+            raise ValueError("--names and --order need --choose, since they are for one size")
+        return list(range(len(candidates)))
+    recipes, size = list(map(recipe_of, candidates)), arguments.choose
+    rows = [i for i, recipe in enumerate(recipes) if recipe.latent_shape == size] or [
+        i for i, recipe in enumerate(recipes) if (prod(recipe.latent_shape),) == size
+    ]
+    if not rows:
+        raise ValueError(f"--choose {'x'.join(map(str, size))} is not among the sizes in --states")
+    for row in rows:
+        check_labels(arguments.names, arguments.order, recipes[row].latent_shape)
+    return rows
 
 
 def _kinds(text: str) -> list[str]:
@@ -150,10 +175,14 @@ def _with_tests(
     test: Callable[..., Any],
 ) -> "pd.DataFrame":
     """A row is tested against the one above, if that is a smaller model of its type."""
-    statistics, p_values = [nan] * len(models), [nan] * len(models)
+    from pylod.analysis.likelihood_ratio import is_at_floor
+
+    statistics, p_values, floors = [nan] * len(models), [nan] * len(models), [False] * len(models)
     for row, (null, model) in enumerate(pairwise(models), 1):
         if type(null) is type(model) and null.n_parameters_ < model.n_parameters_:
             result = test(null, model)
             statistics[row], p_values[row] = result.statistic, result.p_value
+            floors[row] = name == "lrt" and is_at_floor(result)
     table = table.assign(**{f"{name}_statistic": statistics, f"{name}_p_value": p_values})
+    table = table.assign(lrt_at_floor=floors) if name == "lrt" else table
     return table.assign(warnings=table.pop("warnings"))

@@ -1,11 +1,9 @@
 """`pylod fit`: one model, its summary and its files."""
 
 import argparse
-from dataclasses import asdict
 
 import pylod
 from pylod.cli import modelling, options, reading
-from pylod.cli.output import json_text
 
 
 def add_parser(commands: options.Commands) -> None:
@@ -27,7 +25,7 @@ def add_parser(commands: options.Commands) -> None:
     )
     flags.add_argument(
         "--states",
-        type=_one_shape,
+        type=modelling.one_shape,
         required=True,
         metavar="SIZE",
         help="the number of classes, or each latent's states as in 2x3",
@@ -44,36 +42,26 @@ def add_parser(commands: options.Commands) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from pylod.analysis.fitting import fitted_cases
-    from pylod.files.record import description_of
+    from pylod.cli.results import add_study, for_shell, reported, write_model
     from pylod.labels.base import recipe_of
+    from pylod.mixture.relabelling import check_labels
     from pylod.report.findings import find
 
     if arguments.replicates and arguments.errors != "bootstrap":
         raise ValueError("--replicates needs --errors bootstrap")
     model = modelling.new_model(arguments.model, arguments.states, arguments)
-    recipe_of(model)  # refuses bad settings before the file is read
-    with modelling.results_folder(arguments) as folder:
-        reader, analysis = modelling.open_analysis(arguments)
+    check_labels(arguments.names, arguments.order, recipe_of(model).latent_shape)
+    with reported(arguments) as results:
+        analysis = modelling.open_analysis(arguments)
         X, weights = analysis.X, analysis.weights
         analysis.prepared(model).set_params(verbose=options.shows_progress())
-        model.fit(X, sample_weight=weights)
+        model.fit(X, sample_weight=weights).relabel(arguments.names, arguments.order)
         given = None
         if arguments.errors:
             settings = modelling.bootstrap_options(arguments) | {"method": arguments.errors}
             given = arguments.errors, pylod.standard_errors(model, X, weights, **settings)
-        result = find(pylod.Summary, *fitted_cases(model, X, weights), given)
-        sections = list(analysis.sections(model))
-        record = {"data": asdict(description_of(analysis.survey)), **result.to_dict()}
-        record |= {section.name: section.record for section in sections}
-        if folder:
-            modelling.write_results(folder, reader, model, result, record, sections)
-    texts = [str(result), *(section.text for section in sections)]
-    print(json_text(record) if arguments.json else "\n\n".join(texts))
-
-
-def _one_shape(text: str) -> tuple[int, ...]:
-    shapes = modelling.latent_shapes(text)
-    if len(shapes) > 1:
-        raise argparse.ArgumentTypeError(f"expected one size; 'pylod compare' takes {text!r}")
-    return shapes[0]
+        result = for_shell(find(pylod.Summary, model, X, weights, given), analysis, arguments)
+        results.record, results.texts = result.to_dict(), [str(result)]
+        parts = add_study(results, analysis, model)
+        if results.folder:
+            write_model(results, analysis, model, result, **parts)

@@ -5,6 +5,7 @@ import textwrap
 from contextlib import nullcontext
 from typing import Any
 
+from pylod._support.labels import counted, one_line
 from pylod.cli import options
 from pylod.cli.output import json_text, write_csv
 from pylod.cli.reading import add_survey, inputs_of, open_reader
@@ -44,14 +45,13 @@ def run(arguments: argparse.Namespace) -> None:
     if arguments.json:
         print(json_text({"file": reader.path.name, "n_rows": n_rows, "columns": columns}))
         return
-    print(f"{reader.path.name}: {n_rows:,} rows ({'; '.join(reader.table.notes)})")
+    print(f"{reader.path.name}: {counted(n_rows, 'row')} ({'; '.join(reader.table.notes)})")
     for column in columns:
         print("", *_lines(column), sep="\n")
 
 
 def _lines(column: dict[str, Any]) -> list[str]:
     from pylod.files.codebook import LEFT_OUT
-    from pylod.report.cells import one_line
 
     use = ", ".join(filter(None, [column["role"], column["kind"]]))
     counts = [f"{answer} ({n:,})" for answer, n in column.get("counts", {}).items()]

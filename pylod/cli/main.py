@@ -54,6 +54,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):  # a label must not fail in an ASCII terminal
         sys.stdout.reconfigure(errors="backslashreplace")
     arguments = build_parser().parse_args(argv)
+    arguments.words = sys.argv[1:] if argv is None else list(argv)
     try:
         with _warnings_as_lines(), _stopping_cleanly():
             arguments.run(arguments)
@@ -86,15 +87,18 @@ def _warnings_as_lines() -> Iterator[None]:
 
 @contextmanager
 def _stopping_cleanly() -> Iterator[None]:
-    """A request to terminate acts like Ctrl-C, so that drafts of the results are removed."""
+    """A hang-up or a request to terminate acts like Ctrl-C, so that drafts are removed."""
     if threading.current_thread() is not threading.main_thread():
         yield
         return
-    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    endings = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
+    heeded = [ending for ending in endings if signal.getsignal(ending) != signal.SIG_IGN]  # nohup
+    before = {ending: signal.signal(ending, signal.default_int_handler) for ending in heeded}
     try:
         yield
     finally:
-        signal.signal(signal.SIGTERM, before)
+        for ending, handler in before.items():
+            signal.signal(ending, handler)
 
 
 def _explained(error: Exception) -> str:

@@ -1,45 +1,19 @@
-"""The flags that describe models, and the folder of results that `fit` and `compare` share."""
+"""The flags that `fit` and `compare` share, and the models that they describe."""
 
 import argparse
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
-from copy import copy
 from math import inf, nan, prod
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 import pylod
 from pylod.cli import options
-from pylod.cli.output import json_text, write_csv
-from pylod.cli.reading import inputs_of, open_reader
-from pylod.storage.atomic import atomic_folder
+from pylod.cli.reading import entries, open_reader
 
 if TYPE_CHECKING:
-    import pandas as pd
-
-    from pylod.cli.study import Analysis, Section
-    from pylod.files.reader import Reader
+    from pylod.cli.study import Analysis
     from pylod.labels.base import LabelModel
-    from pylod.report.summary import Summary
 
 KINDS = "sl", "il", "ci", "ici"
-COMPARISON = "comparison.csv"
-# Files that only some runs write, each with columns that tell ours from a user's of that name.
-_OPTIONAL = {
-    COMPARISON: "n_starts_at_best",
-    "predictors.csv": 'class","term","coefficient","stderr","odds_ratio',
-    "outcomes.csv": 'outcome","level","class","estimate","stderr","low","high',
-    "groups.csv": "lrt_df",
-}
-_RESULTS = (
-    "model.npz",
-    "report.html",
-    "summary.json",
-    "profiles.csv",
-    "residuals.csv",
-    "classes.csv",
-)
 
 
 def add_fitting(flags: options.Flags) -> None:
@@ -78,8 +52,27 @@ def add_fitting(flags: options.Flags) -> None:
 
 def add_results(parser: argparse.ArgumentParser, help: str) -> None:
     flags = parser.add_argument_group("output")
+    flags.add_argument(
+        "--names",
+        type=entries,
+        metavar="A,B,C",
+        help="a name for each class, largest first or in the order of --order",
+    )
+    flags.add_argument(
+        "--order",
+        type=_order,
+        metavar="2,0,1",
+        help="the classes in the order to show them, by their numbers in a run without this flag",
+    )
     options.add_out(flags, help)
     options.add_json(flags)
+
+
+def one_shape(text: str) -> tuple[int, ...]:
+    shapes = latent_shapes(text)
+    if len(shapes) > 1:
+        raise argparse.ArgumentTypeError(f"expected one size; 'pylod compare' takes {text!r}")
+    return shapes[0]
 
 
 def latent_shapes(text: str) -> list[tuple[int, ...]]:
@@ -115,62 +108,21 @@ def bootstrap_options(arguments: argparse.Namespace) -> dict:
     }
 
 
-@contextmanager
-def results_folder(arguments: argparse.Namespace) -> Iterator[Path | None]:
-    """A table that an earlier run wrote and this one does not goes: it describes other results."""
-    if arguments.out is None:
-        yield None
-        return
-    inputs = inputs_of(arguments)
-    with atomic_folder(arguments.out, inputs=inputs, names=_RESULTS) as folder:
-        yield folder
-        unwritten = [name for name in _OPTIONAL if not (folder / name).exists()]
-    for name in unwritten:
-        earlier = arguments.out / name
-        if earlier.is_file() and not any(map(earlier.samefile, inputs)):
-            with open(earlier, "rb") as file:
-                is_ours = f'"{_OPTIONAL[name]}"'.encode() in file.readline(10_000)
-            if is_ours:
-                earlier.unlink()
-
-
-def open_analysis(arguments: argparse.Namespace) -> tuple["Reader", "Analysis"]:
+def open_analysis(arguments: argparse.Namespace) -> "Analysis":
     from pylod.cli.study import Analysis
 
-    reader = open_reader(arguments)
-    survey = reader.read(collapse=True)
+    analysis = Analysis(open_reader(arguments), arguments.dependent)
     if not arguments.json:
-        print(survey, end="\n\n", flush=True)
-    return reader, Analysis(survey, arguments.dependent)
-
-
-def write_results(
-    folder: Path,
-    reader: "Reader",
-    model: "LabelModel",
-    result: "Summary",
-    record: dict,
-    sections: list["Section"],
-    comparison: "pd.DataFrame | None" = None,
-) -> None:
-    from pylod.cli.scoring import scored_rows
-    from pylod.report.findings import long_profiles
-
-    pylod.save(copy(model).set_params(n_threads=None, verbose=False), folder / "model.npz")
-    page = result.to_html(comparison=comparison, title=f"Latent classes in {reader.path.name}")
-    (folder / "report.html").write_text(page, "utf-8", "backslashreplace")
-    (folder / "summary.json").write_text(json_text(record) + "\n", "ascii")
-    write_csv([long_profiles(result)], folder / "profiles.csv")
-    write_csv([result.residuals], folder / "residuals.csv")
-    for section in sections:
-        write_csv([section.table], folder / f"{section.name}.csv")
-    # The fit has not seen an answer that occurs only in rows of weight 0.
-    lenient = copy(model).set_params(handle_unknown="missing")
-    write_csv(scored_rows(lenient, reader.rows()), folder / "classes.csv")
+        print(analysis.survey, end="\n\n", flush=True)
+    return analysis
 
 
 def _starts(text: str) -> int | str:
     return text if text == "auto" else options.whole_number(1, 10**6)(text)
+
+
+def _order(text: str) -> list[int]:
+    return list(map(options.whole_number(0), text.split(",")))
 
 
 def _pseudo_count(text: str) -> float:

@@ -7,6 +7,7 @@ import json
 import re
 import shlex
 import shutil
+import sys
 import tempfile
 from collections.abc import Iterable
 from pathlib import Path
@@ -34,6 +35,8 @@ _FLAGS = {
     "max_iter": "--max-iter",
     "missing": "--missing",
     "n_init": "--starts",
+    "names": "--names",
+    "order": "--order",
     "separator": "--separator",
     "sheet": "--sheet",
     "skip": "--skip",
@@ -78,6 +81,16 @@ def json_text(record: dict[str, Any]) -> str:
     from pylod.report.summary import plain_data
 
     return json.dumps(plain_data(record), indent=2, allow_nan=False)
+
+
+def print_json_rows(record: dict[str, Any], tables: Iterable["pd.DataFrame"]) -> None:
+    """`json_text` with the key "rows" last, and a line for each. They are never all held."""
+    from pylod.report.summary import plain_data
+
+    print(json_text(record).removesuffix("\n}"), end=',\n  "rows": [')
+    rows = (json.dumps(row, allow_nan=False) for table in tables for row in plain_data(table))
+    sys.stdout.writelines(f"{',' * bool(i)}\n    {row}" for i, row in enumerate(rows))
+    print("\n  ]\n}")
 
 
 def write_csv(tables: Iterable["pd.DataFrame"], path: Path) -> None:

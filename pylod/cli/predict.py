@@ -8,7 +8,7 @@ from typing import Any
 
 import pylod
 from pylod.cli import options
-from pylod.cli.output import json_text, print_csv, write_csv
+from pylod.cli.output import json_text, print_csv, print_json_rows, write_csv
 from pylod.cli.reading import add_file, open_reader
 from pylod.storage.atomic import atomic_file
 
@@ -61,12 +61,12 @@ def run(arguments: argparse.Namespace) -> None:
             print(description, file=sys.stdout if draft else sys.stderr)
         if draft:
             write_csv(tables, draft)
+            if arguments.json:
+                print(json_text(record), flush=True)
         elif arguments.json:
-            record["rows"] = [row for table in tables for row in table.to_dict("records")]
+            print_json_rows(record, tables)
         else:
             print_csv(tables, sys.stdout)
-    if arguments.json:
-        print(json_text(record))
 
 
 def _usable_model(arguments: argparse.Namespace) -> Any:

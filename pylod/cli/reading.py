@@ -46,10 +46,10 @@ def add_survey(parser: argparse.ArgumentParser) -> None:
         flags.add_argument(f"--{name}", metavar="COLUMN", help=help)
     helps = {name: help for name, (_, help) in _ROLE_FLAGS.items()} | _KIND_FLAGS
     for name, help in helps.items():
-        flags.add_argument(f"--{name}", type=_entries, action="extend", metavar="A,B", help=help)
+        flags.add_argument(f"--{name}", type=entries, action="extend", metavar="A,B", help=help)
     flags.add_argument(
         "--dependent",
-        type=_entries,
+        type=entries,
         action="extend",
         default=[],
         metavar="A+B",
@@ -73,12 +73,12 @@ def add_file(parser: argparse.ArgumentParser, columns_help: str) -> options.Flag
     )
     flags = about_columns = parser.add_argument_group("columns")
     flags.add_argument(
-        "--columns", type=_entries, action="extend", metavar="A,B,C", help=columns_help
+        "--columns", type=entries, action="extend", metavar="A,B,C", help=columns_help
     )
     flags.add_argument("--id", metavar="COLUMN", help="the IDs, which are copied to the output")
     flags.add_argument(
         "--missing",
-        type=_entries,
+        type=entries,
         action="extend",
         default=[],
         metavar="VALUES",
@@ -139,7 +139,7 @@ def open_reader(arguments: argparse.Namespace, scorer: "Scorer | None" = None) -
     return new_reader(arguments.file, request)
 
 
-def _entries(text: str) -> list[str]:
+def entries(text: str) -> list[str]:
     """Separated by commas; an entry that holds a comma goes in double quotes."""
     row = next(csv.reader([" ".join(text.splitlines())], skipinitialspace=True))
     return [entry for entry in row if entry.strip()]

@@ -46,10 +46,12 @@ def _classes(model: Any, X: pd.DataFrame) -> pd.DataFrame:
     is_item = ~np.array(fit_of(bottom).schema.roles.have(COVARIATE))
     n_missing = X.isna().to_numpy()[:, is_item].sum(axis=1)
     causes = [n_missing == is_item.sum(), bottom.score_samples(X) == -np.inf]
-    table = pd.DataFrame(posterior).add_prefix("probability_")
-    table.insert(
-        0, "class", pd.Series(posterior.argmax(axis=1), dtype="Int64").mask(causes[0] | causes[1])
-    )
+    names = fit_of(model).names if isinstance(model, LabelModel) else None
+    table = pd.DataFrame(posterior, columns=names).add_prefix("probability_")
+    classes, is_unknown = posterior.argmax(axis=1), causes[0] | causes[1]
+    table.insert(0, "class", pd.Series(classes, dtype="Int64").mask(is_unknown))
+    if names:
+        table.insert(1, "class_name", np.where(is_unknown, "", np.array(names, object)[classes]))
     return table.assign(
         n_missing=n_missing, flag=np.select(causes, ["no answers", "ruled out"], "")
     )

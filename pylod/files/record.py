@@ -1,10 +1,12 @@
 """What was read from a file."""
 
+import html
 from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
 
+from pylod._support.labels import counted, padded, shortened, width_of
 from pylod._support.types import Floats
 from pylod.data.design import SurveyDesign
 from pylod.data.levels import listed
@@ -54,6 +56,9 @@ class Survey:
     def __str__(self) -> str:
         return str(self._description)
 
+    def _repr_html_(self) -> str:
+        return f"<pre>{html.escape(str(self))}</pre>"
+
 
 @dataclass(frozen=True)
 class Description:
@@ -63,16 +68,20 @@ class Description:
     levels: dict[str, list[object]]  # none for a column of numbers
     gaps: dict[str, int]
 
+    @property
+    def size(self) -> str:
+        columns = counted(len(self.levels), "column")
+        return f"{self.file}: {counted(self.n_rows, 'row')}, {columns} of answers"
+
     def __str__(self) -> str:
-        lines = [f"{self.file}: {self.n_rows:,} rows, {len(self.levels):,} columns of answers"]
-        lines.append(f"  ({'; '.join(self.notes)})")
-        names = {name: name if name.isprintable() else repr(name) for name in self.levels}
-        width = min(max(map(len, [*names.values(), "column"])), 50)
-        lines.append(f"  {'column':<{width}}  {'gaps':>7}  levels")
-        for name, levels in self.levels.items():
-            shown = f"{len(levels)}: {_both_ends(levels)}" if levels else "numbers"
-            lines.append(f"  {names[name]:<{width}}  {self.gaps[name]:>7,}  {shown}")
-        return "\n".join(lines)
+        names = [name if name.isprintable() else repr(name) for name in self.levels]
+        names = shortened(["column", *names], 50)
+        gaps = ["gaps", *(f"{n:,}" for n in self.gaps.values())]
+        kinds = [f"{len(x)}: {_both_ends(x)}" if x else "numbers" for x in self.levels.values()]
+        width = max(map(width_of, names))
+        rows = zip(names, gaps, ["levels", *kinds], strict=True)
+        lines = [f"  {padded(name, width)}  {n:>7}  {kind}" for name, n, kind in rows]
+        return "\n".join([self.size, f"  ({'; '.join(self.notes)})", *lines])
 
 
 def description_of(survey: Survey) -> Description:

@@ -53,6 +53,9 @@ class Study:
         tables = ", ".join(f"{name}: {len(table)} rows" for name, table in vars(self).items())
         return f"Study({tables})"
 
+    def _repr_html_(self) -> str:
+        return f"<p>{self!r}</p>{self.claims.to_html(index=False)}"
+
 
 class _Encoded(NamedTuple):
     levels: Levels

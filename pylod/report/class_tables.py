@@ -1,7 +1,8 @@
 """Who is in each class, and what follows from it."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 from numpy.typing import ArrayLike
@@ -25,10 +26,24 @@ from pylod.analysis.stepwise.predictors import (
     stepwise_coefficients,
 )
 from pylod.data.cases import Cases
+from pylod.data.levels import listed
 from pylod.labels.base import LabelModel, fit_of
 from pylod.mixture.doubts import doubts
 from pylod.mixture.fit import Fit
-from pylod.report.class_text import outcomes_text, predictors_text
+from pylod.report.cells import Table
+from pylod.report.class_plots import draw_odds_ratios, draw_outcome, size_for
+from pylod.report.class_text import (
+    coefficient_table,
+    outcome_table,
+    outcome_tests,
+    reference_of,
+    term_tests,
+)
+from pylod.report.figures import pyplot_axes
+from pylod.report.page import notebook_html
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -54,7 +69,19 @@ class ClassPredictors:
     reference: int
 
     def __repr__(self) -> str:
-        return predictors_text(self.table, self.tests, self.method, self.reference)
+        return "\n\n".join(map(str, self._tables()))
+
+    def plot(self, *, ax: "Axes | None" = None) -> "Axes":
+        """A forest plot of the odds ratios. `ax` is by default that of a new pyplot figure."""
+        n_classes = self.table["class"].nunique()
+        ax = ax or pyplot_axes(*size_for(len(self.table) // n_classes - 1, n_classes))
+        return draw_odds_ratios(ax, self.table, reference_of(self.table, self.reference))
+
+    def _repr_html_(self) -> str:
+        return notebook_html(self._tables())
+
+    def _tables(self) -> list[Table]:
+        return [coefficient_table(self.table, self.method, self.reference), term_tests(self.tests)]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -77,7 +104,30 @@ class ClassOutcomes:
     method: str
 
     def __repr__(self) -> str:
-        return outcomes_text(self.table, self.tests, self.method)
+        return "\n\n".join(map(str, self._tables()))
+
+    def plot(self, outcome: Hashable | None = None, *, ax: "Axes | None" = None) -> "Axes":
+        """One outcome in each class, with intervals: by default the first."""
+        by_outcome = self._by_outcome()
+        if outcome is not None and outcome not in by_outcome:
+            raise ValueError(f"outcome must be one of {listed([*by_outcome])}, got {outcome!r}")
+        rows = next(iter(by_outcome.values())) if outcome is None else by_outcome[outcome]
+        return draw_outcome(ax or pyplot_axes(*self._size(rows)), rows)
+
+    def _repr_html_(self) -> str:
+        return notebook_html(self._tables())
+
+    def _tables(self) -> list[Table]:
+        return [outcome_table(self.table, self.method), outcome_tests(self.tests)]
+
+    def _by_outcome(self) -> dict[Hashable, pd.DataFrame]:
+        return dict(iter(self.table.groupby("outcome", sort=False, dropna=False)))
+
+    @staticmethod
+    def _size(rows: pd.DataFrame) -> tuple[float, float]:
+        n_classes = rows["class"].nunique()
+        n_levels = len(rows) // n_classes
+        return size_for(n_levels, n_classes) if n_levels > 1 else (6, 0.8 + 0.3 * n_classes)
 
 
 def class_predictors(

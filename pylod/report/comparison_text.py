@@ -1,97 +1,126 @@
-"""The table of `compare_models` in formatted cells: for a terminal, and for the HTML page."""
+"""The tables of `compare_models` and `compare_groups` in formatted cells."""
 
-import textwrap
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 import pandas as pd
 
-from pylod.report.cells import number, plain_table
+from pylod.analysis.statistics import is_sparse
+from pylod.report.cells import Table, numbers, p_values
 from pylod.report.summary_text import STATISTICS, lod_range, starts_at_best
 
-# The comparison is too wide for a page, so it is cut into several tables.
-_COMPARISON_TABLES = {
-    "Likelihood and information criteria. Lower criteria are better, and * marks the lowest.": {
-        "n_parameters": "parameters",
-        "total_log_likelihood": "total log-likelihood",
-        "aic": "AIC",
-        "bic": "BIC",
-        "caic": "CAIC",
-        "adjusted_bic": "adjusted BIC",
-        "design_effect": "design effect",
-        "cv_mean_log_likelihood": "held-out mean log-likelihood",
-    },
-    "Fit to the table of complete rows, and what the classes keep of the data, in nats. "
-    "The range of LOD is over equally good starts.": {
-        "g2": "G²",
-        "chi2": "χ²",
-        "df": "df",
-        "g2_p_value": "p-value of G²",
-        "mutual_information": "MI",
-        "lod": "LOD",
-        "lod_stderr": "its sampling error",
-        "lod_range": "range of LOD",
-    },
-    "How clear and how stable the classes are.": {
-        "relative_entropy": "relative entropy",
-        "smallest_class": "smallest share",
-        "starts_at_best": "starts at the best",
-        "warnings": "warnings",
-    },
-    "The bootstrap likelihood-ratio test of each model against the one above it.": {
-        "lrt_statistic": "twice the gain",
-        "lrt_p_value": "p-value",
-    },
-    "The Vuong-Lo-Mendell-Rubin test of each model against the one above it.": {
-        "vuong_statistic": "twice the gain",
-        "vuong_p_value": "p-value",
-    },
+_CRITERIA = {"aic": "AIC", "bic": "BIC", "caic": "CAIC", "adjusted_bic": "adjusted BIC"}
+_LIKELIHOOD = {"n_parameters": "parameters", "total_log_likelihood": "log-likelihood"}
+_FIT = {
+    **_LIKELIHOOD,
+    **{key: name for key, name in _CRITERIA.items() if key != "caic"},
+    "cv_mean_log_likelihood": "held-out mean log-likelihood",
+    "relative_entropy": "entropy",
+    "smallest_class": "smallest share",
+    "lrt_p_value": "bootstrap p",
+    "vuong_p_value": "VLMR p",
 }
-_GROUP_COLUMNS = {
-    "n_parameters": ("parameters", ",.0f"),
-    "total_log_likelihood": ("total log-likelihood", ",.3f"),
-    "bic": ("BIC", ",.3f"),
-    "lrt_statistic": ("twice the gain", ".3f"),
-    "lrt_df": ("df", ".0f"),
-    "lrt_p_value": ("p-value", ".4f"),
+_DETAILS = {
+    "caic": "CAIC",
+    "design_effect": "design effect",
+    "g2": "G²",
+    "chi2": "χ²",
+    "df": "df",
+    "g2_p_value": "p of G²",
+    "mutual_information": "MI",
+    "lod": "LOD",
+    "lod_stderr": "its sampling error",
+    "lod_range": "range of LOD",
 }
+_STABILITY = {"starts_at_best": "starts at the best", "warnings": "warnings"}
 
 
-def groups_text(groups: pd.DataFrame, name: str) -> str:
-    """The table of `compare_groups`, with its index as the column "groups"."""
-    cells = groups[["groups"]].copy()
-    for key, (title, spec) in _GROUP_COLUMNS.items():
-        cells[title] = [number(value, spec) for value in groups[key]]
-    cells["warnings"] = groups["warnings"]
-    caption = f"What the groups of {name!r} share. Each row is tested against the one above it."
-    return f"{textwrap.fill(caption, 88)}\n{plain_table(cells, {})}"
+def fit_table(comparison: pd.DataFrame) -> Table:
+    """What a paper shows. `comparison` may be the one row of a summary."""
+    cells = _cells(comparison)
+    caption = "Fit. Entropy is 1 if every case's class is certain."
+    if len(comparison) > 1:
+        caption += " Lower criteria are better, and * marks the lowest."
+    if "lrt_p_value" in cells or "vuong_p_value" in cells:
+        caption += " A likelihood-ratio test is of a model against the one above it."
+    if any(cell.startswith("≤") for cell in cells.get("lrt_p_value", ())):
+        caption += " ≤ marks the least p-value that the replicates can give."
+    return _table("fit", caption, _FIT, cells, comparison)
+
+
+def other_tables(comparison: pd.DataFrame) -> Iterator[Table]:
+    cells = _cells(comparison)
+    caption = "Fit to the table of complete rows, and what the classes keep of the data, in nats."
+    caption += " The range of LOD is over equally good starts." * any(cells.get("lod_range", ()))
+    yield _table("fit_details", caption, _DETAILS, cells, comparison)
+    yield _table("stability", "How stable the fits are.", _STABILITY, cells, comparison)
 
 
 def comparison_text(comparison: pd.DataFrame) -> str:
-    parts = []
-    for caption, table in comparison_tables(comparison):
-        for name in table.columns[2:].drop("warnings", errors="ignore"):
-            table[name] = table[name].str.rjust(max(map(len, [name, *table[name]])))
-        parts.append(f"{textwrap.fill(caption, 88)}\n{plain_table(table, {})}")
-    return "\n\n".join(parts)
+    return "\n\n".join(map(str, [fit_table(comparison), *other_tables(comparison)]))
 
 
-def comparison_tables(comparison: pd.DataFrame) -> Iterator[tuple[str, pd.DataFrame]]:
-    """The caption and the cells of each part that has something to show."""
-    cells = _comparison_cells(comparison)
-    for caption, names in _COMPARISON_TABLES.items():
-        if shown := [key for key in names if key in cells and cells[key].ne("").any()]:
-            yield caption, cells[["model", "states", *shown]].rename(columns=names)
+def groups_table(groups: pd.DataFrame) -> Table:
+    columns = {
+        "groups": list(map(str, groups.index)),
+        "parameters": numbers(groups["n_parameters"], ",.0f"),
+        "log-likelihood": numbers(groups["total_log_likelihood"], ",.3f"),
+        "BIC": numbers(groups["bic"], ",.2f"),
+        "twice the gain": numbers(groups["lrt_statistic"], ",.3f"),
+        "df": numbers(groups["lrt_df"], ".0f"),
+        "p-value": p_values(groups["lrt_p_value"]),
+        "warnings": groups["warnings"].tolist(),
+    }
+    of = f" of {groups.attrs['group']!r}" if "group" in groups.attrs else ""
+    caption = f"What the groups{of} share. Each row is tested against the one above it."
+    return Table("groups", caption, [*columns.items()], 1, groups.reset_index(), has_remarks=True)
 
 
-def _comparison_cells(comparison: pd.DataFrame) -> pd.DataFrame:
-    cells = comparison.astype(object)
-    for key, values in comparison.select_dtypes("number").items():
-        _, spec = STATISTICS.get(str(key), ("", ".4f" if key != "smallest_class" else ".3f"))
-        cells[key] = [number(value, spec) for value in values]
-    for key in "aic", "bic", "caic", "adjusted_bic":
-        cells[key] = cells[key].mask(comparison[key] == comparison[key].min(), "* " + cells[key])
-    cells["starts_at_best"] = comparison.apply(starts_at_best, axis=1)
+def _table(
+    name: str,
+    caption: str,
+    headings: Mapping[str, str],
+    cells: Mapping[str, list[str]],
+    comparison: pd.DataFrame,
+) -> Table:
+    """Of the columns that have something to show."""
+    is_plain = (comparison["model"] == "SL").all()
+    labels = {"states": "classes"} if is_plain else {"model": "model", "states": "states"}
+    shown = labels | {key: text for key, text in headings.items() if any(cells.get(key, ()))}
+    columns = [(heading, cells[key]) for key, heading in shown.items()]
+    exact = comparison.filter(_numbers_behind(shown))
+    return Table(name, caption, columns, len(labels), exact, has_remarks="warnings" in shown)
+
+
+def _numbers_behind(keys: Mapping[str, str]) -> list[str]:
+    behind = {
+        "lod_range": ["lod_min", "lod_max"],
+        "starts_at_best": ["n_starts_at_best", "n_starts"],
+        "lrt_p_value": ["lrt_statistic", "lrt_p_value", "lrt_at_floor"],
+        "vuong_p_value": ["vuong_statistic", "vuong_p_value"],
+    }
+    return [column for key in keys for column in behind.get(key, [key])]
+
+
+def _cells(comparison: pd.DataFrame) -> dict[str, list[str]]:
+    rows, cells = comparison.to_dict("records"), {}
+    for key, values in comparison.items():
+        if values.dtype.kind not in "fiu":
+            cells[str(key)] = list(map(str, values))
+        elif str(key).endswith("p_value"):
+            cells[str(key)] = p_values(values)
+        else:
+            _, spec = STATISTICS.get(str(key), ("", ".3f" if key == "smallest_class" else ".4f"))
+            cells[str(key)] = numbers(values, spec)
+    for i, row in enumerate(rows):
+        for key in _CRITERIA if len(rows) > 1 else ():
+            cells[key][i] = "* " * bool(row[key] == comparison[key].min()) + cells[key][i]
+        if row.get("lrt_at_floor"):
+            cells["lrt_p_value"][i] = f"≤{row['lrt_p_value']:.4f}"
+        if is_sparse(row):
+            cells["chi2"][i] = ""
+        if "lod" in row and not row["lod_stderr"] > 0:
+            cells["lod_stderr"][i] = ""
+    cells["starts_at_best"] = list(map(starts_at_best, rows))
     if "lod" in comparison:
-        cells["lod_stderr"] = cells["lod_stderr"].where(comparison["lod_stderr"] > 0, "")
-        cells["lod_range"] = comparison.apply(lod_range, axis=1)
+        cells["lod_range"] = list(map(lod_range, rows))
     return cells

@@ -1,7 +1,11 @@
 """Figures for files, which touch none of matplotlib's global state, and axes for plots to show."""
 
 import io
+import re
+import warnings
 from typing import TYPE_CHECKING, Any
+
+from pylod._support.checks import warn
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -10,6 +14,7 @@ if TYPE_CHECKING:
 # Okabe and Ito's palette, which readers with colour blindness can tell apart.
 COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#d55e00", "#56b4e9", "#000000", "#f0e442")
 MARKERS = ("o", "s", "D", "^", "v", "P", "X")
+_MISSING_LETTER = re.compile("Glyph |Matplotlib currently does not support")
 
 
 def require_matplotlib() -> None:
@@ -48,11 +53,33 @@ def pyplot_axes(width: float, height: float) -> "Axes":
 
 
 def plain_text(label: object) -> str:
-    """A user's label for drawing: matplotlib would read "$5 to $10" as a formula."""
-    return str(label).replace("$", r"\$")
+    """A user's label for drawing: matplotlib would read "$5 to $10" as a formula, and keep "_x"
+    out of a legend."""
+    text = str(label).replace("$", r"\$")
+    return "\N{ZERO WIDTH SPACE}" * text.startswith("_") + text
 
 
 def to_png(figure: "Figure", dpi: int = 150) -> bytes:
+    image, has_lost_letters = _saved(figure, format="png", dpi=dpi, metadata={"Software": None})
+    if has_lost_letters:
+        warn("the font lacks some letters of the labels, which show as boxes in PNG but not in SVG")
+    return image
+
+
+def to_svg(figure: "Figure") -> bytes:
+    """Its text stays text, in the reader's fonts. The same figure gives the same bytes."""
+    from matplotlib import rc_context
+
+    with rc_context({"svg.fonttype": "none", "svg.hashsalt": "pylod"}):
+        return _saved(figure, format="svg", metadata={"Date": None, "Creator": None})[0]
+
+
+def _saved(figure: "Figure", **options: Any) -> tuple[bytes, bool]:
+    """And whether a font lacked letters, of which matplotlib would warn one by one."""
     buffer = io.BytesIO()
-    figure.savefig(buffer, format="png", dpi=dpi, metadata={"Software": None})
-    return buffer.getvalue()
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        figure.savefig(buffer, **options)
+    others = [each for each in caught if not _MISSING_LETTER.match(str(each.message))]
+    for each in others:
+        warnings.warn(each.message, stacklevel=3)
+    return buffer.getvalue(), len(others) < len(caught)

@@ -2,7 +2,7 @@
 
 import math
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 import numpy as np
@@ -10,36 +10,52 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from pylod._support.blas import single_blas_thread
+from pylod._support.messages import Advice, Message, sentence
 from pylod._support.types import Floats
 from pylod.analysis.diagnostics import find_problems, on_boundary
 from pylod.analysis.errors import (
     StandardErrors,
     Undetermined,
     covariance_of,
-    from_information,
+    from_covariance,
     labelled_errors,
     why_no_information,
 )
+from pylod.analysis.fitting import fitted_cases
 from pylod.analysis.sampling import few_clusters
-from pylod.analysis.statistics import fit_statistics, lod_statistics, model_entropy, why_no_lod
+from pylod.analysis.statistics import (
+    fit_statistics,
+    is_sparse,
+    lod_statistics,
+    model_entropy,
+    why_no_lod,
+)
 from pylod.analysis.stepwise.predictors import own_coefficients, own_covariates
 from pylod.analysis.tables import (
     MAX_TABLE_SIDE,
     class_index,
     classification_counts,
     labelled_classification,
+    labelled_profiles,
     profiles_of,
     residual_table,
 )
-from pylod.data.cases import Cases
+from pylod.data.cases import Cases, sampled_rows
 from pylod.data.design import fractional_weights
+from pylod.data.levels import listed
 from pylod.data.notes import Notes
 from pylod.data.respondents import Respondents
+from pylod.data.schema import total_weight
+from pylod.files.arguments import ToPaste
+from pylod.labels.base import LabelModel
 from pylod.mixture.distribution import Mixture
 from pylod.mixture.fit import Fit
 from pylod.mixture.information import Information
+from pylod.report.intervals import Uncertainty, bounds, profile_marks
+from pylod.report.method import method_of
 
 _QUICK_INFORMATION = 2e11  # distinct rows × parameters²: some seconds of matrix products
+_MOST_RESIDUALS = 10_000
 _ALARMING_RESIDUAL = 15.0  # of χ²: one pair in 10,000 by chance, on one degree of freedom
 
 
@@ -56,20 +72,37 @@ class Findings:
     warnings: list[str]
     notes: list[str]
     coefficients: pd.DataFrame | None = None
+    method: dict[str, str] = field(default_factory=dict)
+    _marks: pd.DataFrame = field(default_factory=pd.DataFrame)  # see `profile_marks`
+    _df: float = math.inf  # of the standard errors
+
+    @property
+    def average_posteriors(self) -> pd.DataFrame:
+        """Each class's mean probability (columns) among the cases assigned to each (rows)."""
+        return (self.classification / self.classification.sum()).T
 
 
 Kind = TypeVar("Kind", bound=Findings)
 
 
 def find(
-    kind: type[Kind], fit: Fit, cases: Cases, given: tuple[str, StandardErrors] | None = None
+    kind: type[Kind],
+    model: LabelModel,
+    X: Any,
+    sample_weight: Any,
+    given: tuple[str, StandardErrors] | None = None,
 ) -> Kind:
     """`given` is a method of `standard_errors` and its result, in place of the usual errors."""
+    fit, cases = fitted_cases(model, X, sample_weight)
     mixture, schema = fit.mixture, fit.schema
     counts = classification_counts(mixture, cases)
     boundary = on_boundary(fit, cases)
     method, errors = given or ("observed", None)
-    errors, on_errors = _errors(fit, cases, boundary) if errors is None else (errors, "")
+    uncertainty, on_errors = _uncertainty(fit, cases, boundary, method)
+    errors, on_errors = (
+        (_errors(fit, cases, uncertainty), on_errors) if errors is None else (errors, "")
+    )
+    df = cases.design.degrees_of_freedom if cases.design else math.inf
     residuals, on_residuals = _residuals(mixture, cases)
     statistics = {
         "n_cases": cases.total,
@@ -79,16 +112,20 @@ def find(
         "model_entropy": model_entropy(mixture),
         "n_boundary": int(boundary.sum()),
     }
-    cautions = _cautions(statistics, cases, holds_boundary=method != "bootstrap")
-    cautions += _residual_cautions(residuals)
+    cautions = _cautions(statistics, cases)
+    cautions += _boundary_cautions(fit, boundary) if method != "bootstrap" else []
+    cautions += _residual_cautions(fit, residuals)
     if cases.design and schema.covariates:
         doubts = few_clusters(cases.design, own_covariates(fit, cases))
-        cautions += [f"{doubt[0].upper()}{doubt[1:]}." for doubt in doubts]
+        cautions += map(sentence, doubts)
     omissions = on_errors, on_residuals, why_no_lod(schema, cases)
-    notes = [f"{omission}." for omission in omissions if omission]
+    notes: list[str] = [Message(omission, ".") for omission in omissions if omission]
     notes += _test_notes(statistics) if schema.is_discrete else _collapse_notes(fit)
     notes += [_design_note(cases.design)] if cases.design else []
     notes += [f"Standard errors are by the method {method!r}."] if given else []
+    if len(residuals) > _MOST_RESIDUALS:
+        notes.append(f"Files and JSON hold the {_MOST_RESIDUALS:,} largest residuals.")
+    total = total_weight(*sampled_rows(X, sample_weight))
     return kind(
         statistics,
         _classes(fit, errors.shares.to_numpy(), counts),
@@ -96,9 +133,12 @@ def find(
         errors.profiles,
         labelled_classification(fit, counts),
         residuals,
-        [str(problem) for problem in find_problems(fit, cases)] + cautions,
+        [*find_problems(fit, cases), *cautions],
         notes,
         _coefficients(fit, cases, boundary) if schema.covariates and len(counts) > 1 else None,
+        method_of(model, cases, total, None if on_errors else method),
+        profile_marks(fit, errors.profiles, uncertainty, df),
+        df,
     )
 
 
@@ -106,6 +146,11 @@ def is_probability(findings: Findings) -> NDArray[np.bool_]:
     """Which rows of the profiles hold the probability of an answer."""
     real = set(findings.profiles.attrs.get("real_items", ()))
     return np.array([item not in real for item, _ in findings.profiles.index])
+
+
+def largest_residuals(findings: Findings) -> pd.DataFrame:
+    """A thousand items have half a million pairs."""
+    return findings.residuals.head(_MOST_RESIDUALS)
 
 
 def long_profiles(findings: Findings) -> pd.DataFrame:
@@ -125,19 +170,41 @@ def long_profiles(findings: Findings) -> pd.DataFrame:
     return table.assign(stderr=findings.profile_errors.to_numpy().ravel())
 
 
-def _errors(fit: Fit, cases: Cases, held: NDArray[np.bool_]) -> tuple[StandardErrors, str]:
-    """Standard errors, or NaN and the reason."""
+def profiles_with_intervals(findings: Findings) -> pd.DataFrame:
+    """`long_profiles`, with `low` and `high`."""
+    profiles, table, is_share = findings.profiles, long_profiles(findings), is_probability(findings)
+    is_positive = ~is_share & (profiles.index.get_level_values("level") != "mean")
+    kinds = (flags.repeat(profiles.shape[1]) for flags in (is_share, is_positive))
+    low, high = bounds(profiles.to_numpy().ravel(), table["stderr"], findings._df, *kinds)
+    return table.assign(low=low, high=high)
+
+
+@single_blas_thread()
+def _uncertainty(
+    fit: Fit, cases: Cases, held: NDArray[np.bool_], method: str
+) -> tuple[Uncertainty | None, str]:
+    """Or None, and the reason."""
+    if method == "bootstrap":
+        return None, ""
     if reason := why_no_information(fit):
-        reason += "; use standard_errors with method='bootstrap'"
+        advice = Advice("bootstrap_errors", "use standard_errors with method='bootstrap'")
+        reason = Message(f"{reason}; ", advice)
     elif not _is_quick(fit, cases):
-        reason = "they would take long; use standard_errors"
+        reason = Message("they would take long; ", Advice("observed_errors", "use standard_errors"))
     else:
         try:
-            return labelled_errors(fit, from_information(fit, cases, held, "observed")), ""
+            information = Information(fit.mixture, held)
+            return Uncertainty(information, covariance_of(fit, cases, information, method)), ""
         except Undetermined as error:
             reason = str(error)
-    none = labelled_errors(fit, np.full(held.shape, np.nan))
-    return none, f"Standard errors are left out: {reason}"
+    return None, Message("Standard errors are left out: ", reason)
+
+
+@single_blas_thread()
+def _errors(fit: Fit, cases: Cases, uncertainty: Uncertainty | None) -> StandardErrors:
+    if uncertainty is None:
+        return labelled_errors(fit, np.full(fit.parameters.shape, np.nan))
+    return labelled_errors(fit, from_covariance(fit, cases, *uncertainty))
 
 
 def _coefficients(fit: Fit, cases: Cases, held: NDArray[np.bool_]) -> pd.DataFrame:
@@ -179,30 +246,42 @@ def _classes(fit: Fit, errors: Floats, counts: Floats) -> pd.DataFrame:
     return pd.DataFrame(columns, class_index(fit))
 
 
-def _cautions(statistics: dict[str, Any], cases: Cases, holds_boundary: bool) -> list[str]:
+def _cautions(statistics: dict[str, Any], cases: Cases) -> list[str]:
     cautions = []
     if statistics["n_starts"] > 1 and statistics["n_starts_at_best"] == 1:
         cautions.append("Only one start reached the best fit, so more may find a better one.")
-    if holds_boundary and (n_boundary := statistics["n_boundary"]):
-        cautions.append(
-            f"Answer probabilities estimated at 0, on the boundary: {n_boundary:,}. They have no "
-            "standard error, and the other standard errors treat them as known."
-        )
     if not cases.design and (caution := fractional_weights(cases.weights)):
-        cautions.append(f"{caution[0].upper()}{caution[1:]}.")
+        cautions.append(sentence(caution))
     return cautions
 
 
-def _residual_cautions(residuals: pd.DataFrame) -> list[str]:
+def _boundary_cautions(fit: Fit, boundary: NDArray[np.bool_]) -> list[str]:
+    if not boundary.any():
+        return []
+    is_held = labelled_profiles(fit, boundary.astype(np.float64)).any(axis=1)
+    items = list(dict.fromkeys(item for item, _ in is_held.index[is_held]))
+    return [
+        f"Answer probabilities estimated at 0, on the boundary: {boundary.sum():,}, in "
+        f"{listed(items)}. They have no standard error, and the other standard errors treat them "
+        "as known."
+    ]
+
+
+def _residual_cautions(fit: Fit, residuals: pd.DataFrame) -> list[str]:
     if not (residuals["residual"] > _ALARMING_RESIDUAL).any():
         return []
     worst = residuals.iloc[:1].to_dict("records")[0]
-    pair = worst["item_1"], worst["item_2"]
-    return [
+    pair, groups = (worst["item_1"], worst["item_2"]), fit.structure.dependent or []
+    joined = tuple(dict.fromkeys([*(x for g in groups if {*g} & {*pair} for x in g), *pair]))
+    finding = (
         f"The classes do not explain the association of {pair[0]!r} and {pair[1]!r}: their "
-        f"residual is {worst['residual']:,.1f}. Fit more classes, or let the two go together "
-        f"with dependent=[{pair!r}] (in the shell, --dependent)."
-    ]
+        f"residual is {worst['residual']:,.1f}. Fit more classes"
+    )
+    kind_of = dict(zip(fit.schema.titles, fit.structure.kinds, strict=True))
+    if fit.recipe.name != "SL" or {kind_of[item] for item in joined} != {"categorical"}:
+        return [f"{finding}."]
+    setting = ToPaste("dependent", f"[{joined!r}]", ("+".join(map(str, joined)),), "--dependent")
+    return [Message(f"{finding}, or let them go together with ", setting, ".")]
 
 
 def _design_note(design: Respondents) -> str:
@@ -214,6 +293,11 @@ def _design_note(design: Respondents) -> str:
 
 
 def _test_notes(statistics: dict[str, Any]) -> list[str]:
+    sparse = ["χ² is not shown: there is less than one case per possible row."]
+    return _p_value_notes(statistics) + sparse * is_sparse(statistics)
+
+
+def _p_value_notes(statistics: dict[str, Any]) -> list[str]:
     if "design_effect" in statistics:
         return []
     if 0 < statistics["n_complete"] < statistics["n_cases"]:

@@ -9,6 +9,8 @@ import jinja2
 import pandas as pd
 from pandas.api.types import is_bool_dtype, is_float, is_numeric_dtype
 
+from pylod.report.cells import Table
+
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.FileSystemLoader(Path(__file__).parent),
     autoescape=True,
@@ -54,25 +56,53 @@ class Page:
         a certain text a class of page.css: "good", "bad" or "mixed". `numbers` names columns of
         text that are to be aligned like numbers.
         """
-        header, columns = [], []
+        columns = []
         for name, values in frame.items():
-            is_number = is_numeric_dtype(values) and not is_bool_dtype(values)
-            style = "number" if is_number or name in numbers else ""
             spec = formats if isinstance(formats, str) else formats.get(name, ".3f")
-            texts = [_cell_text(value, spec) for value in values]
-            header.append((str(name), style))
-            columns.append([(text, (marks or {}).get(text, style)) for text in texts])
-        self._add("table", caption=caption, header=header, rows=list(zip(*columns, strict=True)))
+            is_number = name in numbers or (is_numeric_dtype(values) and not is_bool_dtype(values))
+            columns.append((str(name), [_cell_text(value, spec) for value in values], is_number))
+        self._add_table(caption, columns, marks or {})
+
+    def cells(self, table: Table) -> None:
+        """An interval or an error goes under its estimate, which keeps many classes narrow."""
+        columns = []
+        for i, (heading, texts) in enumerate(table.columns):
+            is_number = table.is_number(i)
+            own = [text.replace(" (", "\n(") for text in texts] if is_number else list(texts)
+            columns.append((heading, own, is_number))
+        self._add_table(table.caption, columns, {})
 
     def html(self) -> str:
         """The page, to be written as UTF-8."""
         return _TEMPLATES.get_template("page.html").render(title=self._title, parts=self._parts)
 
+    def fragment(self) -> str:
+        """The parts alone, for a notebook, whose own styles they take."""
+        return _TEMPLATES.get_template("fragment.html").render(parts=self._parts)
+
+    def _add_table(
+        self, caption: str, columns: list[tuple[str, list[str], bool]], marks: Mapping[str, str]
+    ) -> None:
+        styles = ["number" * is_number for *_, is_number in columns]
+        header = [(column[0], style) for column, style in zip(columns, styles, strict=True)]
+        rows = [
+            [(text, marks.get(text, style)) for text, style in zip(row, styles, strict=True)]
+            for row in zip(*(texts for _, texts, _ in columns), strict=True)
+        ]
+        self._add("table", caption=caption, header=header, rows=rows)
+
     def _add(self, kind: str, **fields: Any) -> None:
         self._parts.append((kind, fields))
+
+
+def notebook_html(tables: Iterable[Table]) -> str:
+    page = Page("")
+    for table in tables:
+        page.cells(table)
+    return page.fragment()
 
 
 def _cell_text(value: Any, spec: str) -> str:
     if pd.isna(value) is True:
         return ""
-    return format(value, spec) if is_float(value) else str(value)
+    return format(value, spec if spec[:1] in "+" else f"z{spec}") if is_float(value) else str(value)

@@ -1,18 +1,37 @@
 """Everything that a reader needs of one fitted model."""
 
 import math
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from importlib.util import find_spec
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from pylod.analysis.fitting import fitted_cases
+from pylod._support.checks import warn
+from pylod.data.notes import Notes
 from pylod.labels.base import LabelModel
-from pylod.report.findings import Findings, find, long_profiles
-from pylod.report.summary_page import summary_page
-from pylod.report.summary_text import summary_text
+from pylod.report.class_plots import draw_profile_lines, size_for
+from pylod.report.class_tables import ClassOutcomes, ClassPredictors
+from pylod.report.class_text import coefficient_table
+from pylod.report.comparison_text import fit_table
+from pylod.report.exports import latex_text, write_workbook
+from pylod.report.figures import pyplot_axes, to_svg
+from pylod.report.findings import Findings, find, largest_residuals, long_profiles
+from pylod.report.highlights import overview_table
+from pylod.report.page import Page
+from pylod.report.summary_page import write_up
+from pylod.report.summary_text import classes_table, model_title, profiles_table, summary_text
+from pylod.storage.atomic import PathLike
+from pylod.storage.results import results_folder
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_ROWS_IN_NOTEBOOK = 300
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -37,6 +56,8 @@ class Summary(Findings):
         What was left out, and why.
     coefficients : data frame or None
         The table of `class_predictors` for the model's own covariates, if it has any.
+    method : dict
+        What was done, by topic: the cases, gaps, design, starts, seed, version and command.
     """
 
     def __repr__(self) -> str:
@@ -50,20 +71,82 @@ class Summary(Findings):
                 "classes": self.classes.reset_index(),
                 "profiles": long_profiles(self),
                 "classification": self.classification.to_numpy().tolist(),
-                "residuals": self.residuals,
+                "average_posteriors": self.average_posteriors.to_numpy().tolist(),
+                "residuals": largest_residuals(self),
                 "warnings": self.warnings,
                 "notes": self.notes,
             }
             | ({} if self.coefficients is None else {"coefficients": self.coefficients})
         )
 
-    def to_html(self, *, comparison: pd.DataFrame | None = None, title: str | None = None) -> str:
+    def plot(self, items: Sequence[Hashable] | None = None, *, ax: "Axes | None" = None) -> "Axes":
+        """A line for each class over the `items` (by default all), with 95% intervals.
+
+        An item of two answers shows the probability of the second, a longer scale its mean
+        position from 0 to 1, and any other each answer. With a continuous or count item among
+        them, all are standardised. `ax` is by default that of a new pyplot figure.
+        """
+        marks, shares = self._marks, self.classes["share"].tolist()
+        if items is not None:
+            own = [marks[[item == other for other in marks["item"]]] for item in items]
+            if not own or any(part.empty for part in own):
+                raise ValueError(f"items must be a list of the model's items, got {items!r}")
+            marks = pd.concat(own)
+        ax = ax or pyplot_axes(*size_for(min(len(marks) // len(shares), 150), len(shares)))
+        return draw_profile_lines(ax, marks, shares, Notes.on(self.profiles))
+
+    def to_html(
+        self,
+        *,
+        comparison: pd.DataFrame | None = None,
+        title: str | None = None,
+        predictors: ClassPredictors | None = None,
+        outcomes: ClassOutcomes | None = None,
+        groups: pd.DataFrame | None = None,
+    ) -> str:
         """A report that needs no other file, to be written as UTF-8.
 
-        It opens with `comparison`, a table from `compare_models`, if that is given.
-        Without matplotlib it has the tables but no figures.
+        It takes in the results of `compare_models`, `class_predictors`, `class_outcomes` and
+        `compare_groups` that are given. Without matplotlib it has the tables but no figures.
         """
-        return summary_page(self, comparison, title)
+        return write_up(self, title, comparison, predictors, outcomes, groups).page.html()
+
+    def write(self, folder: PathLike, **parts: Any) -> None:
+        """Write report.html, tables.xlsx, tables.tex, and each figure as SVG and PNG in figures/.
+
+        `parts` are as for `to_html`. The workbook needs openpyxl.
+        """
+        with results_folder(folder) as draft:
+            write_files(self, draft, **parts)
+
+    def _repr_html_(self) -> str:
+        page = Page("")
+        page.heading(model_title(self.statistics), 4)
+        page.cells(overview_table(self))
+        for warning in self.warnings:
+            page.paragraph(warning, "warning")
+        for table in fit_table(pd.DataFrame([self.statistics])), classes_table(self):
+            page.cells(table)
+        if len(self.profiles) <= _ROWS_IN_NOTEBOOK:
+            page.cells(profiles_table(self, with_intervals=False))
+        if self.coefficients is not None:
+            page.cells(coefficient_table(self.coefficients, "one-step", 0))
+        page.bullets([*self.notes, "print() shows every statistic, and write() the whole report."])
+        return page.fragment()
+
+
+def write_files(result: Summary, folder: Path, **parts: Any) -> None:
+    out = write_up(result, **parts)
+    (folder / "report.html").write_text(out.page.html(), "utf-8", "backslashreplace")
+    (folder / "tables.tex").write_text(latex_text(out.tables), "utf-8", "backslashreplace")
+    if find_spec("openpyxl"):
+        write_workbook(out.tables, folder / "tables.xlsx")
+    else:
+        warn("tables.xlsx is left out: it needs openpyxl, from pylod's extra 'formats'")
+    for name, (figure, png) in out.figures.items():
+        (folder / "figures").mkdir(exist_ok=True)
+        (folder / "figures" / f"{name}.png").write_bytes(png)
+        (folder / "figures" / f"{name}.svg").write_bytes(to_svg(figure))
 
 
 def summary(model: LabelModel, X: Any, sample_weight: ArrayLike | None = None) -> Summary:
@@ -72,7 +155,7 @@ def summary(model: LabelModel, X: Any, sample_weight: ArrayLike | None = None) -
     `X` and `sample_weight` are the data that it was fitted to. Weights count as frequencies,
     unless they are a `SurveyDesign`.
     """
-    return find(Summary, *fitted_cases(model, X, sample_weight))
+    return find(Summary, model, X, sample_weight)
 
 
 def plain_data(value: Any) -> Any:
@@ -83,8 +166,10 @@ def plain_data(value: Any) -> Any:
         return {str(key): plain_data(entry) for key, entry in value.items()}
     if isinstance(value, list):
         return [plain_data(entry) for entry in value]
+    if value is pd.NA:
+        return None
     if isinstance(value, np.number | np.bool_):
         value = value.item()
     if isinstance(value, float):
         return value if math.isfinite(value) else None
-    return value if value is None or isinstance(value, str | int) else str(value)
+    return value if value is None or isinstance(value, int) else str(value)

@@ -1,22 +1,30 @@
-"""The HTML report of a survey analysis."""
+"""The write-up of a fit: what goes into it, in reading order."""
 
 from collections import Counter
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
 from importlib.util import find_spec
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
 from pylod.data.notes import Notes
-from pylod.report.class_text import predictor_cells, predictors_caption
-from pylod.report.comparison_text import comparison_tables
+from pylod.report.cells import Table
+from pylod.report.class_plots import draw_odds_ratios, draw_outcome, draw_profile_lines, size_for
+from pylod.report.class_tables import ClassOutcomes, ClassPredictors
+from pylod.report.class_text import coefficient_table, reference_of
+from pylod.report.comparison_text import fit_table, groups_table, other_tables
 from pylod.report.figures import new_figure, to_png
 from pylod.report.findings import Findings, is_probability
+from pylod.report.highlights import overview_table
 from pylod.report.page import Page
 from pylod.report.summary_text import (
-    RESIDUAL_FORMATS,
+    classes_table,
     model_title,
-    profile_caption,
-    profile_cells,
+    posteriors_table,
+    profiles_table,
+    residuals_table,
     statistics_rows,
 )
 from pylod.report.survey_plots import (
@@ -31,120 +39,245 @@ from pylod.report.survey_plots import (
     split_by_item,
 )
 
-_ITEMS_PER_FIGURE = 30
-_MAX_FIGURES = 12
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+_ROWS_PER_FIGURE = 30
+_MAX_FIGURES = 4  # of one kind
+_MAX_OUTCOME_FIGURES = 12
+_MAX_LINES = 16
 _RESIDUALS_ON_PAGE = 10
+_INTERVALS = "Bars are 95% intervals."
 
 
-def summary_page(result: Findings, comparison: pd.DataFrame | None, title: str | None) -> str:
-    page = Page(title or "Latent class analysis")
-    can_draw = find_spec("matplotlib") is not None
-    if not can_draw:
-        page.paragraph("This report has no figures, because matplotlib is not installed.", "note")
-    if comparison is not None:
-        _add_comparison(page, comparison, can_draw)
-    _add_fit(page, result)
-    _add_profiles(page, result, can_draw)
-    if result.coefficients is not None:
-        page.heading(predictors_caption("one-step", 0))
-        cells = predictor_cells(result.coefficients)
-        page.table(cells, numbers=list(cells.columns[2:]))
-    _add_classification(page, result)
+@dataclass
+class WriteUp:
+    """A page, with the tables and figures on it for those who want them as files."""
+
+    page: Page
+    can_draw: bool
+    tables: list[Table] = field(default_factory=list)
+    figures: dict[str, tuple["Figure", bytes]] = field(default_factory=dict)
+
+    def table(self, table: Table) -> None:
+        self.tables.append(table)
+        self.page.cells(table)
+
+    def figure(
+        self, name: str, caption: str, size: tuple[float, float], draw: Callable[["Axes"], object]
+    ) -> None:
+        if self.can_draw:
+            figure, (ax,) = new_figure(*size)
+            draw(ax)
+            self.figures[name] = figure, to_png(figure)
+            self.page.figure(self.figures[name][1], caption)
+
+
+def write_up(
+    result: Findings,
+    title: str | None = None,
+    comparison: pd.DataFrame | None = None,
+    predictors: ClassPredictors | None = None,
+    outcomes: ClassOutcomes | None = None,
+    groups: pd.DataFrame | None = None,
+) -> WriteUp:
+    _check_parts(result, comparison, predictors, outcomes, groups)
+    out = WriteUp(Page(title or "Latent class analysis"), find_spec("matplotlib") is not None)
+    if not out.can_draw:
+        out.page.paragraph("This report has no figures: matplotlib is not installed.", "note")
+    _add_overview(out, result)
+    _add_fit(out, result, comparison)
+    _add_classes(out, result)
+    _add_predictors(out, result, predictors)
+    if outcomes is not None:
+        _add_outcomes(out, outcomes)
+    if groups is not None:
+        out.page.heading("Groups")
+        out.table(groups_table(groups))
     if len(result.residuals):
-        _add_residuals(page, result, can_draw)
-    return page.html()
+        _add_residuals(out, result)
+    _add_statistics(out, result, comparison)
+    out.page.heading("Data and method")
+    out.table(_pairs("method", "What was done", ["topic", "details"], [*result.method.items()], 2))
+    return out
 
 
-def _add_comparison(page: Page, comparison: pd.DataFrame, can_draw: bool) -> None:
-    if not isinstance(comparison, pd.DataFrame) or "n_starts_at_best" not in comparison:
-        raise ValueError("comparison must be a table from compare_models")
-    page.heading("Choosing a model")
-    if can_draw and len(comparison) > 1:
-        figure, (ax,) = new_figure(6, 3.6)
-        plot_selection(comparison, ax=ax)
-        page.figure(to_png(figure), "BIC and AIC by the number of classes.")
-    for caption, table in comparison_tables(comparison):
-        numbers = [name for name in table.columns[2:] if name != "warnings"]
-        page.table(table, caption=caption, numbers=numbers)
+def _check_parts(
+    result: Findings, comparison: Any, predictors: Any, outcomes: Any, groups: Any
+) -> None:
+    for name, part, column in (
+        ("comparison", comparison, "n_starts_at_best"),
+        ("groups", groups, "lrt_df"),
+    ):
+        if part is not None and not (isinstance(part, pd.DataFrame) and column in part):
+            source = "compare_models" if name == "comparison" else "compare_groups"
+            raise ValueError(f"{name} must be a table from {source}")
+    for name, part, kind in (
+        ("predictors", predictors, ClassPredictors),
+        ("outcomes", outcomes, ClassOutcomes),
+    ):
+        if part is not None and not isinstance(part, kind):
+            raise ValueError(f"{name} must be a result of class_{name}")
+        if part is not None and not set(part.table["class"]) <= set(result.classes.index):
+            raise ValueError(
+                f"{name} is about other classes than the summary: make both after relabel"
+            )
 
 
-def _add_fit(page: Page, result: Findings) -> None:
-    page.heading(model_title(result.statistics))
+def _add_overview(out: WriteUp, result: Findings) -> None:
+    out.page.heading(model_title(result.statistics))
+    out.table(overview_table(result))
     for warning in result.warnings:
-        page.paragraph(warning, "warning")
-    rows = pd.DataFrame(statistics_rows(result.statistics), columns=["statistic", "value"])
-    page.table(rows, numbers=["value"])
-    for note in result.notes:
-        page.paragraph(note, "note")
+        out.page.paragraph(warning, "warning")
+    marks, shares = result._marks, result.classes["share"].tolist()
+    for name, own in ("profiles", marks[marks["is_share"]]), ("means", marks[~marks["is_share"]]):
+        parts = _in_parts(own.index.unique().tolist(), _ROWS_PER_FIGURE) * (
+            len(shares) <= _MAX_LINES
+        )
+        for number, rows in enumerate(parts[:_MAX_FIGURES], 1):
+            draw = partial(
+                draw_profile_lines,
+                marks=own.loc[rows],
+                shares=shares,
+                notes=Notes.on(result.profiles),
+            )
+            caption = "The profile of each class." + f" {_INTERVALS}" * bool(
+                own["low"].notna().any()
+            )
+            caption += " Later items are in the table only." * (number == _MAX_FIGURES < len(parts))
+            out.figure(_numbered(name, number), caption, size_for(len(rows), len(shares)), draw)
 
 
-def _add_profiles(page: Page, result: Findings, can_draw: bool) -> None:
-    page.heading("Classes and their profiles")
-    names = {"stderr": "standard error", "mean_posterior": "mean posterior"}
-    page.table(
-        result.classes.dropna(axis=1, how="all").reset_index().rename(columns=names),
-        caption="Each class's share, the share of cases for which it is the most probable "
-        "class, and their mean probability of belonging to it.",
-    )
-    shares = result.classes.share.to_numpy()
-    groups = (
-        _figure_groups(split_by_item(result.profiles[is_probability(result)])) if can_draw else []
-    )
-    for group in groups[:_MAX_FIGURES]:
-        figure, (ax,) = new_figure(*profile_size(group, len(shares)))
-        draw_profiles(ax, group, shares, Notes.on(result.profiles))
-        page.figure(to_png(figure), "The probability of each answer in each class, from 0 to 1.")
-    if len(groups) > _MAX_FIGURES:
-        page.paragraph("The remaining items are in the table only.", "note")
-    cells = profile_cells(result)
-    page.table(cells, caption=f"{profile_caption(result)}.", numbers=list(cells.columns[2:]))
+def _add_fit(out: WriteUp, result: Findings, comparison: pd.DataFrame | None) -> None:
+    out.page.heading("Fit" if comparison is None else "Choosing a model")
+    out.table(fit_table(pd.DataFrame([result.statistics]) if comparison is None else comparison))
+    if comparison is not None and len(comparison) > 1:
+        caption = "BIC and AIC by the number of classes."
+        out.figure("selection", caption, (6, 3.6), lambda ax: plot_selection(comparison, ax=ax))
+
+
+def _add_classes(out: WriteUp, result: Findings) -> None:
+    out.page.heading("Classes and their profiles")
+    out.table(classes_table(result))
+    out.table(posteriors_table(result))
+    groups = _figure_groups(split_by_item(result.profiles[is_probability(result)]))
+    shares, notes = result.classes["share"], Notes.on(result.profiles)
+    for number, group in enumerate(groups[:_MAX_FIGURES], 1):
+        caption = "The probability of each answer in each class."
+        caption += " Later items are in the table only." * (number == _MAX_FIGURES < len(groups))
+        draw = partial(draw_profiles, profiles=group, shares=shares, notes=notes)
+        out.figure(_numbered("answers", number), caption, profile_size(group, len(shares)), draw)
+    out.table(profiles_table(result, with_intervals=True))
 
 
 def _figure_groups(profiles: Profiles) -> list[Profiles]:
-    """Three or more items with the same levels get figures of their own. The rest come last."""
+    """Three or more items with the same levels get figures of their own. The rest come last.
+
+    The lines have shown all there is to an item of two answers.
+    """
+    profiles = {item: table for item, table in profiles.items() if len(table) > 2}
     n_items = Counter(map(scale_of, profiles.values()))
     by_scale: dict[tuple[str, ...], list[Hashable]] = {}
     for item, table in profiles.items():
         scale = scale_of(table)
         by_scale.setdefault(scale if n_items[scale] >= 3 else (), []).append(item)
-    groups = []
-    for scale in sorted(by_scale, key=lambda scale: not scale):
-        items, step = by_scale[scale], _ITEMS_PER_FIGURE if scale else _ITEMS_PER_FIGURE // 3
-        for first in range(0, len(items), step):
-            groups.append({item: profiles[item] for item in items[first : first + step]})
-    return groups
+    return [
+        {item: profiles[item] for item in items}
+        for scale in sorted(by_scale, key=lambda scale: not scale)
+        for items in _in_parts(by_scale[scale], _ROWS_PER_FIGURE // (1 if scale else 3))
+    ]
 
 
-def _add_classification(page: Page, result: Findings) -> None:
-    page.heading("Classification")
-    page.table(
-        result.classification.add_prefix("assigned to ").reset_index(),
-        caption="Expected cases. Those off the diagonal are misclassified.",
-        formats=",.1f",
-    )
+def _add_predictors(out: WriteUp, result: Findings, predictors: ClassPredictors | None) -> None:
+    is_repeated = predictors is not None and predictors.method == "one-step"
+    own = None if is_repeated else result.coefficients
+    if own is not None or predictors is not None:
+        out.page.heading("Who is in each class")
+    if own is not None:
+        _add_odds(out, [coefficient_table(own, "one-step", 0)], 0)
+    if predictors is not None:
+        _add_odds(out, predictors._tables(), predictors.reference)
 
 
-def _add_residuals(page: Page, result: Findings, can_draw: bool) -> None:
+def _add_odds(out: WriteUp, tables: list[Table], reference: int) -> None:
+    rows, n_classes = tables[0].numbers, tables[0].numbers["class"].nunique()
+    draw = partial(draw_odds_ratios, table=rows, reference=reference_of(rows, reference))
+    if rows["low"].notna().any():
+        size = size_for(len(rows) // n_classes - 1, n_classes)
+        out.figure(tables[0].name, f"Odds ratios. {_INTERVALS}", size, draw)
+    for table in tables:
+        out.table(table)
+
+
+def _add_outcomes(out: WriteUp, outcomes: ClassOutcomes) -> None:
+    out.page.heading("What follows from the class")
+    for number, rows in enumerate(outcomes._by_outcome().values(), 1):
+        if number <= _MAX_OUTCOME_FIGURES:
+            caption = f"{rows['outcome'].iloc[0]} in each class. {_INTERVALS}"
+            draw = partial(draw_outcome, rows=rows)
+            out.figure(_numbered("outcomes", number), caption, outcomes._size(rows), draw)
+    for table in outcomes._tables():
+        out.table(table)
+
+
+def _add_residuals(out: WriteUp, result: Findings) -> None:
     residuals = result.residuals
-    page.heading("Local independence")
-    page.paragraph(
+    out.page.heading("Local independence")
+    out.page.paragraph(
         "The model assumes that the answers are unrelated within a class. A bivariate residual "
         f"above {LARGE_RESIDUAL:g} points to an association that the classes do not explain. "
         f"Pairs of items above it: {(residuals.residual > LARGE_RESIDUAL).sum():,} of "
         f"{len(residuals):,}."
     )
-    if can_draw:
-        # In the order of the columns, each item comes first in one pair fewer than the one before.
-        n_first = Counter(residuals.item_1)
-        items = sorted({*n_first, *residuals.item_2}, key=lambda item: -n_first[item])
-        figure, (ax,) = new_figure(*residual_size(len(items)))
-        draw_residuals(ax, residuals, items, Notes.on(result.profiles))
-        page.figure(to_png(figure), "The bivariate residual of each pair of items.")
-    names = {"item_1": "item", "item_2": "other item", "n": "cases", "chi2": "χ²"}
-    page.table(
-        residuals.head(_RESIDUALS_ON_PAGE)
-        .astype({"item_1": str, "item_2": str})
-        .rename(columns=names),
-        caption="The largest residuals.",
-        formats={names.get(key, key): spec for key, spec in RESIDUAL_FORMATS.items()},
+    # In the order of the columns, each item comes first in one pair fewer than the one before.
+    n_first = Counter(residuals.item_1.tolist())
+    items = sorted({*n_first, *residuals.item_2.tolist()}, key=lambda item: -n_first[item])
+    draw = partial(
+        draw_residuals, residuals=residuals, items=items, notes=Notes.on(result.profiles)
     )
+    caption = "The bivariate residual of each pair of items."
+    out.figure("residuals", caption, residual_size(len(items)), draw)
+    out.table(residuals_table(result, _RESIDUALS_ON_PAGE))
+
+
+def _add_statistics(out: WriteUp, result: Findings, comparison: pd.DataFrame | None) -> None:
+    statistics = result.statistics
+    out.page.heading("Further statistics")
+    rows = statistics_rows(statistics)
+    table = _pairs("statistics", "The model that is written up", ["statistic", "value"], rows, 1)
+    exact = pd.DataFrame([*statistics.items()], columns=["statistic", "value"], dtype=object)
+    out.table(replace(table, numbers=exact))
+    out.page.paragraph(
+        "Mutual information (MI) is how much a case's answers tell about its class: 0 if nothing, "
+        "and at most the entropy of the class shares, which it reaches if every class is certain."
+    )
+    out.page.paragraph(
+        "Latent-observed dissimilarity (LOD) is how far the data lie from what the classes alone "
+        "imply about which rows are common: 0 if the classes keep all of that, so among models of "
+        "the same data, lower is better."
+    )
+    for note in result.notes:
+        out.page.paragraph(note, "note")
+    for table in other_tables(comparison) if comparison is not None else ():
+        out.table(table)
+
+
+def _pairs(
+    name: str, caption: str, headings: list[str], rows: Sequence[tuple[str, str]], n_labels: int
+) -> Table:
+    frame = pd.DataFrame(rows, columns=headings)
+    return Table(name, caption, [(key, frame[key].tolist()) for key in headings], n_labels, frame)
+
+
+def _in_parts(entries: list[Any], most: int) -> list[list[Any]]:
+    """Of about equal length."""
+    n_parts = -(-len(entries) // most)
+    return [
+        entries[i * len(entries) // n_parts : (i + 1) * len(entries) // n_parts]
+        for i in range(n_parts)
+    ]
+
+
+def _numbered(name: str, number: int) -> str:
+    return name if number == 1 else f"{name}_{number}"

@@ -1,18 +1,32 @@
-"""A summary in words and formatted cells: for a terminal, and shared with the HTML page."""
+"""A summary in formatted cells, and as text for a terminal."""
 
 import math
 import textwrap
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
+from pylod._support.labels import counted, one_line
+from pylod.analysis.statistics import is_sparse
 from pylod.data.notes import Notes
-from pylod.report.cells import decimals_for, number, plain_table
-from pylod.report.class_text import coefficients_text
-from pylod.report.findings import Findings, is_probability
+from pylod.report.cells import (
+    Table,
+    class_title,
+    decimals_for,
+    first_only,
+    number,
+    numbers,
+    span,
+)
+from pylod.report.class_text import coefficient_table
+from pylod.report.findings import (
+    Findings,
+    is_probability,
+    largest_residuals,
+    profiles_with_intervals,
+)
+from pylod.report.intervals import bounds
 
-RESIDUAL_FORMATS = {"n": ",.10g", "chi2": ",.2f", "residual": ",.2f"}
 _RESIDUALS_IN_TEXT = 5
 
 # Each statistic's name for a reader, and its format.
@@ -44,28 +58,28 @@ STATISTICS = {
 def summary_text(result: Findings) -> str:
     statistics = statistics_rows(result.statistics)
     width = max(len(name) + len(value) for name, value in statistics) + 2
-    parts = [
+    parts: list[object] = [
         model_title(result.statistics),
         "\n".join(name + value.rjust(width - len(name)) for name, value in statistics),
-        "Classes\n" + plain_table(result.classes.reset_index(), {}),
-        f"{profile_caption(result)}\n{plain_table(profile_cells(result), {})}",
+        classes_table(result),
+        profiles_table(result, with_intervals=False),
     ]
     if result.coefficients is not None:
-        parts.append(coefficients_text(result.coefficients, "one-step", 0))
+        parts.append(coefficient_table(result.coefficients, "one-step", 0))
     if len(result.residuals):
-        worst = result.residuals.head(_RESIDUALS_IN_TEXT)
-        parts.append(f"Largest bivariate residuals\n{plain_table(worst, RESIDUAL_FORMATS)}")
-    remarks = [f"Warning: {text}" for text in result.warnings]
-    remarks += [f"Note: {text}" for text in result.notes]
+        parts.append(residuals_table(result, _RESIDUALS_IN_TEXT))
+    remarks = [f"Warning: {one_line(text)}" for text in result.warnings]
+    remarks += [f"Note: {one_line(text)}" for text in result.notes]
     if remarks:
         parts.append("\n".join(textwrap.fill(text, 88, subsequent_indent="  ") for text in remarks))
-    return "\n\n".join(parts)
+    return "\n\n".join(map(str, parts))
 
 
 def model_title(statistics: dict[str, Any]) -> str:
-    n_classes = statistics["n_classes"]
     if statistics["model"] == "SL":
-        return f"Latent class model (SL) with {n_classes} class{'es' * (n_classes > 1)}"
+        return (
+            f"Latent class model (SL) with {counted(statistics['n_classes'], 'class', 'classes')}"
+        )
     return f"{statistics['model']} model with {statistics['states'].replace('x', '×')} states"
 
 
@@ -74,6 +88,7 @@ def statistics_rows(statistics: dict[str, Any]) -> list[tuple[str, str]]:
     rows = [
         (name, number(statistics.get(key, math.nan), spec))
         for key, (name, spec) in STATISTICS.items()
+        if key != "chi2" or not is_sparse(statistics)
     ]
     if statistics["lod_stderr"] > 0:
         rows.append(("LOD is estimated, with standard error", f"{statistics['lod_stderr']:.4f}"))
@@ -93,35 +108,78 @@ def starts_at_best(statistics: Any) -> str:
     return f"{statistics['n_starts_at_best']} of {n_starts}" if n_starts else ""
 
 
-def profile_caption(result: Findings) -> str:
-    what = "Probability of each answer in" if is_probability(result).all() else "Profile of"
-    return f"{what} each class" + " (standard error)" * _has_errors(result)
-
-
-def profile_cells(result: Findings) -> pd.DataFrame:
-    """The profile table as text. An item is named on its first row only."""
-    index, notes = result.profiles.index, Notes.on(result.profiles)
-    is_first = ~index.get_level_values("item").duplicated()
-    cells = {
-        "item": np.where(is_first, [notes.title(item) for item, _ in index], ""),
-        "level": [str(level) for _, level in index],
+def classes_table(result: Findings) -> Table:
+    classes = result.classes
+    low, high = bounds(classes["share"], classes["stderr"], result._df, True)
+    states = classes.filter(like="latent")
+    columns = {
+        "class": list(map(str, classes.index)),
+        **{str(name): list(map(str, values)) for name, values in states.items()},
+        "share": numbers(classes["share"], ".3f"),
+        "stderr": numbers(classes["stderr"], ".3f"),
+        "95% interval": [span(a, b, ".3f") for a, b in zip(low, high, strict=True)],
+        "assigned": numbers(classes["assigned"], ".3f"),
+        "mean posterior": numbers(classes["mean_posterior"], ".3f"),
     }
-    no_error = " (fixed)" * _has_errors(result)
-    specs = np.where(is_probability(result), ".3f", _precise_formats(result))
-    for name in result.profiles:
-        entries = zip(result.profiles[name], result.profile_errors[name], specs, strict=True)
-        cells[f"class {name}"] = [
-            f"{value:{spec}}" + (no_error if math.isnan(se) else f" ({se:{spec}})")
-            for value, se, spec in entries
+    shown = [(heading, cells) for heading, cells in columns.items() if any(cells)]
+    caption = "Classes: their shares, the share of cases assigned to each, and how sure those are"
+    return Table("classes", caption, shown, 1, classes.assign(low=low, high=high).reset_index())
+
+
+def posteriors_table(result: Findings) -> Table:
+    posteriors = result.average_posteriors
+    columns = [("assigned to", list(map(class_title, posteriors.index)))]
+    columns += [(class_title(y), numbers(values, ".3f")) for y, values in posteriors.items()]
+    caption = "Average posterior probability of each class, among the cases assigned to each"
+    exact = posteriors.rename(columns=class_title).reset_index(allow_duplicates=True)
+    return Table("average_posteriors", caption, columns, 1, exact)
+
+
+def profiles_table(result: Findings, *, with_intervals: bool) -> Table:
+    """An item is named on its first row only."""
+    profiles, notes, exact = (
+        result.profiles,
+        Notes.on(result.profiles),
+        profiles_with_intervals(result),
+    )
+    columns = [
+        ("item", first_only(notes.title(item) for item, _ in profiles.index)),
+        ("level", [str(level) for _, level in profiles.index]),
+    ]
+    has_errors = bool(result.profile_errors.notna().any(axis=None))
+    specs = np.where(is_probability(result), ".3f", _precise_formats(result)).tolist()
+    for y, label in enumerate(profiles.columns):
+        own = exact.iloc[y :: profiles.shape[1]]
+        if with_intervals:
+            doubts = list(map(span, own["low"], own["high"], specs))
+        else:
+            doubts = list(map(number, own["stderr"], specs))
+        values = map(number, profiles.iloc[:, y], specs)
+        cells = [
+            f"{x} ({doubt or 'fixed'})" if has_errors else x
+            for x, doubt in zip(values, doubts, strict=True)
         ]
-    return pd.DataFrame(cells)
+        columns.append((class_title(label), cells))
+    what = "Probability of each answer in" if is_probability(result).all() else "Profile of"
+    doubt = " (95% interval)" if with_intervals else " (standard error)"
+    return Table("profiles", f"{what} each class" + doubt * has_errors, columns, 2, exact)
+
+
+def residuals_table(result: Findings, n_rows: int) -> Table:
+    worst, notes = result.residuals.head(n_rows), Notes.on(result.profiles)
+    columns = {
+        "item": list(map(notes.title, worst["item_1"])),
+        "other item": list(map(notes.title, worst["item_2"])),
+        "cases": numbers(worst["n"], ",.0f"),
+        "χ²": numbers(worst["chi2"], ",.2f"),
+        "df": numbers(worst["df"], ",.0f"),
+        "residual": numbers(worst["residual"], ",.2f"),
+    }
+    exact = largest_residuals(result)
+    return Table("residuals", "Largest bivariate residuals", [*columns.items()], 2, exact)
 
 
 def _precise_formats(result: Findings) -> list[str]:
     """For each row: decimals for two digits of its errors or, without any, three of itself."""
     sizes = result.profile_errors.min(axis=1).fillna(result.profiles.abs().min(axis=1) / 10)
     return [f".{decimals_for(size)}f" for size in sizes]
-
-
-def _has_errors(result: Findings) -> bool:
-    return bool(result.profile_errors.notna().any(axis=None))

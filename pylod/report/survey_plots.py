@@ -2,19 +2,20 @@
 
 import math
 import textwrap
-from collections.abc import Hashable, Sequence
-from itertools import cycle, pairwise, takewhile
+from collections.abc import Hashable, Iterable, Sequence
+from itertools import cycle, pairwise
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from pylod._support.labels import shortened
 from pylod._support.types import Floats
-from pylod.analysis.tables import bivariate_residuals, profile_table
+from pylod.analysis.tables import bivariate_residuals, class_index, profile_table
 from pylod.data.notes import Notes, has_order
 from pylod.labels.base import LabelModel, fit_of
-from pylod.report.cells import one_line
+from pylod.report.cells import class_title
 from pylod.report.figures import COLOURS, MARKERS, plain_text, pyplot_axes
 
 if TYPE_CHECKING:
@@ -56,7 +57,7 @@ def plot_profiles(
         raise ValueError(f"items must be a list of the model's columns, got {items!r}")
     profiles = {item: profiles[item] for item in chosen}
     ax = ax or pyplot_axes(*profile_size(profiles, len(model.prior_)))
-    return draw_profiles(ax, profiles, model.prior_, fit.schema.notes)
+    return draw_profiles(ax, profiles, pd.Series(model.prior_, class_index(fit)), fit.schema.notes)
 
 
 def plot_selection(
@@ -121,7 +122,7 @@ def share_a_scale(profiles: Profiles) -> bool:
 
 def profile_size(profiles: Profiles, n_classes: int) -> tuple[float, float]:
     n_rows = len(profiles) if share_a_scale(profiles) else sum(map(len, profiles.values()))
-    return min(3.5 + 1.6 * n_classes, 10), 1.5 + 0.26 * min(n_rows, _MAX_TICKS)
+    return min(3.5 + 1.6 * n_classes, 10), 1.8 + 0.26 * min(n_rows, _MAX_TICKS)
 
 
 def residual_size(n_items: int) -> tuple[float, float]:
@@ -129,7 +130,7 @@ def residual_size(n_items: int) -> tuple[float, float]:
     return side + 1, side
 
 
-def draw_profiles(ax: "Axes", profiles: Profiles, shares: Floats, notes: Notes) -> "Axes":
+def draw_profiles(ax: "Axes", profiles: Profiles, shares: pd.Series, notes: Notes) -> "Axes":
     from matplotlib.collections import PolyCollection
 
     is_stacked = share_a_scale(profiles)
@@ -152,7 +153,7 @@ def draw_profiles(ax: "Axes", profiles: Profiles, shares: Floats, notes: Notes) 
             names.append(title)
         else:
             ax.axhline(len(names) - 0.5, color="0.8", linewidth=0.8)
-            names += [f"{title}: {_short(level, 22)}" for level in table.index]
+            names += [f"{title}: {level}" for level in _short(table.index, 22)]
     ax.add_collection(PolyCollection(boxes, facecolors=np.vstack(colours), linewidths=0))
     _head_columns(ax, shares)
     _name_rows(ax.set_yticks, names)
@@ -196,22 +197,34 @@ def _level_colours(n_levels: int, is_scale: bool, is_stacked: bool) -> Floats:
     return to_rgba_array(distinct[:n_levels] if is_stacked else [COLOURS[0]] * n_levels)
 
 
-def _head_columns(ax: "Axes", shares: Floats) -> None:
-    """Each class gets a heading, and a pale ground whose full width is a probability of 1."""
+def _head_columns(ax: "Axes", shares: pd.Series) -> None:
+    """Each class gets a heading, and a pale ground with an axis from 0 to 1."""
     classes, step = np.arange(len(shares)), math.ceil(len(shares) / 16)
-    word = "class " if len(shares) <= 8 else ""
-    headings = [f"{word}{y}\n{share:.0%}" for y, share in enumerate(shares)]
+    labels = map(class_title, shares.index) if len(shares) <= 8 else shares.index
+    width = max(64 // len(shares), 6)
+    headings = [
+        f"{textwrap.fill(name, width)}\n{share:.0%}"
+        for name, share in zip(_short(labels, 2 * width), shares, strict=True)
+    ]
     ax.set_xticks(classes[::step] + _COLUMN_WIDTH / 2, headings[::step])
     ax.xaxis.tick_top()
     spans = [(y, _COLUMN_WIDTH) for y in range(len(shares))]
     ax.broken_barh(spans, (0, 1), transform=ax.get_xaxis_transform(), color="0.96", zorder=0)
     ax.set_xlim(-0.02, classes[-1] + _COLUMN_WIDTH + 0.02)
+    marks = [0, 0.5, 1] if len(shares) <= 4 else [0, 0.5]
+    below = ax.secondary_xaxis("bottom")
+    below.set_ticks(
+        [y + _COLUMN_WIDTH * mark for y in classes[::step] for mark in marks],
+        [f"{mark:g}" for mark in marks] * len(classes[::step]),
+        fontsize="x-small",
+    )
+    below.spines[:].set_visible(False)
 
 
 def _add_legend(ax: "Axes", scale: tuple[str, ...], palette: Floats) -> None:
     from matplotlib.patches import Patch
 
-    labels = [textwrap.fill(_short(level, 40), 22) for level in scale]
+    labels = [textwrap.fill(level, 22) for level in _short(scale, 40)]
     room = int(ax.bbox.width / ax.figure.dpi * 14)  # in letters
     widths = [max(map(len, label.split("\n"))) + 5 for label in labels]
     ax.legend(
@@ -219,6 +232,7 @@ def _add_legend(ax: "Axes", scale: tuple[str, ...], palette: Floats) -> None:
         labels,
         loc="upper center",
         bbox_to_anchor=(0.5, 0),
+        borderaxespad=2,
         ncols=len(labels) if sum(widths) <= room else max(room // max(widths), 1),
         frameon=False,
         fontsize="small",
@@ -233,27 +247,11 @@ def _name_rows(set_ticks: Any, names: list[str], **style: Any) -> None:
 
 
 def _short_titles(items: Sequence[Hashable], notes: Notes, width: int) -> list[str]:
-    """Long titles that would be cut to the same text lose the words that they share."""
-    titles = [one_line(notes.title(item)) for item in items]
-    alike: dict[str, list[int]] = {}
-    for i, title in enumerate(titles):
-        if len(title) > width:
-            alike.setdefault(title[: width // 2], []).append(i)
-    for group in (group for group in alike.values() if len(group) > 1):
-        letters = zip(*(titles[i] for i in group), strict=False)
-        shared = "".join(same[0] for same in takewhile(lambda x: len(set(x)) == 1, letters))
-        n_shared = shared.rfind(" ") + 1
-        for i in group:
-            titles[i] = "…" * bool(n_shared) + titles[i][n_shared:]
-    return [_short(title, width) for title in titles]
+    return _short(map(notes.title, items), width)
 
 
-def _short(label: object, width: int = 32) -> str:
-    """Cut in the middle: long questions often differ only at one end."""
-    text = one_line(label)
-    if len(text) > width:
-        text = f"{text[: width // 2]}…{text[-(width // 2 - 1) :]}"
-    return plain_text(text)
+def _short(labels: Iterable[object], width: int) -> list[str]:
+    return list(map(plain_text, shortened(labels, width)))
 
 
 def _strip(ax: "Axes") -> None:

@@ -4,6 +4,7 @@ Both context managers give a scratch path beside the target. Enter them before t
 that a target that cannot be written is refused at once.
 """
 
+import errno
 import os
 import shutil
 import tempfile
@@ -13,6 +14,8 @@ from pathlib import Path
 from typing import TypeAlias
 
 PathLike: TypeAlias = str | os.PathLike[str]
+
+_WRITE_ERRORS = errno.ENOSPC, errno.EFBIG, errno.EDQUOT  # which name no file, or a draft
 
 
 @contextmanager
@@ -89,6 +92,10 @@ def _scratch_for(target: Path, near: Path) -> Iterator[Path]:
             raise type(error)(f"cannot write {target}: {error.strerror}") from None
         try:
             yield Path(scratch)
+        except OSError as error:
+            if error.errno in _WRITE_ERRORS and scratch in str(error.filename or scratch):
+                raise OSError(error.errno, error.strerror, os.fspath(target)) from None
+            raise
         finally:
             shutil.rmtree(scratch, ignore_errors=True)
     finally:

@@ -13,7 +13,7 @@ import pytest
 
 import pylod
 from pylod._support.messages import Advice, Argument, Message
-from pylod.cli import modelling
+from pylod.cli import results
 from pylod.cli.main import main
 from pylod.cli.output import in_shell_words, print_csv, write_csv
 
@@ -28,6 +28,10 @@ RESULTS = {
     "profiles.csv",
     "residuals.csv",
     "classes.csv",
+    "tables.tex",
+    "tables.xlsx",
+    "figures",
+    ".pylod-files.json",
 }
 
 
@@ -55,7 +59,7 @@ def run(capsys):
 
 @pytest.fixture
 def model(folder):
-    model = pylod.SLModel(2, random_state=0).fit(ROWS)
+    model = pylod.SLModel(2, n_init="auto", random_state=0).fit(ROWS)
     pylod.save(model, "model.npz")
     return model
 
@@ -206,7 +210,7 @@ def test_a_full_disk_leaves_the_earlier_results(run, folder, monkeypatch):
 
     (folder / "results").mkdir()
     (folder / "results" / "model.npz").write_text("earlier")
-    monkeypatch.setattr(modelling, "write_csv", fail)
+    monkeypatch.setattr(results, "write_csv", fail)
     run("fit counts.csv --weights n --states 1 --out results", status=2)
     assert [path.read_text() for path in (folder / "results").iterdir()] == ["earlier"]
 
@@ -263,11 +267,58 @@ def test_import_and_help_load_neither_scikit_learn_nor_pandas(arguments):
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="sends a POSIX signal")
-def test_a_terminated_command_leaves_nothing(folder):
+@pytest.mark.parametrize("ending", ["SIGTERM", "SIGHUP"])
+def test_a_terminated_command_leaves_nothing(folder, ending):
     command = "-m pylod compare counts.csv --weights n --test --replicates 100000 --out results"
     with subprocess.Popen([sys.executable, *command.split()], stdout=subprocess.PIPE) as process:
         process.stdout.readline()  # the file has been read
         time.sleep(0.1)
-        process.send_signal(signal.SIGTERM)
+        process.send_signal(getattr(signal, ending))
         assert process.wait(30) == 130
     assert {path.name for path in folder.iterdir()} == {"rows.csv", "counts.csv"}
+
+
+def test_the_chosen_size_is_written_up_under_its_names(run, folder):
+    flags = "--states 1-3 --choose 3 --order 2,0,1 --names =a,_b,c&d --test --replicates 9"
+    out, _ = run(f"compare counts.csv --weights n {flags} --out results")
+    assert "≤0.1000" in out
+    model = pylod.load("results/model.npz")
+    assert model.class_names_.tolist() == ["=a", "_b", "c&d"]
+    assert model.prior_.argsort().tolist() == [0, 2, 1]
+    record = json.loads((folder / "results/summary.json").read_text())
+    assert (record["best"], record["chosen"]) == (1, 2)
+    assert "--test --replicates 9 --out results" in (folder / "results/tables.tex").read_text(
+        "utf-8"
+    )
+    classes = pd.read_csv("results/classes.csv")
+    assert (
+        classes["class_name"].tolist() == np.array(["'=a", "_b", "c&d"])[classes["class"]].tolist()
+    )
+    assert set(pd.read_csv("results/profiles.csv")["class"]) == {"'=a", "_b", "c&d"}
+    for name in "report.html", "figures/profiles.svg":
+        assert "c&amp;d" in (folder / "results" / name).read_text("utf-8")
+
+
+@pytest.mark.parametrize(
+    ("command", "cause"),
+    [
+        ("compare rows.csv --states 1-2 --choose 3", "not among the sizes"),
+        ("compare rows.csv --names a,b", "need --choose"),
+        ("fit absent.csv --states 3 --names a,b", "--names needs one entry per class"),
+        ("fit rows.csv --states 2 --order 1,1", "--order must hold each number"),
+    ],
+)
+def test_names_and_choices_are_checked_before_any_work(run, command, cause):
+    assert cause in run(command, status=2)[1]
+
+
+def test_results_that_cannot_be_printed_replace_nothing(run, folder, monkeypatch):
+    class FullDisk(io.StringIO):
+        def flush(self):
+            raise OSError(28, "No space left on device")
+
+    run("fit counts.csv --weights n --states 1 --out results")
+    monkeypatch.setattr(sys, "stdout", FullDisk())
+    _, err = run("fit counts.csv --weights n --states 2 --json --out results", status=2)
+    assert "No space left" in err
+    assert pylod.load("results/model.npz").n_states == 1

@@ -66,6 +66,12 @@ NEWER_EXAMPLES = {
     "SLModel-ordinal": lambda: pylod.SLModel(
         items="ordinal", categories={"word": ["non", "né", "oui"]}, **_LABELS
     ).fit(X),
+    "SLModel-streamed": lambda: (
+        pylod.SLModel(smoothing=0.5, smooth_towards="frequencies", **_LABELS)
+        .partial_fit(X)
+        .partial_fit(X[:9])
+    ),
+    "SLModel-searched": lambda: pylod.SLModel(1, n_init="auto", random_state=0).fit(X),
     "RBM-watched": lambda: pylod.RBM(3, early_stopping=True, **_NETS).fit(X),
 }
 

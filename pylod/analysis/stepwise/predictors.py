@@ -51,7 +51,12 @@ class Coefficients:
             "high": high,
             "p_value": two_sided_p(values, errors, self.df),
         }
-        return pd.DataFrame(columns)
+        table = pd.DataFrame(columns)
+        table.attrs = {
+            "reference": self.classes[self.reference],
+            "reference_number": self.reference,
+        }
+        return table
 
     def tests(self) -> pd.DataFrame:
         """Of each term in all the classes, and of all the levels of a covariate together."""

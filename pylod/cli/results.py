@@ -1,0 +1,111 @@
+"""What `fit` and `compare` print, and the folder that they write."""
+
+import argparse
+import shlex
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from copy import copy
+from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+import pylod
+from pylod.cli.output import in_shell_words, json_text, write_csv
+from pylod.cli.reading import inputs_of
+from pylod.cli.scoring import scored_rows
+from pylod.cli.study import Analysis
+from pylod.files.record import description_of
+from pylod.labels.base import LabelModel
+from pylod.report.comparison_text import groups_table
+from pylod.report.findings import largest_residuals, long_profiles
+from pylod.report.summary import Summary, write_files
+from pylod.storage.results import results_folder
+
+_ALWAYS_WRITTEN = [
+    "model.npz",
+    "report.html",
+    "summary.json",
+    "profiles.csv",
+    "residuals.csv",
+    "classes.csv",
+]
+
+
+@dataclass
+class Results:
+    """`record` is printed under --json, and `texts` otherwise."""
+
+    folder: Path | None
+    record: dict[str, Any] = field(default_factory=dict)
+    texts: list[str] = field(default_factory=list)
+
+
+@contextmanager
+def reported(arguments: argparse.Namespace) -> Iterator[Results]:
+    """If the results cannot be printed, earlier files stay. A reader that leaves early, as
+    `head` does, is no such failure."""
+    out, inputs, closed = arguments.out, inputs_of(arguments), None
+    with (
+        results_folder(out, inputs=inputs, names=_ALWAYS_WRITTEN)
+        if out
+        else nullcontext() as folder
+    ):
+        results = Results(folder)
+        yield results
+        try:
+            print(json_text(results.record) if arguments.json else "\n\n".join(results.texts))
+            sys.stdout.flush()
+        except BrokenPipeError as error:
+            closed = error
+        except OSError as error:
+            raise OSError(error.errno, error.strerror, "standard output") from None
+    if closed:
+        raise closed
+
+
+def for_shell(result: Summary, analysis: Analysis, arguments: argparse.Namespace) -> Summary:
+    """With advice as flags, and a method that begins at the file."""
+    read = description_of(analysis.survey)
+    method = {"File": f"{read.size} ({'; '.join(read.notes)})", **result.method}
+    return replace(
+        result,
+        warnings=list(map(in_shell_words, result.warnings)),
+        notes=list(map(in_shell_words, result.notes)),
+        method=method | {"Command": shlex.join(["pylod", *arguments.words])},
+    )
+
+
+def add_study(results: Results, analysis: Analysis, model: LabelModel) -> dict[str, Any]:
+    """Returns the parts, as `Summary.write` takes them."""
+    results.record = {"data": asdict(description_of(analysis.survey)), **results.record}
+    parts = analysis.further_results(model)
+    for name, part in parts.items():
+        if isinstance(part, pd.DataFrame):
+            results.texts.append(str(groups_table(part)))
+            results.record[name] = table = part.reset_index()
+        else:
+            results.texts.append(str(part))
+            results.record[name] = {"method": part.method, "table": part.table, "tests": part.tests}
+            table = part.table
+        if results.folder:
+            write_csv([table], results.folder / f"{name}.csv")
+    return parts
+
+
+def write_model(
+    results: Results, analysis: Analysis, model: LabelModel, result: Summary, **parts: Any
+) -> None:
+    folder, reader = results.folder, analysis.reader
+    assert folder is not None
+    pylod.save(copy(model).set_params(n_threads=None, verbose=False), folder / "model.npz")
+    write_files(result, folder, title=f"Latent classes in {reader.path.name}", **parts)
+    record = json_text(results.record | result.to_dict())
+    (folder / "summary.json").write_text(record + "\n", "ascii")
+    write_csv([long_profiles(result)], folder / "profiles.csv")
+    write_csv([largest_residuals(result)], folder / "residuals.csv")
+    # The fit has not seen an answer that occurs only in rows of weight 0.
+    lenient = copy(model).set_params(handle_unknown="missing")
+    write_csv(scored_rows(lenient, reader.rows()), folder / "classes.csv")

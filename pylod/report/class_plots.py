@@ -1,0 +1,133 @@
+"""Estimates with their intervals, class by class: profiles, odds ratios and outcomes."""
+
+import math
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from pylod._support.labels import shortened
+from pylod.data.notes import Notes
+from pylod.report.cells import class_title
+from pylod.report.figures import COLOURS, MARKERS, plain_text
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_LINE_STYLES = "-", "--", ":"
+_INKS = COLOURS[:-1]  # yellow is too faint for a line
+
+
+def size_for(n_rows: int, n_classes: int) -> tuple[float, float]:
+    """Of a figure with a row for each of these, and a legend."""
+    return 8, 1.2 + 0.22 * math.ceil(n_classes / 3) + n_rows * min(0.2 + 0.035 * n_classes, 0.5)
+
+
+def draw_profile_lines(
+    ax: "Axes", marks: pd.DataFrame, shares: Sequence[float], notes: Notes
+) -> "Axes":
+    """Shares keep their scale. With any real item, all are standardised."""
+    rows, ends = marks[~marks.index.duplicated()], marks[["estimate", "low", "high"]].to_numpy()
+    if are_shares := bool(marks["is_share"].all()):
+        ax.set_xlim(-0.02, 1.02)
+    else:
+        spreads = marks["spread"].where(marks["spread"] > 0).to_numpy()[:, None]
+        ends = (ends - marks[["centre"]].to_numpy()) / spreads
+        ax.axvline(0, color="0.6", linewidth=0.8)
+    titles = shortened(map(notes.title, rows["item"]), 44)
+    has_scales = rows["what"].str.contains("→").any()
+    names = [
+        f"{a}\n{b}" if "→" in b else f"{a}: {b}"
+        for a, b in zip(titles, shortened(rows["what"], 44), strict=True)
+    ]
+    classes = shortened(map(class_title, marks["class"][: len(shares)]), 24)
+    legend = [f"{title} ({share:.0%})" for title, share in zip(classes, shares, strict=True)]
+    _draw_rows(ax, names, legend, ends.reshape(len(rows), -1, 3), with_lines=True)
+    of_shares = "probability" + ", or mean position on the scale" * bool(has_scales)
+    ax.set_xlabel(of_shares if are_shares else "standard deviations from the sample's mean")
+    return ax
+
+
+def draw_odds_ratios(ax: "Axes", table: pd.DataFrame, reference: str) -> "Axes":
+    from matplotlib.ticker import LogLocator, NullFormatter, StrMethodFormatter
+
+    classes = table["class"].unique().tolist()
+    ends = table[["odds_ratio", "low", "high"]].to_numpy().reshape(len(classes), -1, 3)
+    ends = ends[:, 1:].swapaxes(0, 1)  # less the intercept
+    is_drawable = ((ends > 1e-12) & (ends < 1e12)).all(axis=2, keepdims=True)
+    terms = shortened(table["term"][1 : 1 + len(ends)], 44)
+    legend = shortened(map(class_title, classes), 24)
+    ax.axvline(1, color="0.6", linewidth=0.8)
+    ax.set_xscale("log")
+    _draw_rows(
+        ax,
+        terms,
+        legend,
+        np.where(is_drawable, ends, np.nan),
+        skipped=table.attrs.get("reference_number", 0),
+    )
+    n_decades = np.ptp(np.log10(ax.get_xlim()))
+    steps = (1,) if n_decades > 3 else (1, 2, 5) if n_decades > 1 else (1, 1.5, 2, 3, 5, 7)
+    ax.xaxis.set(major_locator=LogLocator(subs=steps), minor_formatter=NullFormatter())
+    ax.xaxis.set_major_formatter(StrMethodFormatter("{x:g}"))
+    ax.set_xlabel(plain_text(f"odds ratio against {shortened([reference], 40)[0]}"))
+    return ax
+
+
+def draw_outcome(ax: "Axes", rows: pd.DataFrame) -> "Axes":
+    """The part of a table of outcomes that is about one of them."""
+    classes = shortened(map(class_title, rows["class"].unique().tolist()), 24)
+    ends = rows[["estimate", "low", "high"]].to_numpy().reshape(-1, len(classes), 3)
+    title = shortened(rows["outcome"][:1], 60)[0]
+    if len(ends) > 1:
+        _draw_rows(ax, shortened(rows["level"][:: len(classes)], 44), classes, ends)
+        ax.set_xlabel(plain_text(f"{title}: share of the class"))
+        return ax
+    on_own_rows = np.where(np.eye(len(classes), dtype=bool)[:, :, None], ends, np.nan)
+    _draw_rows(ax, classes, None, on_own_rows)
+    ax.set_xlabel(plain_text(f"{title}: {rows['level'].iloc[0]}"))
+    return ax
+
+
+def _draw_rows(
+    ax: "Axes",
+    names: list[str],
+    legend: list[str] | None,
+    ends: Any,
+    *,
+    with_lines: bool = False,
+    skipped: int | None = None,
+) -> None:
+    """`ends` is by row and class: an estimate and its interval. A class has one style in every
+    plot, so a `skipped` one leaves its own unused."""
+    n_classes, lines = ends.shape[1], []
+    styles = [y for y in range(n_classes + 1) if y != skipped]
+    shifts = (
+        (np.arange(n_classes) - (n_classes - 1) / 2) * min(0.14, 0.7 / n_classes) * bool(legend)
+    )
+    for y, shift, (estimate, low, high) in zip(
+        styles, shifts, ends.transpose(1, 2, 0), strict=False
+    ):
+        rows, colour = np.arange(len(names)) + shift, _INKS[y % len(_INKS)]
+        ax.hlines(rows, low, high, colour, linewidth=1, alpha=0.55 if with_lines else 1)
+        style = _LINE_STYLES[y // len(_INKS) % len(_LINE_STYLES)] if with_lines else "none"
+        marker = MARKERS[(y + y // len(_INKS)) % len(MARKERS)]
+        lines += ax.plot(
+            estimate,
+            rows,
+            color=colour,
+            linestyle=style,
+            marker=marker,
+            markersize=4.5,
+            linewidth=1.3,
+        )
+    ax.set_yticks(range(len(names)), list(map(plain_text, names)), fontsize="small")
+    ax.set_ylim(len(names) - 0.5, -0.5)
+    ax.grid(False)
+    ax.grid(axis="x", color="0.92")
+    ax.tick_params(axis="y", length=0)
+    if legend:
+        n_columns = 2 if max(map(len, legend)) > 16 else 3 if max(map(len, legend)) > 10 else 4
+        place: Any = {"loc": "lower center", "bbox_to_anchor": (0.5, 1), "ncols": n_columns}
+        ax.legend(lines, list(map(plain_text, legend)), frameon=False, fontsize="small", **place)

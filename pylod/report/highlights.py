@@ -1,0 +1,58 @@
+"""The classes at a glance: their sizes, and the answers that most set each apart."""
+
+import numpy as np
+import pandas as pd
+
+from pylod._support.labels import shortened
+from pylod.data.notes import Notes
+from pylod.report.cells import Table, class_title, decimals_for, number
+from pylod.report.findings import Findings, is_probability
+
+_MOST_TRAITS = 3
+_LEAST_GAP = 0.1  # in standard deviations; for an answer, five points
+
+
+def overview_table(result: Findings) -> Table:
+    shares, n_cases = result.classes["share"].to_numpy(), result.statistics["n_cases"]
+    titles, traits = list(map(class_title, result.classes.index)), _traits(result)
+    columns = {
+        "class": titles,
+        "share": [number(share, ".1%") for share in shares],
+        "cases": [number(share * n_cases, ",.0f") for share in shares],
+        "what most sets it apart": traits,
+    }
+    exact = pd.DataFrame(columns | {"share": shares, "cases": shares * n_cases})
+    caption = "The classes, with the answers that most set each apart from the whole sample"
+    return Table("overview", caption, [*columns.items()], 1, exact, has_remarks=True)
+
+
+def _traits(result: Findings) -> list[str]:
+    """Answers that a class gives more often than the sample does, and means that lie either way."""
+    profiles, notes, is_answer = result.profiles, Notes.on(result.profiles), is_probability(result)
+    values, items = profiles.to_numpy(), profiles.index.codes[0]  # type: ignore[attr-defined]
+    overall = values @ result.classes["share"].to_numpy()
+    gaps = 2 * (values - overall[:, None]) * is_answer[:, None]
+    reals = result._marks[~result._marks["is_share"]]
+    is_mean = ~is_answer & (profiles.index.get_level_values("level") != "variance")
+    distances = abs(reals["estimate"] - reals["centre"]) / reals["spread"].where(
+        reals["spread"] > 0
+    )
+    gaps[is_mean] = distances.fillna(0).to_numpy().reshape(-1, values.shape[1])
+    titles = shortened((notes.title(item) for item, _ in profiles.index), 90)
+
+    def trait(row: int, y: int) -> str:
+        spec = (
+            ".0%"
+            if is_answer[row]
+            else f",.{decimals_for(abs(values[row, y] - overall[row]) / 5)}f"
+        )
+        own, of_all = number(values[row, y], spec), number(overall[row], spec)
+        return f"{titles[row]} — {profiles.index[row][1]}: {own} (all: {of_all})"
+
+    texts = []
+    for y, own in enumerate(gaps.T):
+        ranking = (-own).argsort(kind="stable")
+        ranking = ranking[own[ranking] >= _LEAST_GAP]
+        best_of_items = ranking[np.sort(np.unique(items[ranking], return_index=True)[1])]
+        texts.append("\n".join(trait(row, y) for row in best_of_items[:_MOST_TRAITS]))
+    return texts

@@ -1,0 +1,117 @@
+"""95% intervals, and the few numbers for each item that a plot of the profiles shows."""
+
+from collections.abc import Hashable
+from itertools import groupby
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy.special import expit, logit
+
+from pylod._support.types import MISSING, Floats
+from pylod.analysis.sampling import interval
+from pylod.analysis.tables import labelled_profiles, profiles_of
+from pylod.data.cases import Cases
+from pylod.data.notes import has_order
+from pylod.mixture.fit import Fit
+from pylod.mixture.information import Information
+
+
+class Uncertainty(NamedTuple):
+    information: Information
+    covariance: Floats
+
+
+def bounds(
+    estimates: Any, errors: Any, df: float, is_share: Any, is_positive: Any = False
+) -> tuple[Floats, Floats]:
+    """Symmetric in the logit of a share and in the log of a variance or rate, so in range."""
+    x, errors = np.asarray(estimates, np.float64), np.asarray(errors, np.float64)
+    with np.errstate(all="ignore"):
+        of_share = expit(interval(logit(x), errors / (x * (1 - x)), df))
+        of_positive = np.exp(interval(np.log(x), errors / x, df))
+    low, high = np.select([is_share, is_positive], [of_share, of_positive], interval(x, errors, df))
+    return low, high
+
+
+def profile_marks(
+    fit: Fit, errors: pd.DataFrame, uncertainty: Uncertainty | None, df: float
+) -> pd.DataFrame:
+    """By `item`, `what` and `class`: an `estimate` from `low` to `high`, and the item's `centre`
+    and `spread` over all the classes.
+
+    An item of two answers has the probability of the second, a longer scale has its mean position
+    from 0 to 1, any other has each answer's probability, and a real one has its mean.
+    """
+    schema, profiles, prior = fit.schema, profiles_of(fit), fit.mixture.prior
+    values, stderrs = profiles.to_numpy(), errors.to_numpy()
+    numbered = np.arange(float(len(fit.parameters)))[:, None] + 0 * prior
+    parameter_rows = labelled_profiles(fit, numbered).iloc[:, 0].to_numpy(np.int64)
+    spreads = dict(zip(schema.real_titles, schema.scales, strict=True))
+    slots = {title: slot for slot, title in enumerate(schema.coded_titles)}
+    keys, scales = [], {}
+    marks: list[tuple[Floats, Floats]] = []
+    for item, members in groupby(enumerate(profiles.index), lambda entry: entry[1][0]):
+        rows, levels = map(list, zip(*((row, key[1]) for row, key in members), strict=True))
+        is_scale = str(item) in schema.notes.ordered or has_order(levels)
+        if item in slots and len(rows) > 2 and is_scale:
+            positions = np.linspace(0, 1, len(rows))
+            mean = positions @ values[rows]
+            spread = np.sqrt(np.square(positions - mean @ prior) @ values[rows] @ prior)
+            codes = parameter_rows[rows] - parameter_rows[rows].min()
+            scales[len(marks)] = slots[item], codes, positions[:, None] * values[rows]
+            keys.append((item, f"{levels[0]} → {levels[-1]}", True, spread))
+            marks.append((mean, np.full(len(prior), np.nan)))
+            continue
+        shown = rows[:1] if item in spreads else rows[len(rows) == 2 :]
+        for row in shown:
+            share = values[row] @ prior
+            spread = spreads[item] if item in spreads else np.sqrt(abs(share * (1 - share)))
+            keys.append((item, str(levels[row - rows[0]]), item not in spreads, spread))
+            marks.append((values[row], stderrs[row]))
+    estimates, stderrs = np.array(marks).swapaxes(0, 1)
+    if uncertainty and scales:
+        stderrs[list(scales)] = _errors_of_sums(fit, uncertainty, list(scales.values()))
+    return _long_table(keys, profiles.columns, estimates, stderrs, estimates @ prior, df)
+
+
+def _errors_of_sums(
+    fit: Fit, uncertainty: Uncertainty, sums: list[tuple[int, Any, Floats]]
+) -> Floats:
+    """The delta method for Σ_k c_k p_k, given as a column of codes, its codes and the c_k p_k.
+
+    The gradient of log p_k in a class is the score of a case whose only answer is k.
+    """
+    information, covariance = uncertainty
+    slots, codes, terms = zip(*sums, strict=True)
+    sizes = np.array(list(map(len, codes)))
+    answers = np.full((sizes.sum(), len(fit.schema.levels)), MISSING, np.int16)
+    answers[np.arange(len(answers)), np.repeat(slots, sizes)] = np.concatenate(codes)
+    covariates = fit.schema.covariates
+    n_values = len(fit.schema.centres) + (len(covariates.terms) if covariates else 0)
+    cases = Cases(answers, np.ones(len(answers)), np.full((len(answers), n_values), np.nan))
+    variances = []
+    for weights, (_, used, scores) in zip(
+        np.vstack(terms).T, information.by_class(cases), strict=True
+    ):
+        of_items = used >= information.spans[0].stop
+        slopes = np.add.reduceat(weights[:, None] * scores[:, of_items], sizes.cumsum() - sizes)
+        variances.append((slopes @ covariance[np.ix_(*[used[of_items]] * 2)] * slopes).sum(axis=1))
+    return np.sqrt(np.abs(variances)).T
+
+
+def _long_table(
+    keys: list[tuple[Hashable, str, bool, float]],
+    classes: pd.Index,
+    estimates: Floats,
+    errors: Floats,
+    centres: Floats,
+    df: float,
+) -> pd.DataFrame:
+    table = pd.DataFrame(keys, columns=["item", "what", "is_share", "spread"], dtype=object)
+    table = table.astype({"is_share": bool, "spread": float}).assign(centre=centres)
+    table = table.loc[table.index.repeat(len(classes))].rename_axis("mark")
+    table["class"], table["estimate"] = np.tile(classes, len(keys)), estimates.ravel()
+    is_rate = ~table["is_share"] & (table["what"] == "rate")
+    low, high = bounds(table["estimate"], errors.ravel(), df, table["is_share"], is_rate)
+    return table.assign(stderr=errors.ravel(), low=low, high=high)

@@ -1,0 +1,118 @@
+"""What was done, in the words of a paper's section on data and method."""
+
+from collections import Counter
+from numbers import Integral
+
+import numpy as np
+
+import pylod
+from pylod._support.labels import counted
+from pylod.analysis.statistics import n_starts_at_best
+from pylod.data.cases import Cases
+from pylod.data.levels import listed
+from pylod.labels.base import LabelModel, fit_of
+from pylod.mixture.fit import Fit
+
+_ERRORS = {
+    "observed": "the observed information",
+    "opg": "the outer product of the scores",
+    "sandwich": "the sandwich estimator",
+    "bootstrap": "the bootstrap",
+}
+
+
+def method_of(model: LabelModel, cases: Cases, total: float, errors: str | None) -> dict[str, str]:
+    """`total` counts the rows that were left out too. `errors` is their method, if any."""
+    fit = fit_of(model)
+    seed = fit.recipe.random_state
+    rows = {
+        "Cases": _cases(fit, cases, total),
+        "Items": _items(fit),
+        "Covariates": listed(fit.schema.covariates.names, 100) if fit.schema.covariates else "",
+        "Missing answers": _gaps(cases),
+        "Missing codes": _missing_codes(fit),
+        "Weights and design": _design(cases),
+        "Estimation": _estimation(fit),
+        "Starts": _starts(fit),
+        "Seed": str(seed) if isinstance(seed, Integral) else "not fixed, so a new fit may differ",
+        "Standard errors": _errors(cases, errors),
+        "Software": f"pylod {pylod.__version__}",
+        "Command": " ".join(model.__repr__(N_CHAR_MAX=10**5).split()),  # type: ignore[call-arg]
+    }
+    return {topic: text for topic, text in rows.items() if text}
+
+
+def _cases(fit: Fit, cases: Cases, total: float) -> str:
+    n_left_out = round(total - cases.total, 6)
+    cause = "no answer" + ", or without a covariate" * bool(fit.schema.covariates)
+    return f"{cases.total:,.10g} used" + f"; {n_left_out:,.10g} left out, with {cause}" * (
+        n_left_out > 0
+    )
+
+
+def _items(fit: Fit) -> str:
+    kinds = Counter(kind for kind in fit.structure.kinds if kind != "covariate")
+    text = ", ".join(f"{n:,} {kind}" for kind, n in kinds.items())
+    if "continuous" in kinds:
+        text += f"; variances {fit.structure.options['variances']} across classes"
+    groups = [" + ".join(map(str, group)) for group in fit.structure.dependent or []]
+    return text + f"; dependent within a class: {', '.join(groups)}" * bool(groups)
+
+
+def _gaps(cases: Cases) -> str:
+    n_incomplete = cases.weights[~cases.is_complete].sum()
+    text = f"in {counted(round(n_incomplete), 'case')}, kept and taken to be missing at random"
+    return text if n_incomplete else "none"
+
+
+def _missing_codes(fit: Fit) -> str:
+    """Those that a file was read with."""
+    columns: dict[str, list[str]] = {}
+    for entry in fit.schema.notes.reading.get("columns", []):
+        if "missing" in entry:
+            columns.setdefault(entry["missing"], []).append(entry["name"])
+    return "; ".join(f"{codes} in {listed(names, 12)}" for codes, names in columns.items())
+
+
+def _design(cases: Cases) -> str:
+    if not (design := cases.design):
+        return "each row, or each unit of its weight, is one independent case"
+    assert design.strata is not None
+    weights = (
+        "sampling weights, scaled to sum to the cases"
+        if np.ptp(design.weights)
+        else "equal weights"
+    )
+    strata = counted(len(np.unique(design.strata)), "stratum", "strata")
+    return f"{weights}; {counted(len(design.strata), 'sampling unit')} in {strata}"
+
+
+def _estimation(fit: Fit) -> str:
+    recipe = fit.recipe
+    if fit.starts is None:
+        return "none: the parameters were given"
+    if fit.is_streamed:
+        return "online, a batch at a time"
+    text = f"{recipe.method} wake-sleep" if recipe.product_posterior else "maximum likelihood by EM"
+    text += f", smoothed by {recipe.smoothing:g}" * bool(recipe.smoothing)
+    text += f", with a weight of {recipe.lod_weight:g} on LOD" * bool(recipe.lod_weight)
+    return f"{text}; tolerance {recipe.tol:g}, at most {counted(recipe.max_iter, 'step')}"
+
+
+def _starts(fit: Fit) -> str:
+    if fit.starts is None or fit.is_streamed:
+        return ""
+    text = f"{fit.n_starts:,}, of which {n_starts_at_best(fit):,} reached the best fit"
+    if search := fit.starts.search:
+        ending = "the best was confirmed" if search.is_confirmed else "the budget was spent"
+        text += f", after {counted(search.n_moves, 'move')} between optima; {ending}"
+    return text
+
+
+def _errors(cases: Cases, method: str | None) -> str:
+    if method is None:
+        return "none"
+    if design := cases.design:
+        source = "a bootstrap of the clusters" if method == "bootstrap" else "linearisation"
+        return f"from {source}, with {design.degrees_of_freedom:,} degrees of freedom"
+    return f"from {_ERRORS[method]}"
