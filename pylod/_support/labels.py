@@ -1,8 +1,11 @@
 """Users' labels, fitted to one line of a table or a figure."""
 
+from collections import Counter
 from collections.abc import Iterable
-from itertools import takewhile
+from os.path import commonprefix
 from unicodedata import combining, east_asian_width
+
+_LIKE_BEGINNING = 12  # letters
 
 
 def one_line(label: object) -> str:
@@ -29,23 +32,29 @@ def padded(text: str, width: int, *, to_right: bool = False) -> str:
 def shortened(labels: Iterable[object], width: int) -> list[str]:
     """Long labels that begin alike lose the words that they share. Different ones stay so."""
     whole = list(map(one_line, labels))
-    alike: dict[str, set[str]] = {}
-    for text in whole:
+    alike: dict[str, list[str]] = {}
+    for text in dict.fromkeys(whole):
         if len(text) > width:
-            alike.setdefault(text[: width // 2], set()).add(text)
-    short, taken = {}, {text for text in whole if len(text) <= width}
+            alike.setdefault(text[:_LIKE_BEGINNING], []).append(text)
+    short = {text: text for text in whole}
     for group in alike.values():
-        n_shared = _shared_words(group) if len(group) > 1 else 0
-        for number, text in enumerate(sorted(group), 1):
-            own = _cut("…" * bool(n_shared) + text[n_shared:], width)
-            short[text] = f"{own} ({number})" if own in taken else own
-            taken.add(short[text])
-    return [short.get(text, text) for text in whole]
+        own = _without_shared(group, width) if len(group) > 1 else group
+        short.update(zip(group, (_cut(text, width) for text in own), strict=True))
+    n_users = Counter(short.values())
+    return [short[text] if n_users[short[text]] == 1 else text for text in whole]
 
 
-def _shared_words(texts: set[str]) -> int:
-    letters = takewhile(lambda same: len(set(same)) == 1, zip(*texts, strict=False))
-    return "".join(same[0] for same in letters).rfind(" ") + 1
+def _without_shared(texts: list[str], width: int) -> list[str]:
+    """At their beginning and, if they are still too long, at their end."""
+    n_first = _count_shared(texts)
+    texts = ["…" * bool(n_first) + text[n_first:] for text in texts]
+    n_last = _count_shared([text[::-1] for text in texts]) * (max(map(len, texts)) > width)
+    return [text[:-n_last] + "…" for text in texts] if n_last else texts
+
+
+def _count_shared(texts: list[str]) -> int:
+    """The letters of the whole words that they all begin with."""
+    return commonprefix(texts).rfind(" ") + 1
 
 
 def _cut(text: str, width: int) -> str:

@@ -8,7 +8,7 @@ from typing import Any
 
 import pandas as pd
 
-from pylod._support.labels import padded, shortened, width_of
+from pylod._support.labels import one_line, padded, shortened, width_of
 
 _WIDEST_LABEL = 60
 
@@ -31,9 +31,10 @@ class Table:
         return self.n_labels <= column < len(self.columns) - self.has_remarks
 
     def __str__(self) -> str:
-        columns = []
+        labels = [x for heading, cells in self.columns[: self.n_labels] for x in (heading, *cells)]
+        short, columns = dict(zip(labels, shortened(labels, _WIDEST_LABEL), strict=True)), []
         for i, (heading, cells) in enumerate(self.columns):
-            texts = shortened([heading, *cells], _WIDEST_LABEL if i < self.n_labels else 10**6)
+            texts = [short[x] if i < self.n_labels else one_line(x) for x in (heading, *cells)]
             width = max(map(width_of, texts))
             columns.append([padded(text, width, to_right=self.is_number(i)) for text in texts])
         rows = ("  ".join(row).rstrip() for row in zip(*columns, strict=True))

@@ -36,16 +36,17 @@ def draw_profile_lines(
         ends = (ends - marks[["centre"]].to_numpy()) / spreads
         ax.axvline(0, color="0.6", linewidth=0.8)
     titles = shortened(map(notes.title, rows["item"]), 44)
-    has_scales = rows["what"].str.contains("→").any()
-    names = [
-        f"{a}\n{b}" if "→" in b else f"{a}: {b}"
-        for a, b in zip(titles, shortened(rows["what"], 44), strict=True)
-    ]
+    whats = shortened(rows["what"], 44)
+    n_scales = sum("→" in what for what in whats)
+    meaning = "probability" + ", or mean position on the scale" * bool(n_scales)
+    pairs = zip(titles, whats, strict=True)
+    names = [title + ("\n" if "→" in what else ": ") + what for title, what in pairs]
+    if n_scales and len(set(whats)) == 1:
+        names, meaning = titles, plain_text(f"mean position: {whats[0]}")
     classes = shortened(map(class_title, marks["class"][: len(shares)]), 24)
     legend = [f"{title} ({share:.0%})" for title, share in zip(classes, shares, strict=True)]
     _draw_rows(ax, names, legend, ends.reshape(len(rows), -1, 3), with_lines=True)
-    of_shares = "probability" + ", or mean position on the scale" * bool(has_scales)
-    ax.set_xlabel(of_shares if are_shares else "standard deviations from the sample's mean")
+    ax.set_xlabel(meaning if are_shares else "standard deviations from the sample's mean")
     return ax
 
 
@@ -120,7 +121,7 @@ def _draw_rows(
             linestyle=style,
             marker=marker,
             markersize=4.5,
-            linewidth=1.3,
+            linewidth=1.3 if n_classes <= 6 else 0.6,
         )
     ax.set_yticks(range(len(names)), list(map(plain_text, names)), fontsize="small")
     ax.set_ylim(len(names) - 0.5, -0.5)

@@ -46,7 +46,7 @@ if TYPE_CHECKING:
 _ROWS_PER_FIGURE = 30
 _MAX_FIGURES = 4  # of one kind
 _MAX_OUTCOME_FIGURES = 12
-_MAX_LINES = 16
+_CLEAR_LINES, _MAX_LINES = 6, 16
 _RESIDUALS_ON_PAGE = 10
 _INTERVALS = "Bars are 95% intervals."
 
@@ -161,8 +161,11 @@ def _add_classes(out: WriteUp, result: Findings) -> None:
     out.page.heading("Classes and their profiles")
     out.table(classes_table(result))
     out.table(posteriors_table(result))
-    groups = _figure_groups(split_by_item(result.profiles[is_probability(result)]))
     shares, notes = result.classes["share"], Notes.on(result.profiles)
+    profiles = split_by_item(result.profiles[is_probability(result)])
+    if len(shares) <= _CLEAR_LINES:  # which show all there is to an item of two answers
+        profiles = {item: table for item, table in profiles.items() if len(table) > 2}
+    groups = _figure_groups(profiles)
     for number, group in enumerate(groups[:_MAX_FIGURES], 1):
         caption = "The probability of each answer in each class."
         caption += " Later items are in the table only." * (number == _MAX_FIGURES < len(groups))
@@ -172,11 +175,7 @@ def _add_classes(out: WriteUp, result: Findings) -> None:
 
 
 def _figure_groups(profiles: Profiles) -> list[Profiles]:
-    """Three or more items with the same levels get figures of their own. The rest come last.
-
-    The lines have shown all there is to an item of two answers.
-    """
-    profiles = {item: table for item, table in profiles.items() if len(table) > 2}
+    """Three or more items with the same levels get figures of their own. The rest come last."""
     n_items = Counter(map(scale_of, profiles.values()))
     by_scale: dict[tuple[str, ...], list[Hashable]] = {}
     for item, table in profiles.items():

@@ -2,6 +2,7 @@
 
 import math
 import textwrap
+from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
 from itertools import cycle, pairwise
 from typing import TYPE_CHECKING, Any, TypeAlias
@@ -25,6 +26,7 @@ Profiles: TypeAlias = dict[Hashable, pd.DataFrame]  # by item: a row per level, 
 
 LARGE_RESIDUAL = 4.0
 _COLUMN_WIDTH = 0.92  # of a class, which leaves a gap before the next
+_GREY = 0.4, 0.43, 0.46, 1.0
 _MAX_TICKS = 100
 _MAX_LEGEND_LEVELS = 12
 _AXIS_NAMES = {"aic": "AIC", "bic": "BIC", "caic": "CAIC", "adjusted_bic": "adjusted BIC"}
@@ -35,8 +37,8 @@ def plot_profiles(
 ) -> "Axes":
     """The profiles: a column per class, and a bar for the probability of each answer.
 
-    Items that all have the same levels get a row each, in which the bars are stacked.
-    Otherwise every answer has its own row.
+    Items on the most widely shared scale get a row each, in which the bars are stacked. Every
+    other answer has its own row. `Summary.plot` draws a line for each class instead.
 
     Parameters
     ----------
@@ -114,14 +116,18 @@ def scale_of(table: pd.DataFrame) -> tuple[str, ...]:
     return tuple(map(str, table.index))
 
 
-def share_a_scale(profiles: Profiles) -> bool:
-    """Whether one legend can serve all these items."""
-    first, *others = {scale_of(table) for table in profiles.values()}
-    return not others and len(first) <= _MAX_LEGEND_LEVELS
+def stacked_scale(profiles: Profiles) -> tuple[str, ...]:
+    """The levels that one legend serves: those of all the items, or else the most widely shared."""
+    n_items = Counter(map(scale_of, profiles.values()))
+    shared = [
+        s for s, n in n_items.items() if n >= min(len(profiles), 2) and len(s) <= _MAX_LEGEND_LEVELS
+    ]
+    return max(shared, key=lambda scale: n_items[scale] * (len(scale) - 1), default=())
 
 
 def profile_size(profiles: Profiles, n_classes: int) -> tuple[float, float]:
-    n_rows = len(profiles) if share_a_scale(profiles) else sum(map(len, profiles.values()))
+    stacked = stacked_scale(profiles)
+    n_rows = sum(1 if scale_of(table) == stacked else len(table) for table in profiles.values())
     return min(3.5 + 1.6 * n_classes, 10), 1.8 + 0.26 * min(n_rows, _MAX_TICKS)
 
 
@@ -133,34 +139,38 @@ def residual_size(n_items: int) -> tuple[float, float]:
 def draw_profiles(ax: "Axes", profiles: Profiles, shares: pd.Series, notes: Notes) -> "Axes":
     from matplotlib.collections import PolyCollection
 
-    is_stacked = share_a_scale(profiles)
-    are_scales = [str(i) in notes.ordered or has_order(list(t.index)) for i, t in profiles.items()]
+    stacked = stacked_scale(profiles)
+    are_scales = {
+        i: str(i) in notes.ordered or has_order(list(t.index)) for i, t in profiles.items()
+    }
+    is_ramp = all(are_scales[item] for item, t in profiles.items() if scale_of(t) == stacked)
+    legend_colours = _level_colours(len(stacked), is_ramp, True)
     boxes, colours = [], []
     names: list[str] = []
-    titles = _short_titles(list(profiles), notes, 40 if is_stacked else 26)
-    for title, table, is_scale in zip(titles, profiles.values(), are_scales, strict=True):
-        widths = _COLUMN_WIDTH * table.to_numpy()
+    titles = _short_titles(list(profiles), notes, 40 if stacked else 26)
+    for title, (item, table) in zip(titles, profiles.items(), strict=True):
+        is_stacked, widths = scale_of(table) == stacked, _COLUMN_WIDTH * table.to_numpy()
         rights = np.arange(len(shares)) + (widths.cumsum(axis=0) if is_stacked else widths)
         rows = len(names) + np.arange(len(table)) * (not is_stacked)
         for (level, y), right in np.ndenumerate(rights):
             left, top, bottom = right - widths[level, y], rows[level] - 0.4, rows[level] + 0.4
             boxes.append([(left, top), (right, top), (right, bottom), (left, bottom)])
-        palette = _level_colours(
-            len(table), all(are_scales) if is_stacked else is_scale, is_stacked
-        )
-        colours.append(palette.repeat(len(shares), axis=0))
         if is_stacked:
+            palette = legend_colours
             names.append(title)
-        else:
+        else:  # in no colour that the legend has
+            own = _level_colours(len(table), are_scales[item], False)
+            palette = np.broadcast_to(_GREY, own.shape) if stacked else own
             ax.axhline(len(names) - 0.5, color="0.8", linewidth=0.8)
             names += [f"{title}: {level}" for level in _short(table.index, 22)]
+        colours.append(palette.repeat(len(shares), axis=0))
     ax.add_collection(PolyCollection(boxes, facecolors=np.vstack(colours), linewidths=0))
     _head_columns(ax, shares)
     _name_rows(ax.set_yticks, names)
     ax.set_ylim(len(names) - 0.5, -0.5)
     _strip(ax)
-    if is_stacked:
-        _add_legend(ax, scale_of(table), palette)
+    if stacked:
+        _add_legend(ax, stacked, legend_colours)
     return ax
 
 

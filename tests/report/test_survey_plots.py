@@ -84,3 +84,10 @@ def test_only_a_scale_gets_a_ramp_and_long_questions_are_told_apart(ax, answers,
     assert [text[:5] for text in texts(ax.get_yticklabels())] == ["…cafe", "…exit"]
     lightness = ax.collections[0].get_facecolors()[:3, :3] @ [0.21, 0.72, 0.07]
     assert (np.diff(lightness) > 0).all() == is_ramp
+
+
+def test_yes_no_items_beside_a_scale_leave_it_stacked(ax):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(rng.integers(5, size=(50, 6))).assign(a=[0, 1] * 25, b=[1, 0] * 25)
+    pylod.plot_profiles(pylod.SLModel(1).fit(frame), ax=ax)
+    assert texts(ax.get_yticklabels())[4:] == ["4", "5", "a: 0", "a: 1", "b: 0", "b: 1"]

@@ -89,10 +89,12 @@ def test_the_forest_and_the_outcome_plot_show_their_tables(model):
 
 
 def test_the_page_opens_with_the_classes_and_ends_with_the_method(model, result):
-    page, share = result.to_html(), model.emissions_[0][1, 1]
+    page = result.to_html()
     assert page.index("what most sets it apart") < page.index("BIC") < page.index("Data and method")
     assert re.search(r"size — mean: 2\d\.\d+ \(all: 4\d", page)
-    assert f"a — True: {share:.0%} (all: {X.a.mean():.0%})" in page
+    shares = {name: table[1, 1] for name, table in zip("abc", model.emissions_, strict=False)}
+    name = max(shares, key=lambda name: shares[name] - X[name].mean())
+    assert f"{name} — True: {shares[name]:.0%} (all: {X[name].mean():.0%})" in page
     again = eval(result.method["Command"], {"SLModel": SLModel}).fit(X)
     assert again.log_likelihood_ == model.log_likelihood_
     assert "<style>" in result._repr_html_()
