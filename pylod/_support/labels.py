@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable
-from os.path import commonprefix
+from itertools import takewhile
 from unicodedata import combining, east_asian_width
 
 _LIKE_BEGINNING = 12  # letters
@@ -54,7 +54,8 @@ def _without_shared(texts: list[str], width: int) -> list[str]:
 
 def _count_shared(texts: list[str]) -> int:
     """The letters of the whole words that they all begin with."""
-    return commonprefix(texts).rfind(" ") + 1
+    letters = takewhile(lambda same: len(set(same)) == 1, zip(*texts, strict=False))
+    return "".join(same[0] for same in letters).rfind(" ") + 1
 
 
 def _cut(text: str, width: int) -> str:

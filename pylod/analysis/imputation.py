@@ -1,6 +1,6 @@
 """Missing answers: their probabilities given the rest of the row, and filling them in."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 import numpy as np
@@ -71,20 +71,19 @@ def impute(model: Any, X: Any, *, method: str = "mode", random_state: Seed = Non
     asked = _ask(model, table)
     schema, gaps = asked.schema, asked.gaps
     columns = asked.filled(rng if method == "sample" else None)
-    filled, categories = table.copy(), schema.categories
+    categories, answers = schema.categories, {}
     for i in np.flatnonzero(gaps.any(axis=0)).tolist():
-        answers, labels = columns[i][gaps[:, i]], categories[i]
+        own, labels = columns[i][gaps[:, i]], categories[i]
         if labels is not None:
-            answers = labels[answers]
-        elif (dtype := _dtype_of(table, schema.names, i)).kind == "f" and isinstance(
-            dtype, np.dtype
-        ):
-            answers = answers.astype(dtype)
-        if isinstance(filled, pd.DataFrame):
-            name = filled.columns[i] if schema.names is None else schema.names[i]
-            filled[name] = _fill_column(filled[name], gaps[:, i], answers)
-        else:
-            filled = _fill_array(filled, (gaps[:, i], i), answers)
+            own = labels[own]
+        elif isinstance(dtype := _dtype_of(table, schema.names, i), np.dtype) and dtype.kind == "f":
+            own = own.astype(dtype)
+        answers[i] = own
+    if isinstance(table, pd.DataFrame):
+        return _fill_frame(table, schema.names or list(table.columns), gaps, answers)
+    filled = table.copy()
+    for i, own in answers.items():
+        filled = _fill_array(filled, (gaps[:, i], i), own)
     return filled
 
 
@@ -158,8 +157,26 @@ def _dtype_of(table: Table, names: tuple[Hashable, ...] | None, i: int) -> Any:
     return (table.iloc[:, i] if names is None else table[names[i]]).dtype
 
 
+def _fill_frame(
+    frame: pd.DataFrame, names: Sequence[Any], gaps: NDArray[np.bool_], answers: dict[int, Labels]
+) -> pd.DataFrame:
+    """Built anew: to set a column of a frame costs as much as all its columns."""
+    filled = {names[i]: i for i in answers}
+    columns = [
+        _fill_column(column, gaps[:, filled[name]], answers[filled[name]])
+        if name in filled
+        else column
+        for name, column in frame.items()
+    ]
+    whole = pd.concat(columns, axis=1, ignore_index=True).set_axis(frame.columns, axis=1).copy()
+    whole.attrs = frame.attrs
+    return whole
+
+
 def _fill_column(column: pd.Series, gaps: NDArray[np.bool_], answers: Labels) -> pd.Series:
     """Keeps the column's type if that can hold the answers."""
+    if column.dtype == np.float64 and answers.dtype == np.float64:
+        return pd.Series(_fill_array(column.to_numpy(copy=True), gaps, answers), column.index)
     values = column.to_numpy(object, copy=True)
     values[gaps] = pd.Index(answers).to_numpy(object)
     filled = pd.Series(values, column.index, dtype=object)

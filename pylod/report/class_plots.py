@@ -51,7 +51,7 @@ def draw_profile_lines(
 
 
 def draw_odds_ratios(ax: "Axes", table: pd.DataFrame, reference: str) -> "Axes":
-    from matplotlib.ticker import LogLocator, NullFormatter, StrMethodFormatter
+    from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator, StrMethodFormatter
 
     classes = table["class"].unique().tolist()
     ends = table[["odds_ratio", "low", "high"]].to_numpy().reshape(len(classes), -1, 3)
@@ -69,8 +69,9 @@ def draw_odds_ratios(ax: "Axes", table: pd.DataFrame, reference: str) -> "Axes":
         skipped=table.attrs.get("reference_number", 0),
     )
     n_decades = np.ptp(np.log10(ax.get_xlim()))
-    steps = (1,) if n_decades > 3 else (1, 2, 5) if n_decades > 1 else (1, 1.5, 2, 3, 5, 7)
-    ax.xaxis.set(major_locator=LogLocator(subs=steps), minor_formatter=NullFormatter())
+    locator = LogLocator(subs=(1,) if n_decades > 3 else (1, 2, 5))
+    ax.xaxis.set(major_locator=locator if n_decades > 1 else MaxNLocator(6, steps=[1, 2, 5, 10]))
+    ax.xaxis.set_minor_locator(NullLocator())
     ax.xaxis.set_major_formatter(StrMethodFormatter("{x:g}"))
     ax.set_xlabel(plain_text(f"odds ratio against {shortened([reference], 40)[0]}"))
     return ax

@@ -79,4 +79,4 @@ def _wald_columns(tests: pd.DataFrame) -> list[tuple[str, list[str]]]:
 
 
 def _ratio(value: float) -> str:
-    return number(value, ".3f" if 0.01 <= value < 1e5 else ".2e")
+    return number(value, ".3f" if 0.01 <= value < 1e5 else ".2g" if value < 1 else ".2e")

@@ -11,7 +11,7 @@ from pylod._support.labels import one_line
 from pylod.report.cells import Table
 
 _LONGEST_CELL = 32_767  # Excel's limit
-_ROWS_PER_PAGE = 40
+_ROWS_PER_PAGE, _PAGE_WIDTH, _LONG_TEXT = 40, 124, 30  # the last two in letters
 _PREAMBLE = "% These tables need \\usepackage{array,booktabs,longtable}.\n\n"
 _LATEX = str.maketrans(
     {letter: f"\\{letter}" for letter in "&%$#_{}"}
@@ -49,31 +49,53 @@ def _for_excel(cell: Any) -> Any:
 
 
 def latex_text(tables: Sequence[Table]) -> str:
-    return _PREAMBLE + "\n".join(map(_latex_table, tables))
+    parts = (_latex_table(t, own, i) for t in tables for i, own in enumerate(_in_page_widths(t)))
+    return _PREAMBLE + "\n".join(parts)
 
 
-def _latex_table(table: Table) -> str:
-    headings = [_for_latex(heading) for heading, _ in table.columns]
-    cells = pd.DataFrame([list(map(_for_latex, own)) for _, own in table.columns]).T
-    widths = [max(map(len, own), default=0) for _, own in table.columns]
-    is_long = [width > 30 and not table.is_number(i) for i, width in enumerate(widths)]
-    paragraph = (
-        f">{{\\raggedright\\arraybackslash}}p{{{0.4 / max(sum(is_long), 1):.2f}\\linewidth}}"
-    )
-    formats = [
-        "r" if table.is_number(i) else paragraph if long else "l" for i, long in enumerate(is_long)
+def _in_page_widths(table: Table) -> list[list[int]]:
+    """The columns of each part of a table that is too wide. All begin with its labels."""
+    widths = [min(max(map(len, [heading, *own])), _LONG_TEXT) + 2 for heading, own in table.columns]
+    parts = [labels := list(range(table.n_labels))]
+    for column in range(table.n_labels, len(widths)):
+        if parts[-1] != labels and sum(widths[i] for i in [*parts[-1], column]) > _PAGE_WIDTH:
+            parts.append(labels)
+        parts[-1] = [*parts[-1], column]
+    return parts
+
+
+def _latex_table(table: Table, columns: list[int], part: int) -> str:
+    headings, texts = zip(*(table.columns[i] for i in columns), strict=True)
+    cells = pd.DataFrame([list(map(_for_latex, own)) for own in texts]).T
+    cells.columns = pd.Index(map(_for_latex, headings))
+    widths = [max(map(len, own), default=0) for own in texts]
+    is_long = [
+        w > _LONG_TEXT and not table.is_number(i) for i, w in zip(columns, widths, strict=True)
     ]
-    styled = cells.style.hide().relabel_index(
-        [h.replace("{", "{{").replace("}", "}}") for h in headings], axis="columns"
+    taken = sum(
+        max(w, len(h)) + 2 for w, h, long in zip(widths, headings, is_long, strict=True) if not long
     )
-    return styled.to_latex(
+    share = max(0.9 - taken / _PAGE_WIDTH, 0.22) / max(sum(is_long), 1)
+    paragraph = f">{{\\raggedright\\arraybackslash}}p{{{share:.2f}\\linewidth}}"
+    formats = (
+        "r" if table.is_number(i) else paragraph if long else "l"
+        for i, long in zip(columns, is_long, strict=True)
+    )
+    is_paged = len(cells) > _ROWS_PER_PAGE
+    latex = cells.style.hide().to_latex(
         column_format="".join(formats),
-        caption=_for_latex(table.caption),
-        label=f"tab:{table.name}",
+        caption=_for_latex(table.caption + ", continued" * bool(part)),
+        label=f"tab:{table.name}" + f"_{part + 1}" * bool(part),
         hrules=True,
-        environment="longtable" if len(cells) > _ROWS_PER_PAGE else "table",
+        environment="longtable" if is_paged else "table",
+        position_float=None if is_paged else "centering",
+    )
+    return (
+        f"{{\\footnotesize\n{latex}}}\n"
+        if is_paged
+        else latex.replace("\n", "\n\\footnotesize\n", 1)
     )
 
 
 def _for_latex(text: str) -> str:
-    return one_line(text.replace("\n", "; ")).translate(_LATEX)
+    return one_line(text.replace("\n", "; ")).translate(_LATEX).replace("--", "-{}-")

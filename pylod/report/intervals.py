@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.special import expit, logit
 
 from pylod._support.types import MISSING, Floats
 from pylod.analysis.sampling import interval
@@ -25,10 +24,14 @@ class Uncertainty(NamedTuple):
 def bounds(
     estimates: Any, errors: Any, df: float, is_share: Any, is_positive: Any = False
 ) -> tuple[Floats, Floats]:
-    """Symmetric in the logit of a share and in the log of a variance or rate, so in range."""
+    """All in range. A share has Wilson's interval, for as many cases as would give its error, and
+    a variance or a rate one that is symmetric in its log."""
     x, errors = np.asarray(estimates, np.float64), np.asarray(errors, np.float64)
     with np.errstate(all="ignore"):
-        of_share = expit(interval(logit(x), errors / (x * (1 - x)), df))
+        reach = interval(0 * x, errors, df)[1]
+        pull = reach**2 / (x * (1 - x))  # t² / cases
+        ends = x + pull / 2 + np.multiply.outer([-1, 1], np.hypot(reach, pull / 2))
+        of_share = ends / (1 + pull)
         of_positive = np.exp(interval(np.log(x), errors / x, df))
     low, high = np.select([is_share, is_positive], [of_share, of_positive], interval(x, errors, df))
     return low, high

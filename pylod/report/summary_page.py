@@ -47,7 +47,7 @@ _ROWS_PER_FIGURE = 30
 _MAX_FIGURES = 4  # of one kind
 _MAX_OUTCOME_FIGURES = 12
 _CLEAR_LINES, _MAX_LINES = 6, 16
-_RESIDUALS_ON_PAGE = 10
+_RESIDUALS_ON_PAGE, _ITEMS_IN_MAP = 10, 60
 _INTERVALS = "Bars are 95% intervals."
 
 
@@ -71,6 +71,7 @@ class WriteUp:
             figure, (ax,) = new_figure(*size)
             draw(ax)
             self.figures[name] = figure, to_png(figure)
+            figure.set_layout_engine("none")  # it is laid out now
             self.page.figure(self.figures[name][1], caption)
 
 
@@ -229,13 +230,19 @@ def _add_residuals(out: WriteUp, result: Findings) -> None:
         f"Pairs of items above it: {(residuals.residual > LARGE_RESIDUAL).sum():,} of "
         f"{len(residuals):,}."
     )
+    worst = pd.unique(residuals[["item_1", "item_2"]].to_numpy().ravel())
+    caption = "The bivariate residual of each pair of items."
+    if len(worst) > _ITEMS_IN_MAP:
+        caption = f"The bivariate residuals among the {_ITEMS_IN_MAP} items that have the largest."
+        residuals = residuals[
+            residuals[["item_1", "item_2"]].isin(worst[:_ITEMS_IN_MAP]).all(axis=1)
+        ]
     # In the order of the columns, each item comes first in one pair fewer than the one before.
     n_first = Counter(residuals.item_1.tolist())
     items = sorted({*n_first, *residuals.item_2.tolist()}, key=lambda item: -n_first[item])
     draw = partial(
         draw_residuals, residuals=residuals, items=items, notes=Notes.on(result.profiles)
     )
-    caption = "The bivariate residual of each pair of items."
     out.figure("residuals", caption, residual_size(len(items)), draw)
     out.table(residuals_table(result, _RESIDUALS_ON_PAGE))
 

@@ -22,12 +22,11 @@ from pylod.report.class_text import coefficient_table
 from pylod.report.findings import (
     Findings,
     is_probability,
-    largest_residuals,
     profiles_with_intervals,
 )
 from pylod.report.intervals import bounds
 
-_RESIDUALS_IN_TEXT = 5
+_RESIDUALS_IN_TEXT, _RESIDUALS_IN_SHEET = 5, 1000
 
 # Each statistic's name for a reader, and its format.
 STATISTICS = {
@@ -175,7 +174,7 @@ def residuals_table(result: Findings, n_rows: int) -> Table:
         "df": numbers(worst["df"], ",.0f"),
         "residual": numbers(worst["residual"], ",.2f"),
     }
-    exact = largest_residuals(result)
+    exact = result.residuals.head(_RESIDUALS_IN_SHEET)
     return Table("residuals", "Largest bivariate residuals", [*columns.items()], 2, exact)
 
 

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
-from scipy.special import expit, logit
+from scipy.stats import binomtest
 
 import pylod
 from pylod import SLModel, summary
@@ -47,12 +47,10 @@ def test_average_posteriors_are_those_of_the_assigned_cases(model, result):
 def test_one_class_has_the_textbook_intervals(ax):
     rows = X[["a", "scale"]]
     summary(SLModel(1).fit(rows), rows).plot(ax=ax)
-    values = rows / [1, 3]
-    means, errors = values.mean().to_numpy(), values.std(ddof=0).to_numpy() / 30
-    reach = 1.959964 * errors / (means * (1 - means))
-    assert_allclose(ax.lines[0].get_xdata(), means)
-    bars = np.array(ax.collections[0].get_segments())[:, :, 0]
-    assert_allclose(bars, expit(logit(means)[:, None] + reach[:, None] * [-1, 1]), rtol=1e-6)
+    assert_allclose(ax.lines[0].get_xdata(), rows.mean() / [1, 3])
+    answer, scale = np.array(ax.collections[0].get_segments())[:, :, 0]
+    assert_allclose(answer, binomtest(rows.a.sum(), 900).proportion_ci(method="wilson"), rtol=1e-6)
+    assert np.ptp(scale) == pytest.approx(2 * 1.96 * rows.scale.sem(ddof=0) / 3, rel=2e-3)
 
 
 @pytest.mark.parametrize("kind", ["categorical", "ordinal"])
