@@ -4,6 +4,9 @@ A move blends columns of valid tables, so it needs no knowledge of the kinds of 
 a constrained form, such as a product prior or equal variances: the first step restores that.
 """
 
+from collections.abc import Callable
+from functools import partial
+
 import numpy as np
 
 from pylod._support.types import Floats
@@ -13,11 +16,15 @@ from pylod.mixture.structure import Structure
 # The parts of a random table in a moved one. Even a small part frees the probabilities that EM
 # has driven to zero, from where it would take thousands of steps to bring them back.
 _SHAKEN, _REGROUPED, _NEW_CLASS = (0.1, 0.6), (0.02, 0.3), (0.2, 1.0)
+_SMALL_SHARE = 0.05
 
 
 def moved(structure: Structure, parents: Floats, rng: np.random.Generator) -> Floats:
     """A start near each of a stack of tables. The kinds of move take turns."""
-    moves = [_shake, _merge_and_split] if structure.n_classes > 1 else [_shake]
+    moves: list[Callable[..., Floats]] = (
+        [_shake, _merge_and_split] if structure.n_classes > 1 else [_shake]
+    )
+    moves += [partial(_narrow, structure)] * ("continuous" in structure.kinds and len(moves) > 1)
     moves += [_swap] * (len(structure.latent_shape) > 1)
     tables = random_starts(structure, len(parents), rng)
     for turn, move in enumerate(moves):
@@ -57,6 +64,21 @@ def _merge_and_split(tables: Floats, noise: Floats, rng: np.random.Generator) ->
     shares[each, freed] = shares[each, split] = shares[each, split] / 2
     tables[:, 0] = shares / shares.sum(axis=1, keepdims=True)
     return _blend(tables, noise, _REGROUPED, rng)
+
+
+def _narrow(
+    structure: Structure, tables: Floats, noise: Floats, rng: np.random.Generator
+) -> Floats:
+    """A class, most likely a small one, begins anew as a small and narrow one."""
+    each, tables = np.arange(len(tables)), _blend(tables, noise, (0.02, 0.02), rng)
+    freed = (tables[:, 0] * rng.standard_exponential(tables[:, 0].shape)).argmin(axis=1)
+    new = noise[each, :, freed]
+    for term, rows in zip(structure.items, structure.shape.rows[1:], strict=True):
+        new[:, rows] = term.narrowed(new[:, rows], rng)
+    new[:, 0] = _SMALL_SHARE
+    tables[each, :, freed] = new
+    tables[:, 0] /= tables[:, 0].sum(axis=1, keepdims=True)
+    return tables
 
 
 def _swap(tables: Floats, noise: Floats, rng: np.random.Generator) -> Floats:

@@ -145,6 +145,10 @@ class ItemTerm(Term):
         """Moved off any boundary that no fit could leave."""
         return emission
 
+    def narrowed(self, columns: Floats, rng: np.random.Generator) -> Floats:
+        """For a stack of single classes: each closer to one value, if the term has a spread."""
+        return columns
+
     def sparse_constants(self, cells: SparseCells) -> Floats | float:
         """Each sparse case's log-density that C leaves out."""
         return 0.0

@@ -58,6 +58,14 @@ class ContinuousItems(RealItems):
         draws[_VARIANCE] = 1
         return draws
 
+    def narrowed(self, columns: Floats, rng: np.random.Generator) -> Floats:
+        """In one item. Scores with few values have optima in which a class sits on some of them,
+        and EM hardly ever finds those from a wide start."""
+        if not self.is_shared:
+            each, item = np.arange(len(columns)), rng.integers(len(self.slots), size=len(columns))
+            columns[each, 2 * item + 1] *= 10 ** rng.uniform(-2, -1, len(columns))
+        return columns
+
     def check(self, blocks: Floats) -> None:
         if not ((abs(blocks) <= MAX_MAGNITUDE).all() and blocks[_VARIANCE].min() >= LEAST_VARIANCE):
             raise ValueError("a mean or a variance is out of range")
