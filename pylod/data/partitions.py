@@ -3,9 +3,10 @@
 Dask is imported on use: whoever passes its collections has it.
 """
 
+import sys
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -65,9 +66,22 @@ class Kept:
         """`function(object, argument)` for each partition, in their order."""
         import dask
 
+        task = partial(_unless_none, function)
+        if futures := self._futures:  # which spares the scheduler a graph for every step
+            client = futures[0].client
+            return _counted(
+                client.gather(client.map(partial(_apply, function, argument), futures, pure=False))
+            )
         shared = dask.delayed(argument, pure=False)
-        task = dask.delayed(partial(_unless_none, function), pure=False)
-        return _gather([task(part, shared) for part in self.parts])
+        return _gather([dask.delayed(task, pure=False)(part, shared) for part in self.parts])
+
+    @cached_property
+    def _futures(self) -> list[Any]:
+        """One for each part, if they are on a cluster."""
+        distributed = sys.modules.get("distributed")
+        return (
+            [f for part in self.parts for f in distributed.futures_of(part)] if distributed else []
+        )
 
 
 class Partitions:
@@ -165,7 +179,11 @@ def _gather(tasks: list[Any]) -> list[Any]:
     """The results of the partitions in which any row counts."""
     import dask
 
-    results = [result for result in dask.compute(*tasks) if result is not None]
+    return _counted(dask.compute(*tasks))
+
+
+def _counted(results: Sequence[Any]) -> list[Any]:
+    results = [result for result in results if result is not None]
     if not results:
         raise ValueError("X is empty, or every sample_weight is zero")
     return results
@@ -181,6 +199,10 @@ def _if_any_row_counts(
 
 def _unless_none(function: Callable[..., Result], part: Any, *arguments: Any) -> Result | None:
     return None if part is None else function(part, *arguments)
+
+
+def _apply(function: Callable[[Any, Any], Result], argument: Any, part: Any) -> Result | None:
+    return _unless_none(function, part, argument)
 
 
 def _take_census(roles: Roles, table: Table, weights: Floats | None) -> _Census:
