@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 from pylod._support.types import Codes, Labels
 from pylod.data.cases import Cases, collapse, weighted_rows
 from pylod.data.columns import as_table
-from pylod.data.levels import Declared, Levels, learn_levels
+from pylod.data.levels import Declared, Levels
 from pylod.data.savable import Savable
 
 
@@ -39,12 +39,6 @@ class DiscreteEstimator(Savable, BaseEstimator):
         private = self._private_names()
         for name in [name for name in vars(self) if name.endswith("_") or name in private]:
             del self.__dict__[name]
-
-    def _learn_cases(self, X: Any, sample_weight: ArrayLike | None) -> tuple[Levels, Cases]:
-        table, weights = weighted_rows(X, sample_weight)
-        n_cases = len(table) if weights is None else weights.sum()
-        levels, codes = learn_levels(table, self.categories, self.handle_unknown, n_cases)
-        return levels, collapse(codes, weights)
 
     def _set_levels(self, levels: Levels) -> None:
         self._set_columns(levels.categories, levels.names)

@@ -18,7 +18,6 @@ MISSING_VALUES = Argument("missing", "")
 SEPARATOR = Argument("separator", "")
 SHEET = Argument("sheet", "")
 SKIP = Argument("skip", "")
-WEIGHT_COLUMN = Argument("weight_column", "")
 
 NO_HEADER = Argument("header_rows", "0")
 NO_SKIP = Argument("skip", "0")
