@@ -1,4 +1,4 @@
-"""What extrapolation saves, whether it finds optima as good, and whether culling starts would."""
+"""What extrapolation saves, and whether it finds optima as good."""
 
 import time
 import warnings
@@ -13,7 +13,6 @@ from benchmarks.workloads import election
 
 N_SEEDS = 100
 SAME_OPTIMUM = 1e-4  # nats per row
-CULL_AFTER = 20  # steps; then the worse half of the starts would be dropped
 
 
 def fits(model: Any, X: Any, weights: Any, accelerate: bool) -> tuple[list[Any], float]:
@@ -23,34 +22,24 @@ def fits(model: Any, X: Any, weights: Any, accelerate: bool) -> tuple[list[Any],
     return fitted, time.process_time() - start
 
 
-def culled(model: Any) -> tuple[float, int]:
-    """The best log-likelihood, and the steps in all, had the worse half been dropped early."""
-    starts = model.starts_
-    early = [model.with_start(i).objective_trace_[: CULL_AFTER + 1][-1] for i in starts.index]
-    kept = early >= np.median(early)
-    steps = starts.n_iter.where(kept, starts.n_iter.clip(upper=CULL_AFTER))
-    return starts.log_likelihood[kept].max(), steps.sum()
-
-
 def compare(title: str, model: Any, X: Any, weights: Any = None) -> None:
     (fast, fast_time), (plain, plain_time) = (fits(model, X, weights, a) for a in (True, False))
     results = [
         [(m.log_likelihood_, m.starts_.n_iter.sum()) for m in plain],
         [(m.log_likelihood_, m.starts_.n_iter.sum()) for m in fast],
-        [culled(m) for m in fast],
     ]
     scores, steps = np.moveaxis(results, 2, 0)
     n_best = (scores > scores.max() - SAME_OPTIMUM).sum(axis=1)
-    plain_steps, fast_steps, culled_steps = steps.sum(axis=1)
-    savings = plain_steps / fast_steps, plain_time / fast_time, fast_steps / culled_steps
+    plain_steps, fast_steps = steps.sum(axis=1)
+    savings = plain_steps / fast_steps, plain_time / fast_time
     print_row([title, *(f"{saving:.1f}×" for saving in savings), *n_best])
 
 
 def main() -> None:
     warnings.simplefilter("ignore")
     print(f"Fits of 20 starts under {N_SEEDS} seeds; the counts are fits that reach the best.")
-    savings = ["Fewer steps", "Less time", "Culling: fewer again"]
-    print_header("Model", *savings, "Best: plain", "accelerated", "culled")
+    savings = ["Fewer steps", "Less time"]
+    print_header("Model", *savings, "Best: plain", "accelerated")
     X, patches = election().X, pylod.datasets.load_mnist_patches()["r12c12"]
     for n_states in 4, 6:
         compare(f"election, SL {n_states}", pylod.SLModel(n_states), X)
