@@ -49,10 +49,36 @@ def test_gaps_are_summed_out_exactly(n_hidden, monkeypatch):
     assert pylod.mutual_information(rbm, ROWS) == pytest.approx(information)
 
 
-def test_past_the_limit_gaps_are_sampled_with_a_warning(isa, monkeypatch):
+def forbid_sums(monkeypatch):
     monkeypatch.setattr(conditioning, "MAX_HIDDEN_BITS", 0)
+    monkeypatch.setattr(conditioning, "MAX_GAP_BITS", 0)
+
+
+def test_past_the_limit_gaps_are_sampled_with_a_warning(isa, monkeypatch):
+    forbid_sums(monkeypatch)
     with pytest.warns(UserWarning, match="estimates from 64 chains"):
         assert_sums_out_gaps(random_rbm(COUNTS, 3, scale=0.7), 0.05)
+
+
+def test_the_limit_on_gaps_holds_just_past_that_on_hidden_units():
+    rbm = random_rbm([2] * conditioning.MAX_GAP_BITS, conditioning.MAX_HIDDEN_BITS + 1)
+    assert rbm.score(np.full((1, rbm.n_features_in_), np.nan)) == pytest.approx(0, abs=1e-10)
+
+
+def test_sampled_gaps_keep_the_grey_values_beside_them(monkeypatch):
+    rbm = random_rbm([2] * 12, 3, scale=0.7).set_params(visible="grey")
+    rows = np.random.default_rng(0).random((200, 12))
+    rows[:, :3] = np.nan
+    ways = np.stack([np.c_[np.tile(x, (200, 1)), rows[:, 3:]] for x in oracles.bits(3)], axis=1)
+    logits = ways @ rbm.weights_ + rbm.hidden_bias_
+    mass = np.exp(ways @ rbm.visible_bias_) * (1 + np.exp(logits)).prod(axis=2)
+    means = np.einsum("rw,rwh->rh", oracles.conditional(mass), expit(logits))
+    forbid_sums(monkeypatch)
+    with pytest.warns(UserWarning, match="estimates from 64 chains"):
+        errors = rbm.free_energy(rows) + np.log(mass.sum(axis=1)), rbm.transform(rows) - means
+    for error in errors:
+        assert np.abs(error.mean(axis=0)).max() < 0.02
+        assert error.std() < 1 / np.sqrt(64)
 
 
 @pytest.mark.parametrize(

@@ -150,14 +150,24 @@ class Annealer:
         betas = np.append(np.ones(n_steps // 10 + 20), np.linspace(1, 0, n_steps + 1))
         return self._offset - self._run(starts, betas)[1]
 
-    def given(self, cells: Cells, n_chains: int, n_steps: int) -> tuple[States, Floats]:
-        """`forward` for each row with its known units held. Grey ones are drawn, once a row."""
-        cells = np.where(np.isnan(cells), np.nan, self.generator.random(cells.shape) < cells)
-        starts, betas = self._blank(len(cells) * n_chains), np.linspace(0, 1, n_steps + 1)
-        states, log_weights = self._run(starts, betas, cells)
-        offsets = self._offset + log_sum(self.base.log_joint(cells))
+    def given(self, cells: Cells, n_chains: int, n_steps: int) -> tuple[Cells, Floats]:
+        """`forward` for each row with its known units held."""
+        if ((cells > 0) & (cells < 1)).any():
+            ends, log_weights = self._given_grey(cells.repeat(n_chains, axis=0), n_steps)
+        else:
+            starts, betas = self._blank(len(cells) * n_chains), np.linspace(0, 1, n_steps + 1)
+            ends, log_weights = self._run(starts, betas, cells)
+            log_weights += (self._offset + log_sum(self.base.log_joint(cells))).repeat(n_chains)
         shape = len(cells), n_chains
-        return states.reshape(*shape, -1), log_weights.reshape(shape) + offsets[:, None]
+        return ends.reshape(*shape, -1), log_weights.reshape(shape)
+
+    def _given_grey(self, cells: Cells, n_steps: int) -> tuple[Cells, Floats]:
+        """A chain holds only 0 and 1. So it holds a draw, and is then weighed as the grey row."""
+        gaps, log_mass = np.isnan(cells), self.machine.log_unnormalised
+        held = np.where(gaps, np.nan, self.generator.random(cells.shape) < cells)
+        states, log_weights = (part[:, 0] for part in self.given(held, 1, n_steps))
+        ends = np.where(gaps, states, cells)
+        return ends, log_weights + log_mass(ends) - log_mass(states)
 
     @cached_property
     def _network(self) -> Network:

@@ -105,13 +105,15 @@ class Conditioner:
         self, cells: Cells, bits: Floats, generator: np.random.Generator
     ) -> Iterator[tuple[NDArray[np.intp], _Sum]]:
         machine, n_hidden = self.machine, self.machine.hidden.n_units
-        is_few = bits <= min(4 if self.roughly else MAX_GAP_BITS, n_hidden - 10)
+        hidden_limit, gap_limit = (10, 4) if self.roughly else (MAX_HIDDEN_BITS, MAX_GAP_BITS)
+        sums_hidden = n_hidden <= hidden_limit
+        is_few = bits <= (min(gap_limit, n_hidden - 10) if sums_hidden else gap_limit)
         for row in np.flatnonzero(is_few & (bits > 0)).tolist():
             ways = every_completion(machine.visible, cells[row])
             log_masses = machine.log_unnormalised(ways)
             yield np.array([row]), _Filled(machine, ways[None], log_masses[None])
         rest = np.flatnonzero(~is_few & (bits > 0))
-        if n_hidden <= (10 if self.roughly else MAX_HIDDEN_BITS):
+        if sums_hidden:
             for some in blocks(len(rest), 1, ROWS_AT_ONCE):
                 yield rest[some], OverHidden(machine, cells[rest[some]])
         elif len(rest):
