@@ -48,3 +48,17 @@ def test_the_scorer_estimates_what_cannot_be_summed(monkeypatch):
     search = GridSearchCV(pipeline, {"rbm__n_hidden": [2, 40]}, scoring=pylod.likelihood_scorer)
     found = search.set_params(cv=2).fit(0.9 * TRAIN).cv_results_["mean_test_score"]
     assert_allclose(found, 30 * (0.3 * np.log(0.3) + 0.7 * np.log(0.7)), atol=1.5)
+
+
+def test_the_scorer_takes_a_noisy_or_network_of_any_size():
+    """Causes that touch nothing change no score."""
+    activations = np.pad(np.random.default_rng(0).random((2, 30)) / 3, [(0, 22), (0, 0)])
+    small, large = (
+        pylod.NoisyOrNetwork.from_parameters([0.3] * n, activations[:n], [0.2] * 30)
+        for n in (2, 24)
+    )
+    weights = np.arange(len(VALID))
+    exact = small.score(VALID, sample_weight=weights)
+    assert pylod.likelihood_scorer(small, VALID, sample_weight=weights) == exact
+    found = pylod.likelihood_scorer(large, VALID, sample_weight=weights)
+    assert found == pytest.approx(exact, abs=0.05)
