@@ -50,8 +50,9 @@ def test_lost_modes_are_noticed_and_get_their_shares_back():
     assert shares_of(net.top.sample(500, generator, 1))[0] < 0.01
     with pytest.warns(UserWarning, match="hardly ever draws"):
         warn_of_lost_modes(net.top, 1)
-    mended = balanced(net, rbm._rows(X, None), generator, 1).top
-    assert_allclose(shares_of(mended.sample(2000, generator, 1)), shares_of(X), atol=0.05)
+    for roughly in False, True:
+        mended = balanced(net, rbm._rows(X, None), generator, 1, roughly).top
+        assert_allclose(shares_of(mended.sample(2000, generator, 1)), shares_of(X), atol=0.05)
 
 
 def test_a_stream_may_bring_a_new_cluster():

@@ -29,10 +29,15 @@ _RIDGE = 0.1  # bounds a step towards a mode that no chain is in
 _SHORT_STEP = 0.15  # in standard deviations within a mode: it leaves the modes' shapes alone
 # The chains and steps of each round, and the effective chains without which its step is noise.
 _ROUNDS = ((256, 100, 5), (512, 250, 25), (512, 250, 25))
+_ROUGH_ROUNDS = ((128, 50, 5), (128, 100, 12), (128, 100, 12))
 
 
 def balanced(
-    net: Net, rows: VisibleCases, generator: np.random.Generator, n_threads: int | None
+    net: Net,
+    rows: VisibleCases,
+    generator: np.random.Generator,
+    n_threads: int | None,
+    roughly: bool = False,
 ) -> Net:
     """The net with a new hidden bias; or as it is, if its chains mix or annealing is too noisy."""
     machine, modes = net.top, net.top.modes
@@ -42,8 +47,9 @@ def balanced(
         directions = _slow_directions(machine, starts, generator, n_threads)
         if not directions.size:
             return net
-        data, base = rows.ascended(net, 4000, generator, n_threads)[-2], modes
-        for done, (n_chains, n_steps, fewest) in enumerate(_ROUNDS):
+        n_rows, rounds = (1000, _ROUGH_ROUNDS) if roughly else (4000, _ROUNDS)
+        data, base = rows.ascended(net, n_rows, generator, n_threads)[-2], modes
+        for done, (n_chains, n_steps, fewest) in enumerate(rounds):
             annealer = Annealer(machine, base, generator, n_threads)
             classes, ends, log_weights = annealer.by_class(n_chains, n_steps)
             wanted, found = (machine.hidden_means(states) @ directions for states in (data, ends))

@@ -9,6 +9,7 @@ from pylod.belief.learning.balancing import balanced
 from pylod.belief.learning.cases import VisibleCases
 from pylod.belief.learning.clustering import with_modes, with_new_modes
 from pylod.belief.learning.doubts import warn_of_lost_modes
+from pylod.belief.learning.options import FEWEST_AUTO_EPOCHS
 from pylod.belief.learning.seeding import seeded
 from pylod.belief.learning.training import Trainer, TrainingOptions
 
@@ -34,7 +35,10 @@ def finished(net: Net, rows: VisibleCases, settings: TrainingOptions, trainer: T
     """Each mode gets its share of the rows, and a loss that remains draws a warning."""
     if not settings.jumps:
         return net
-    net = balanced(net, rows, np.random.default_rng(trainer.seed), settings.n_threads)
-    if trainer.n_updates >= _FEWEST_UPDATES:
+    is_long = trainer.n_updates >= _FEWEST_UPDATES
+    # A fit that the user cut short gains as much from rough shares, and is meant to be quick.
+    roughly = not is_long and settings.n_epochs < FEWEST_AUTO_EPOCHS
+    net = balanced(net, rows, np.random.default_rng(trainer.seed), settings.n_threads, roughly)
+    if is_long:
         warn_of_lost_modes(net.top, settings.n_threads)
     return net

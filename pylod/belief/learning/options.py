@@ -9,6 +9,7 @@ import numpy as np
 from pylod._support.checks import check_count, check_non_negative
 from pylod.belief.learning.cases import VisibleCases
 
+FEWEST_AUTO_EPOCHS = 10
 MAX_WEIGHTS = 2**27
 MAX_BATCH_CELLS = 2**27  # rows of a batch, with their samples, times the units of all layers
 
@@ -34,7 +35,7 @@ def check_epochs(max_iter: Any, rows: VisibleCases, batch_size: int, n_visible: 
         return check_iterations(max_iter)
     # Few rows need many passes, unless the table is so wide that it would be memorised.
     n_updates = min(5000, 100 * rows.per_epoch / max(n_visible, 1))
-    return max(10, round(n_updates / math.ceil(rows.per_epoch / batch_size)))
+    return max(FEWEST_AUTO_EPOCHS, round(n_updates / math.ceil(rows.per_epoch / batch_size)))
 
 
 def check_rate(learning_rate: Any, n_units: int, adaptive: bool) -> float:
