@@ -44,11 +44,11 @@ class Reader:
         self, X: Any, sample_weight: ArrayLike | None, categories: Declared
     ) -> tuple[Levels, Cells, Floats]:
         """The columns' levels, and what `distinct` gives."""
-        if issparse(X) and not self.is_grey:
+        if issparse(X):
             check_shape(shape := np.shape(X))  # type: ignore[call-overload]
             levels = Levels((np.arange(2),) * shape[1])
+            declared = declared_per_column(categories, None, len(levels))
             if not isinstance(categories, str):
-                declared = declared_per_column(categories, None, len(levels))
                 levels = choose_levels(
                     None, levels.categories, [False] * len(levels), declared, 2, 2
                 )
@@ -63,7 +63,7 @@ class Reader:
         self, levels: Levels, X: Any, sample_weight: ArrayLike | None
     ) -> tuple[Cells, Floats]:
         """The distinct rows, and the total weight of each."""
-        if issparse(X) and not self.is_grey:
+        if issparse(X):
             return self._sparse(levels, X, sample_weight)
         table, weights = weighted_rows(X, sample_weight)
         if self.is_grey:
@@ -76,6 +76,8 @@ class Reader:
     def _sparse(
         self, levels: Levels, X: Any, sample_weight: ArrayLike | None
     ) -> tuple[Any, Floats]:
+        if self.is_grey:
+            raise TypeError("visible='grey' does not take sparse rows: pass X.toarray()")
         rows = Sparse(X, sample_weight)
         levels.select(rows.table, self.owner)
         if not np.array_equal(levels.numbers, np.tile([0, 1], len(levels))):
@@ -84,7 +86,7 @@ class Reader:
         return SparseStates.of(rows.table), weights
 
     def cells(self, levels: Levels, X: Any) -> Cells:
-        if issparse(X) and not self.is_grey:
+        if issparse(X):
             return self._sparse(levels, X, None)[0]
         if self.is_grey:
             return _grey_values(levels, X, self.owner)

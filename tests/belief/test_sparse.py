@@ -1,5 +1,7 @@
 """Sparse rows in the belief nets."""
 
+import tracemalloc
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -7,6 +9,7 @@ from scipy.sparse import csc_matrix, csr_array
 from sklearn.base import clone
 
 from pylod import RBM, BoltzmannMachine, DeepBeliefNet, SigmoidBeliefNet
+from pylod.belief.distributions.sparse_states import SparseStates
 from pylod.belief.learning import training
 
 RNG = np.random.default_rng(0)
@@ -40,7 +43,9 @@ def test_watching_streaming_and_sampling_take_sparse_rows():
 @pytest.mark.parametrize(
     ("model", "rows", "cause"),
     [
-        (RBM(), 2 * X, "holds 2"),
+        (RBM(), 2 * X, "holds 2.*X > 0"),
+        (RBM(), np.where(X, np.nan, 0), "holds nan.*pass X.toarray"),
+        (RBM(categories="all"), X, "categories"),
         (RBM(method="exact"), X, "does not take sparse"),
         (BoltzmannMachine(), X, "does not take sparse"),
     ],
@@ -48,3 +53,31 @@ def test_watching_streaming_and_sampling_take_sparse_rows():
 def test_what_cannot_be_sparse_is_refused_by_name(model, rows, cause):
     with pytest.raises((TypeError, ValueError), match=cause):
         model.fit(csr_array(rows))
+
+
+def test_a_grey_rbm_says_why_it_refuses_sparse_rows():
+    rbm = RBM(2, visible="grey", max_iter=1, random_state=0).fit(X)
+    for method in rbm.score, rbm.transform, rbm.predict, rbm.partial_fit:
+        with pytest.raises(TypeError, match="'grey' does not take sparse"):
+            method(csr_array(X))
+
+
+@pytest.mark.parametrize("n_rows", [1, 700, 701, 1401, 1999])
+def test_the_parts_of_an_epoch_have_its_rows_and_its_even_batches(n_rows, monkeypatch):
+    monkeypatch.setattr(training, "_CELLS_PER_PART", 30 * 700)
+    options, order = {"batch_size": 100, "first_rate": 1, "last_rate": 0}, np.arange(n_rows)[::-1]
+    parts = [data for data, _, _ in training._in_parts(SparseStates(csr_array(X)), order, options)]
+    assert_array_equal(np.vstack(parts), X[order])
+    sizes = [len(data) / np.ceil(len(data) / 100) for data in parts]
+    assert_allclose(sizes, n_rows / np.ceil(n_rows / 100), atol=1)
+
+
+def test_a_stream_of_wide_rows_is_not_written_out():
+    where = np.arange(1000), np.random.default_rng(0).integers(15_000, size=1000)
+    rows = csr_array((np.ones(1000), where), shape=(1000, 15_000))
+    rbm = RBM(2, jumps=False, random_state=0).partial_fit(rows)
+    tracemalloc.start()
+    rbm.partial_fit(rows)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 250e6

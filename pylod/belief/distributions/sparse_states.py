@@ -21,9 +21,11 @@ class SparseStates:
     def of(cls, rows: SparseRows) -> Self:
         matrix = rows.matrix
         for at in np.flatnonzero(matrix.data != 1)[:1]:
+            # X > 0 would turn a gap into 0.
+            remedy = "X.toarray()" if np.isnan(matrix.data).any() else "X > 0, or X.toarray()"
             raise ValueError(
                 f"column {matrix.indices[at]} holds {matrix.data[at]}, but a belief net takes "
-                "sparse rows of 0 and 1 only: pass X > 0, or X.toarray()"
+                f"sparse rows of 0 and 1 only: pass {remedy}"
             )
         entries = np.ones(matrix.nnz, np.uint8), matrix.indices, matrix.indptr
         return cls(type(matrix)(entries, matrix.shape))

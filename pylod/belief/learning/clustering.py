@@ -36,8 +36,9 @@ def with_new_modes(net: Net, rows: VisibleCases) -> Net:
     """For a stream of rows: if these surprise a lone RBM's modes, learn from both."""
     old, generator = net.top.modes, np.random.default_rng(0)
     assert old is not None
-    new = rows.some(generator, min(rows.per_epoch, 1000)).states
-    remembered = old.completed(np.full((2 * len(new), new.shape[1]), np.nan), generator)
+    n_new = min(rows.per_epoch, 1000, max(_MOST_CELLS // max(3 * old.units.n_units, 1), 200))
+    new = rows.some(generator, n_new).states
+    remembered = old.completed(np.full((2 * len(new), new.shape[1]), np.nan, np.float32), generator)
     with_same_gaps = np.where(np.isnan(new), np.nan, remembered[: len(new)])
     found, usual = (logsumexp(old.log_joint(x), axis=1).mean() for x in (new, with_same_gaps))
     if found > 1.1 * usual - 1:

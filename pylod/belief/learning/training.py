@@ -7,6 +7,7 @@ kernel's cores.
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import Any, Self
 
 import numpy as np
@@ -174,13 +175,14 @@ def _in_parts(
     if not isinstance(states, SparseStates):
         yield states, order, options
         return
-    size = options["batch_size"] * max(
-        _CELLS_PER_PART // options["batch_size"] // states.shape[1], 1
-    )
+    # Whole batches of the dense epoch: a last part of a few rows would take a noisy step.
+    n_batches = math.ceil(len(order) / options["batch_size"])
+    n_each = max(_CELLS_PER_PART // options["batch_size"] // states.shape[1], 1)
+    cuts = [*range(0, n_batches, n_each), n_batches]
     ends = options["first_rate"], options["last_rate"]
-    for first in range(0, len(order), size):
-        data = states[order[first : first + size]]
-        rates = np.interp([first, first + len(data)], [0, len(order)], ends)
+    for first, last in pairwise(cuts):
+        data = states[order[len(order) * first // n_batches : len(order) * last // n_batches]]
+        rates = np.interp([first, last], [0, n_batches], ends)
         yield data, np.arange(len(data)), options | {"first_rate": rates[0], "last_rate": rates[1]}
 
 

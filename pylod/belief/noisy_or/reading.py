@@ -6,13 +6,11 @@ import numpy as np
 import pandas as pd
 import scipy.sparse
 
-from pylod._kernels.rows import MAX_ROWS
 from pylod._support.blocks import blocks
-from pylod._support.checks import check_choice, check_count, warn
+from pylod._support.checks import check_choice, warn
 from pylod._support.types import MISSING, Codes, Labels
 from pylod.belief.noisy_or.findings import Findings
 from pylod.data.columns import (
-    MAX_COLUMNS,
     Table,
     as_table,
     column_names,
@@ -28,6 +26,7 @@ from pylod.data.levels import (
     declared_per_column,
     listed,
 )
+from pylod.data.sparse import SparseRows
 
 _BITS = np.array([0, 1])
 _WORDS = [("no", "yes"), ("n", "y"), ("false", "true"), ("absent", "present"), ("off", "on")]
@@ -40,14 +39,8 @@ def is_sparse(X: Any) -> bool:
 
 
 def as_matrix(X: Any) -> Any:
-    """A table as `as_table` gives it, or a sparse matrix as a CSR array."""
-    if not is_sparse(X):
-        return as_table(X)
-    if X.ndim != 2 or 0 in X.shape:
-        raise ValueError(f"X must be a table with some rows and columns, got shape {X.shape}")
-    check_count("the number of rows", X.shape[0], 1, MAX_ROWS)
-    check_count("the number of columns", X.shape[1], 1, MAX_COLUMNS)
-    return scipy.sparse.csr_array(X)
+    """A table as `as_table` gives it, or a sparse matrix as a canonical CSR array."""
+    return SparseRows.of(X).matrix if is_sparse(X) else as_table(X)
 
 
 def learn_findings(matrix: Any, categories: Declared, binarize: bool) -> Levels:
@@ -87,7 +80,6 @@ def read_findings(matrix: Any, levels: Levels, binarize: bool, handle_unknown: s
     if any(labels.tolist() != [0, 1] for labels in levels.categories):
         raise ValueError("a sparse X holds 0 for off and 1 for on, but the levels here are others")
     cells = matrix.copy()
-    cells.sum_duplicates()
     values, codes = cells.data, _signs(cells.data)
     if not binarize:
         unknown = np.flatnonzero((codes != MISSING) & (values != codes))
