@@ -72,6 +72,15 @@ def test_plain_chains_fail_aloud_and_their_log_partition_is_still_right():
         assert abs(value - rbm.log_partition()) < 4 * stderr < 0.3
 
 
+def test_a_bare_rbm_with_a_unit_for_each_of_many_clusters_misses_none():
+    generator = np.random.default_rng(0)
+    rows = (generator.random((16, 100)) < 0.5).repeat(50, axis=0)
+    rbm = RBM(16, max_iter=10, random_state=0).fit(rows ^ (generator.random(rows.shape) < 0.05))
+    bare = RBM.from_parameters(rbm.weights_, rbm.visible_bias_, rbm.hidden_bias_)
+    value, stderr, _, _ = bare.estimate_log_partition(0, n_steps=300)
+    assert abs(value - rbm.log_partition()) < 4 * stderr < 0.2
+
+
 @pytest.mark.parametrize("counts", [[2] * 4, [2, 3, 4]])
 def test_a_jump_is_a_metropolis_step(isa, counts):
     rbm, generator = random_rbm(counts, 2, scale=1.5), np.random.default_rng(1)

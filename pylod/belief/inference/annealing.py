@@ -26,13 +26,14 @@ MAX_CHAINS = 10**6
 _FEW_EFFECTIVE_CHAINS = 10
 _JUMP_PERIOD = 5
 _PILOT_CHAINS = 128
+_MOST_STARTS = 512
 _NEGLIGIBLE = 30  # nats below the best mode
 
 
 def climb(
     machine: Bipartite, n_starts: int, n_steps: int, generator: np.random.Generator
 ) -> tuple[Floats, Floats]:
-    """Mean-field ascent from the data's modes and from random hidden states.
+    """Mean-field ascent from random hidden states, and from the data's modes or single units.
 
     Returns the visible logits at the distinct ends, best first, and their lower bounds on log Z.
     """
@@ -42,6 +43,8 @@ def climb(
         if machine.modes is not None:
             centres = visible.probabilities(machine.modes.logits)
             means = np.vstack([hidden.probabilities(machine.up(centres)), means])
+        else:  # a cluster often has a unit of its own, which random states seldom show alone
+            means = np.vstack([np.eye(min(hidden.n_units, _MOST_STARTS), hidden.n_units), means])
         for _ in range(n_steps):
             logits = machine.down(means)
             means = hidden.probabilities(machine.up(visible.probabilities(logits)))
@@ -100,7 +103,7 @@ class Annealer:
             halfway = Modes(machine.visible, logits[None], np.ones(1))
             states, _ = cls(machine, halfway, generator, n_threads).forward(100, n_steps // 10 + 1)
             machine = replace(machine, rates=states.mean(axis=0))
-        base = base_of(machine, int(np.clip(n_steps // 8, 32, 512)), generator)
+        base = base_of(machine, int(np.clip(n_steps // 8, 32, _MOST_STARTS)), generator)
         for _ in range(2):
             pilot = cls(machine, base, generator, n_threads)
             states, log_weights = pilot.forward(_PILOT_CHAINS, n_steps // 25 + 5)
