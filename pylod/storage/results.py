@@ -13,15 +13,21 @@ _LIST = ".pylod-files.json"  # what was written, with a hash of each file
 
 @contextmanager
 def results_folder(
-    path: PathLike, *, inputs: Sequence[PathLike] = (), names: Iterable[str] = ()
+    path: PathLike,
+    *,
+    inputs: Sequence[PathLike] = (),
+    names: Iterable[str] = (),
+    supersedes: tuple[str, ...] = ("",),
 ) -> Iterator[Path]:
     """`atomic_folder`. A file that the last run wrote and this one does not is then removed,
-    unless somebody has changed it."""
+    if its name begins with one of `supersedes` and nobody has changed it."""
     target = Path(path).expanduser()
     with atomic_folder(path, inputs=inputs, names=names) as draft:
         yield draft
         earlier, files = _listed(target), [file for file in draft.rglob("*") if file.is_file()]
         written = {file.relative_to(draft).as_posix(): _hash(file) for file in sorted(files)}
+        others = {name: x for name, x in earlier.items() if not name.startswith(supersedes)}
+        written = others | written
         (draft / _LIST).write_text(json.dumps(written, indent=2) + "\n", "ascii")
     for name in earlier.keys() - written.keys():
         file = target / name
