@@ -61,16 +61,6 @@ def add_seed(flags: Flags, default: int = 0) -> None:
     )
 
 
-def add_starts(flags: Flags) -> None:
-    flags.add_argument(
-        "--starts",
-        type=whole_number(1, 10**6),
-        default=20,
-        metavar="N",
-        help="random starts of each fit, of which the best is kept (default: %(default)s)",
-    )
-
-
 def add_threads(flags: Flags) -> None:
     flags.add_argument(
         "--threads",

@@ -54,7 +54,13 @@ def add_parser(commands: options.Commands) -> None:
         metavar="LIST",
         help="numbers of binary latents; from 3 up they get a higher layer (default: %(default)s)",
     )
-    options.add_starts(models)
+    models.add_argument(
+        "--starts",
+        type=options.whole_number(1, 10**6),
+        default=20,
+        metavar="N",
+        help="random starts of each fit, of which the best is kept (default: %(default)s)",
+    )
     models.add_argument(
         "--no-accelerate", action="store_true", help="take plain EM and wake-sleep steps"
     )
