@@ -42,7 +42,9 @@ class StandardErrors(NamedTuple):
 
     def _repr_html_(self) -> str:
         tables = self.shares.to_frame("share").T, self.profiles
-        return "<p>Standard errors</p>" + "".join(t.to_html(na_rep="") for t in tables)
+        no_formulas = "tex2jax_ignore mathjax_ignore"  # a label may hold "$"
+        texts = (table.to_html(na_rep="", classes=no_formulas) for table in tables)
+        return "<p>Standard errors</p>" + "".join(texts)
 
 
 class Undetermined(Exception):

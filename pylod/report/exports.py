@@ -1,5 +1,6 @@
 """Tables for a spreadsheet and for LaTeX. In both, a user's text stays text."""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -12,12 +13,18 @@ from pylod.report.cells import Table
 
 _LONGEST_CELL = 32_767  # Excel's limit
 _ROWS_PER_PAGE, _PAGE_WIDTH, _LONG_TEXT = 40, 124, 30  # the last two in letters
-_PREAMBLE = "% These tables need \\usepackage{array,booktabs,longtable}.\n\n"
+_PREAMBLE = (
+    "% These tables need \\usepackage{array,booktabs,longtable}, and a text width of about 16 cm.\n"
+    "% Labels beyond the Latin alphabet need XeLaTeX or LuaLaTeX, and a font that has them.\n\n"
+)
 _LATEX = str.maketrans(
     {letter: f"\\{letter}" for letter in "&%$#_{}"}
     | {letter: f"{{{letter}}}" for letter in "[]*"}  # after \\ they would be its options
     | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
-    | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", '"': r"\textquotedbl{}"}
+    | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}"}
+    | {"'": r"\textquotesingle{}", "`": r"\textasciigrave{}"}  # or a command could not be pasted
+    | {'"': r"\texttt{\char34}"}  # the default font encoding has no \textquotedbl
+    | {"≥": r"$\ge$", "−": "$-$"}
     | {"χ": r"$\chi$", "²": "$^2$", "×": r"$\times$", "≤": r"$\le$", "→": r"$\to$"}
 )
 
@@ -98,4 +105,4 @@ def _latex_table(table: Table, columns: list[int], part: int) -> str:
 
 
 def _for_latex(text: str) -> str:
-    return one_line(text.replace("\n", "; ")).translate(_LATEX).replace("--", "-{}-")
+    return re.sub(r"([-,])(?=\1)", r"\1{}", one_line(text.replace("\n", "; ")).translate(_LATEX))
