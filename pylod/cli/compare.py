@@ -73,7 +73,7 @@ def add_parser(commands: options.Commands) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from pylod.cli.results import add_study, for_shell, reported, write_model
+    from pylod.cli.results import add_study, reported, summarised, write_model
     from pylod.report.comparison_text import comparison_text
 
     if arguments.replicates and not arguments.test:
@@ -109,10 +109,12 @@ def run(arguments: argparse.Namespace) -> None:
         results.record = {"comparison": table, "best": int(bic.argmin()), "chosen": chosen}
         results.texts = [comparison_text(table)]
         if arguments.choose or results.folder:
-            result = for_shell(pylod.summary(model, X, weights), analysis, arguments)
+            result = summarised(model, analysis, arguments)
             reason = "as chosen" if arguments.choose else "by the lowest BIC"
-            tried = ", ".join(dict.fromkeys(table["states"]))
-            result.method["Classes"] = f"{table['states'][chosen]} among {tried}, {reason}"
+            reason += ", and its type by the lowest BIC" * bool(arguments.choose and choices[1:])
+            sizes = table["states"]
+            tried = table["model"] + " " + sizes if arguments.model[1:] else sizes
+            result.method["Classes"] = f"{tried[chosen]} among {', '.join(tried)}, {reason}"
         if arguments.choose:
             results.record |= result.to_dict()
             results.texts.append(str(result))

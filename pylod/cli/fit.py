@@ -42,10 +42,9 @@ def add_parser(commands: options.Commands) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from pylod.cli.results import add_study, for_shell, reported, write_model
+    from pylod.cli.results import add_study, reported, summarised, write_model
     from pylod.labels.base import recipe_of
     from pylod.mixture.relabelling import check_labels
-    from pylod.report.findings import find
 
     if arguments.replicates and arguments.errors != "bootstrap":
         raise ValueError("--replicates needs --errors bootstrap")
@@ -60,7 +59,7 @@ def run(arguments: argparse.Namespace) -> None:
         if arguments.errors:
             settings = modelling.bootstrap_options(arguments) | {"method": arguments.errors}
             given = arguments.errors, pylod.standard_errors(model, X, weights, **settings)
-        result = for_shell(find(pylod.Summary, model, X, weights, given), analysis, arguments)
+        result = summarised(model, analysis, arguments, given)
         results.record, results.texts = result.to_dict(), [str(result)]
         parts = add_study(results, analysis, model)
         if results.folder:

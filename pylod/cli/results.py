@@ -13,20 +13,23 @@ from typing import Any
 import pandas as pd
 
 import pylod
+from pylod.analysis.errors import StandardErrors
 from pylod.cli.output import in_shell_words, json_text, write_csv
 from pylod.cli.reading import inputs_of
 from pylod.cli.scoring import scored_rows
 from pylod.cli.study import Analysis
-from pylod.files.record import description_of
+from pylod.files.record import description_of, n_unanswered
 from pylod.labels.base import LabelModel
 from pylod.report.comparison_text import groups_table
-from pylod.report.findings import largest_residuals, long_profiles
+from pylod.report.findings import find, largest_residuals, long_profiles
 from pylod.report.summary import Summary, write_files
 from pylod.storage.results import results_folder
 
 _ALWAYS_WRITTEN = [
     "model.npz",
     "report.html",
+    "tables.tex",
+    "tables.xlsx",
     "summary.json",
     "profiles.csv",
     "residuals.csv",
@@ -66,10 +69,18 @@ def reported(arguments: argparse.Namespace) -> Iterator[Results]:
         raise closed
 
 
-def for_shell(result: Summary, analysis: Analysis, arguments: argparse.Namespace) -> Summary:
+def summarised(
+    model: LabelModel,
+    analysis: Analysis,
+    arguments: argparse.Namespace,
+    errors: tuple[str, StandardErrors] | None = None,
+) -> Summary:
     """With advice as flags, and a method that begins at the file."""
+    n_dropped = n_unanswered(analysis.survey)
+    result = find(Summary, model, analysis.X, analysis.weights, errors, n_dropped)
     read = description_of(analysis.survey)
     method = {"File": f"{read.size} ({'; '.join(read.notes)})", **result.method}
+    method.pop("After the fit", None)  # the command has it
     return replace(
         result,
         warnings=list(map(in_shell_words, result.warnings)),

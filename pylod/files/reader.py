@@ -83,6 +83,7 @@ class Reader:
             self._check_items(whole)
             self._warn(whole)
         answered = self._is_answered(whole)
+        n_unanswered = float(whole.weights[~answered].sum())
         whole = replace(whole, weights=whole.weights * answered)
         if not whole.weights.any() and not self.plan.known:
             raise ValueError(f"cannot read {self.path}: every row with an answer has the weight 0")
@@ -103,7 +104,9 @@ class Reader:
         by_role = {role: carried[self._names_of(role)] for role in CARRIED_ROLES}
         with self._naming_the_file():
             weights = design_of(by_role, whole.weights) if has_design else whole.weights
-        return Survey(notes.attach(X), weights, whole.ids, description, codebook, by_role)
+        return Survey(
+            notes.attach(X), weights, whole.ids, description, codebook, by_role, n_unanswered
+        )
 
     def _names_of(self, role: str) -> list[str]:
         return [name for entry in self.entries if entry.role == role for name in entry.item_names()]

@@ -42,6 +42,7 @@ class Survey:
     _description: "Description" = field(repr=False)
     _codebook: pd.DataFrame | None = field(default=None, repr=False)
     _carried: dict[str, pd.DataFrame] = field(default_factory=dict, repr=False)
+    _n_unanswered: float = field(default=0, repr=False)
 
     @property
     def codebook(self) -> pd.DataFrame:
@@ -87,6 +88,11 @@ class Description:
 def description_of(survey: Survey) -> Description:
     """What printing the survey tells, as fields."""
     return survey._description
+
+
+def n_unanswered(survey: Survey) -> float:
+    """The cases that gave no answer, and so have no weight."""
+    return survey._n_unanswered
 
 
 def carried(survey: Survey, role: str) -> pd.DataFrame:

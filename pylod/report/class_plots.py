@@ -36,12 +36,11 @@ def draw_profile_lines(
         ends = (ends - marks[["centre"]].to_numpy()) / spreads
         ax.axvline(0, color="0.6", linewidth=0.8)
     titles = shortened(map(notes.title, rows["item"]), 44)
-    whats = shortened(rows["what"], 44)
-    n_scales = sum("→" in what for what in whats)
-    meaning = "probability" + ", or mean position on the scale" * bool(n_scales)
-    pairs = zip(titles, whats, strict=True)
-    names = [title + ("\n" if "→" in what else ": ") + what for title, what in pairs]
-    if n_scales and len(set(whats)) == 1:
+    is_scale = rows["is_scale"].to_numpy()
+    whats = np.where(is_scale, rows["what"], shortened(rows["what"], 44)).tolist()
+    meaning = "probability" + ", or mean position on the scale" * bool(is_scale.any())
+    names = list(map("".join, zip(titles, np.where(is_scale, "\n", ": "), whats, strict=True)))
+    if is_scale.all() and len(set(whats)) == 1:
         names, meaning = titles, plain_text(f"mean position: {whats[0]}")
     classes = shortened(map(class_title, marks["class"][: len(shares)]), 24)
     legend = [f"{title} ({share:.0%})" for title, share in zip(classes, shares, strict=True)]

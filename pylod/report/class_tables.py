@@ -4,12 +4,14 @@ from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 from sklearn.exceptions import ConvergenceWarning
 
 from pylod._support.blas import single_blas_thread
 from pylod._support.checks import check_choice, check_count, warn
+from pylod._support.labels import counted
 from pylod.analysis.influence import (
     columns_beside,
     influence_or_warning,
@@ -25,6 +27,7 @@ from pylod.analysis.stepwise.predictors import (
     own_covariates,
     stepwise_coefficients,
 )
+from pylod.analysis.tables import profiles_of
 from pylod.data.cases import Cases
 from pylod.data.levels import listed
 from pylod.labels.base import LabelModel, fit_of
@@ -33,6 +36,7 @@ from pylod.mixture.fit import Fit
 from pylod.report.cells import Table
 from pylod.report.class_plots import draw_odds_ratios, draw_outcome, size_for
 from pylod.report.class_text import (
+    METHOD_NAMES,
     coefficient_table,
     outcome_table,
     outcome_tests,
@@ -67,6 +71,8 @@ class ClassPredictors:
     tests: pd.DataFrame
     method: str
     reference: int
+    _profiles: pd.DataFrame | None = None  # of the classes that it is about
+    _done: str = ""  # for the section on method
 
     def __repr__(self) -> str:
         return "\n\n".join(map(str, self._tables()))
@@ -102,6 +108,8 @@ class ClassOutcomes:
     table: pd.DataFrame
     tests: pd.DataFrame
     method: str
+    _profiles: pd.DataFrame | None = None
+    _done: str = ""
 
     def __repr__(self) -> str:
         return "\n\n".join(map(str, self._tables()))
@@ -176,7 +184,8 @@ def class_predictors(
             frame = frame.iloc[cases.respondents.rows]
             found = stepwise_coefficients(FirstStep(fit, cases, method), frame, reference)
         warn_of_few_clusters(cases.respondents, frame)
-        return ClassPredictors(found.table(), found.tests(), method, reference)
+    done = f"{METHOD_NAMES[method]}, in {_known(cases, frame)}"
+    return ClassPredictors(found.table(), found.tests(), method, reference, profiles_of(fit), done)
 
 
 def class_outcomes(
@@ -210,7 +219,16 @@ def class_outcomes(
     refuse_items(fit, X, frame, "outcomes")
     frame = frame.iloc[cases.respondents.rows]
     with single_blas_thread():
-        return ClassOutcomes(*outcome_tables(FirstStep(fit, cases, method), frame), method)
+        tables = outcome_tables(FirstStep(fit, cases, method), frame)
+    sizes = ", ".join(f"{name} in {_known(cases, frame[[name]])}" for name in frame)
+    return ClassOutcomes(*tables, method, profiles_of(fit), f"{METHOD_NAMES[method]}; {sizes}")
+
+
+def _known(cases: Cases, frame: pd.DataFrame) -> str:
+    """The cases that have all these columns. `frame` has a row for each respondent."""
+    assert cases.respondents is not None
+    is_known = frame.notna().all(axis=1).to_numpy()
+    return counted(np.sum(is_known * (1 if cases.design else cases.respondents.weights)), "case")
 
 
 def _first_fit(

@@ -41,6 +41,7 @@ from pylod.analysis.tables import (
     residual_table,
 )
 from pylod.data.cases import Cases, sampled_rows
+from pylod.data.columns import as_table
 from pylod.data.design import fractional_weights
 from pylod.data.levels import listed
 from pylod.data.notes import Notes
@@ -52,7 +53,7 @@ from pylod.mixture.distribution import Mixture
 from pylod.mixture.fit import Fit
 from pylod.mixture.information import Information
 from pylod.report.intervals import Uncertainty, bounds, profile_marks
-from pylod.report.method import method_of
+from pylod.report.method import count_of, method_of
 
 _QUICK_INFORMATION = 2e11  # distinct rows × parameters²: some seconds of matrix products
 _MOST_RESIDUALS = 10_000
@@ -91,8 +92,13 @@ def find(
     X: Any,
     sample_weight: Any,
     given: tuple[str, StandardErrors] | None = None,
+    n_unanswered: float = 0,
 ) -> Kind:
-    """`given` is a method of `standard_errors` and its result, in place of the usual errors."""
+    """`given` is a method of `standard_errors` and its result, in place of the usual errors.
+
+    `n_unanswered` are the cases without an answer that a reader dropped or, in a design, gave the
+    weight 0.
+    """
     fit, cases = fitted_cases(model, X, sample_weight)
     mixture, schema = fit.mixture, fit.schema
     counts = classification_counts(mixture, cases)
@@ -106,7 +112,7 @@ def find(
     residuals, on_residuals = _residuals(mixture, cases)
     statistics = {
         "n_cases": cases.total,
-        "n_complete": float(cases.weights[cases.is_complete].sum()),
+        "n_complete": count_of(cases, cases.is_complete),
         **fit_statistics(fit, cases),
         **lod_statistics(fit, cases),
         "model_entropy": model_entropy(mixture),
@@ -125,7 +131,9 @@ def find(
     notes += [f"Standard errors are by the method {method!r}."] if given else []
     if len(residuals) > _MOST_RESIDUALS:
         notes.append(f"Files and JSON hold the {_MOST_RESIDUALS:,} largest residuals.")
-    total = total_weight(*sampled_rows(X, sample_weight))
+    table, weights = sampled_rows(X, sample_weight)
+    total = total_weight(table, weights) + n_unanswered
+    n_weightless = len(as_table(X)) - len(table) - int(n_unanswered) * bool(cases.design)
     return kind(
         statistics,
         _classes(fit, errors.shares.to_numpy(), counts),
@@ -136,7 +144,7 @@ def find(
         [*find_problems(fit, cases), *cautions],
         notes,
         _coefficients(fit, cases, boundary) if schema.covariates and len(counts) > 1 else None,
-        method_of(model, cases, total, None if on_errors else method),
+        method_of(model, cases, total, n_weightless, None if on_errors else method),
         profile_marks(fit, errors.profiles, uncertainty, df),
         df,
     )

@@ -1,17 +1,21 @@
 """95% intervals, and the few numbers for each item that a plot of the profiles shows."""
 
+from collections import Counter
 from collections.abc import Hashable
-from itertools import groupby
+from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from pylod._support.labels import shortened
 from pylod._support.types import MISSING, Floats
 from pylod.analysis.sampling import interval
 from pylod.analysis.tables import labelled_profiles, profiles_of
 from pylod.data.cases import Cases
+from pylod.data.gap_codes import says_no_answer
 from pylod.data.notes import has_order
+from pylod.data.scales import scale_order
 from pylod.mixture.fit import Fit
 from pylod.mixture.information import Information
 
@@ -52,18 +56,24 @@ def profile_marks(
     parameter_rows = labelled_profiles(fit, numbered).iloc[:, 0].to_numpy(np.int64)
     spreads = dict(zip(schema.real_titles, schema.scales, strict=True))
     slots = {title: slot for slot, title in enumerate(schema.coded_titles)}
+    kinds = dict(zip(schema.titles, fit.structure.kinds, strict=True))
+    items: dict[Hashable, dict[int, Any]] = {}  # the level in each of its rows
+    for row, (item, level) in enumerate(profiles.index):
+        items.setdefault(item, {})[row] = level
+    n_users = Counter(tuple(own.values()) for own in items.values())
     keys, scales = [], {}
     marks: list[tuple[Floats, Floats]] = []
-    for item, members in groupby(enumerate(profiles.index), lambda entry: entry[1][0]):
-        rows, levels = map(list, zip(*((row, key[1]) for row, key in members), strict=True))
-        is_scale = str(item) in schema.notes.ordered or has_order(levels)
-        if item in slots and len(rows) > 2 and is_scale:
-            positions = np.linspace(0, 1, len(rows))
+    for item, own in items.items():
+        rows, levels, positions = list(own), list(own.values()), None
+        if item in slots and len(rows) > 2:
+            is_placed = str(item) in schema.notes.ordered or has_order(levels)
+            positions = _positions(levels, kinds[item], is_placed and n_users[tuple(levels)] > 1)
+        if positions is not None:
             mean = positions @ values[rows]
             spread = np.sqrt(np.square(positions - mean @ prior) @ values[rows] @ prior)
             codes = parameter_rows[rows] - parameter_rows[rows].min()
             scales[len(marks)] = slots[item], codes, positions[:, None] * values[rows]
-            keys.append((item, f"{levels[0]} → {levels[-1]}", True, spread))
+            keys.append((item, " → ".join(shortened([levels[0], levels[-1]], 24)), True, spread))
             marks.append((mean, np.full(len(prior), np.nan)))
             continue
         shown = rows[:1] if item in spreads else rows[len(rows) == 2 :]
@@ -75,7 +85,29 @@ def profile_marks(
     estimates, stderrs = np.array(marks).swapaxes(0, 1)
     if uncertainty and scales:
         stderrs[list(scales)] = _errors_of_sums(fit, uncertainty, list(scales.values()))
-    return _long_table(keys, profiles.columns, estimates, stderrs, estimates @ prior, df)
+    table = _long_table(keys, profiles.columns, estimates, stderrs, estimates @ prior, df)
+    return table.assign(is_scale=table.index.isin(list(scales)))
+
+
+def _positions(levels: list[Any], kind: str, is_grid: bool) -> Floats | None:
+    """From 0 to 1, or None if a mean would say nothing: "Don't know" is not the top of a scale,
+    and regions have codes too. The items of a grid share levels that someone put in order."""
+    steps = np.linspace(0, 1, len(levels))
+    if kind == "ordinal":
+        return steps
+    if all(isinstance(level, Real) for level in levels):
+        values = np.array(levels, np.float64)
+        is_usable = np.isfinite(values).all() and _is_monotone(values.tolist())
+        return (values - values[0]) / (values[-1] - values[0]) if is_usable else None
+    if not all(isinstance(level, str) for level in levels):
+        return None
+    if order := scale_order(levels):
+        return steps if _is_monotone(order) and scale_order([levels[0], levels[-1]]) else None
+    return steps if is_grid and not any(map(says_no_answer, levels)) else None
+
+
+def _is_monotone(values: list[Any]) -> bool:
+    return sorted(set(values)) in (values, values[::-1])
 
 
 def _errors_of_sums(

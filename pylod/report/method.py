@@ -1,9 +1,11 @@
 """What was done, in the words of a paper's section on data and method."""
 
 from collections import Counter
+from inspect import signature
 from numbers import Integral
 
 import numpy as np
+from numpy.typing import NDArray
 
 import pylod
 from pylod._support.labels import counted
@@ -12,6 +14,7 @@ from pylod.data.cases import Cases
 from pylod.data.levels import listed
 from pylod.labels.base import LabelModel, fit_of
 from pylod.mixture.fit import Fit
+from pylod.mixture.relabelling import order_in
 
 _ERRORS = {
     "observed": "the observed information",
@@ -21,12 +24,15 @@ _ERRORS = {
 }
 
 
-def method_of(model: LabelModel, cases: Cases, total: float, errors: str | None) -> dict[str, str]:
-    """`total` counts the rows that were left out too. `errors` is their method, if any."""
+def method_of(
+    model: LabelModel, cases: Cases, total: float, n_weightless: int, errors: str | None
+) -> dict[str, str]:
+    """`total` counts the cases that were left out too, but not the rows of weight 0. `errors` is
+    the method of the standard errors, if there are any."""
     fit = fit_of(model)
     seed = fit.recipe.random_state
     rows = {
-        "Cases": _cases(fit, cases, total),
+        "Cases": _cases(fit, cases, total, n_weightless),
         "Items": _items(fit),
         "Covariates": listed(fit.schema.covariates.names, 100) if fit.schema.covariates else "",
         "Missing answers": _gaps(cases),
@@ -35,19 +41,26 @@ def method_of(model: LabelModel, cases: Cases, total: float, errors: str | None)
         "Estimation": _estimation(fit),
         "Starts": _starts(fit),
         "Seed": str(seed) if isinstance(seed, Integral) else "not fixed, so a new fit may differ",
-        "Standard errors": _errors(cases, errors),
+        "Standard errors": _errors(fit, cases, errors),
         "Software": f"pylod {pylod.__version__}",
-        "Command": " ".join(model.__repr__(N_CHAR_MAX=10**5).split()),  # type: ignore[call-arg]
+        "Command": _command(model),
+        "After the fit": _relabelling(fit),
     }
     return {topic: text for topic, text in rows.items() if text}
 
 
-def _cases(fit: Fit, cases: Cases, total: float) -> str:
-    n_left_out = round(total - cases.total, 6)
+def count_of(cases: Cases, is_counted: NDArray[np.bool_]) -> float:
+    """Under a design, a respondent is one case whatever its weight."""
+    if cases.design:
+        return float(is_counted[cases.case_of_row].sum())
+    return float(cases.weights[is_counted].sum())
+
+
+def _cases(fit: Fit, cases: Cases, total: float, n_weightless: int) -> str:
+    text, n_left_out = f"{cases.total:,.10g} used", round(total - cases.total, 6)
     cause = "no answer" + ", or without a covariate" * bool(fit.schema.covariates)
-    return f"{cases.total:,.10g} used" + f"; {n_left_out:,.10g} left out, with {cause}" * (
-        n_left_out > 0
-    )
+    text += f"; {n_left_out:,.10g} left out, with {cause}" * (n_left_out > 0)
+    return text + f"; {counted(n_weightless, 'row')} of weight 0" * (n_weightless > 0)
 
 
 def _items(fit: Fit) -> str:
@@ -60,8 +73,8 @@ def _items(fit: Fit) -> str:
 
 
 def _gaps(cases: Cases) -> str:
-    n_incomplete = cases.weights[~cases.is_complete].sum()
-    text = f"in {counted(round(n_incomplete), 'case')}, kept and taken to be missing at random"
+    n_incomplete = count_of(cases, ~cases.is_complete)
+    text = f"in {counted(n_incomplete, 'case')}, kept and taken to be missing at random"
     return text if n_incomplete else "none"
 
 
@@ -109,10 +122,26 @@ def _starts(fit: Fit) -> str:
     return text
 
 
-def _errors(cases: Cases, method: str | None) -> str:
+def _errors(fit: Fit, cases: Cases, method: str | None) -> str:
     if method is None:
         return "none"
     if design := cases.design:
         source = "a bootstrap of the clusters" if method == "bootstrap" else "linearisation"
         return f"from {source}, with {design.degrees_of_freedom:,} degrees of freedom"
-    return f"from {_ERRORS[method]}"
+    has_own = bool(fit.schema.covariates) and method != "sandwich"
+    own = f"; for the covariates, from {_ERRORS['sandwich']}"
+    return f"from {_ERRORS[method]}" + own * has_own
+
+
+def _command(model: LabelModel) -> str:
+    """The model's own repr cuts long lists short."""
+    defaults = {name: repr(x.default) for name, x in signature(type(model)).parameters.items()}
+    given = ((name, repr(value)) for name, value in model.get_params().items())
+    settings = (f"{name}={text}" for name, text in given if text != defaults[name])
+    return f"{type(model).__name__}({', '.join(settings)})"
+
+
+def _relabelling(fit: Fit) -> str:
+    given = {"names": fit.names and list(fit.names), "order": order_in(fit)}
+    settings = ", ".join(f"{name}={value!r}" for name, value in given.items() if value)
+    return settings and f"relabel({settings})"

@@ -32,6 +32,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _ROWS_IN_NOTEBOOK = 300
+_FILES = "tables.xlsx", "figures/"  # those that one write-up has and another may lack
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -83,8 +84,10 @@ class Summary(Findings):
         """A line for each class over the `items` (by default all), with 95% intervals.
 
         An item of two answers shows the probability of the second, a longer scale its mean
-        position from 0 to 1, and any other each answer. With a continuous or count item among
-        them, all are standardised. `ax` is by default that of a new pyplot figure.
+        position from 0 to 1, and any other each answer. Scales are ordinal items, numbers, known
+        English scales without a "Don't know", and ordered levels that several items share. With
+        a continuous or count item among them, all are standardised. `ax` is by default that of a
+        new pyplot figure.
         """
         marks, shares = self._marks, self.classes["share"].tolist()
         if items is not None:
@@ -116,7 +119,7 @@ class Summary(Findings):
 
         `parts` are as for `to_html`. The workbook needs openpyxl.
         """
-        with results_folder(folder) as draft:
+        with results_folder(folder, supersedes=_FILES) as draft:
             write_files(self, draft, **parts)
 
     def _repr_html_(self) -> str:

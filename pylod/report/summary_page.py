@@ -7,6 +7,7 @@ from functools import partial
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import pandas as pd
 
 from pylod.data.notes import Notes
@@ -100,7 +101,9 @@ def write_up(
         _add_residuals(out, result)
     _add_statistics(out, result, comparison)
     out.page.heading("Data and method")
-    out.table(_pairs("method", "What was done", ["topic", "details"], [*result.method.items()], 2))
+    steps = {"Predictors": predictors, "Outcomes": outcomes}
+    method = [*result.method.items(), *((k, x._done) for k, x in steps.items() if x and x._done)]
+    out.table(_pairs("method", "What was done", ["topic", "details"], method, 2))
     return out
 
 
@@ -120,10 +123,19 @@ def _check_parts(
     ):
         if part is not None and not isinstance(part, kind):
             raise ValueError(f"{name} must be a result of class_{name}")
-        if part is not None and not set(part.table["class"]) <= set(result.classes.index):
+        if part is not None and not _are_alike(part._profiles, result.profiles):
             raise ValueError(
                 f"{name} is about other classes than the summary: make both after relabel"
             )
+
+
+def _are_alike(profiles: pd.DataFrame | None, others: pd.DataFrame) -> bool:
+    """Numbers do not show a new order of the classes, and their profiles do."""
+    return profiles is None or (
+        profiles.shape == others.shape
+        and profiles.columns.equals(others.columns)
+        and np.allclose(profiles, others, rtol=0.01, atol=0.01)
+    )
 
 
 def _add_overview(out: WriteUp, result: Findings) -> None:

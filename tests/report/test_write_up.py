@@ -1,6 +1,8 @@
 """What goes into a paper: the overview, the intervals, the figures and the files."""
 
 import re
+import sys
+from copy import copy
 
 import numpy as np
 import pandas as pd
@@ -11,7 +13,9 @@ from scipy.stats import binomtest
 import pylod
 from pylod import SLModel, summary
 from pylod._support.labels import shortened
+from pylod.cli.main import main
 from pylod.report.cells import Table, number
+from pylod.report.exports import latex_text
 from pylod.report.figures import new_figure, to_png
 
 pytest.importorskip("matplotlib")
@@ -121,9 +125,105 @@ def test_files_keep_text_as_text_and_an_earlier_runs_figures_go(model, result, t
 
 
 def test_results_about_other_classes_are_refused(model, result):
-    other = pylod.class_outcomes(model.with_start(0), X, MORE)
-    with pytest.raises(ValueError, match="other classes"):
-        result.to_html(outcomes=other)
+    for other in model.with_start(0), copy(model).relabel(NAMES, [1, 0]):
+        with pytest.raises(ValueError, match="other classes"):
+            result.to_html(outcomes=pylod.class_outcomes(other, X, MORE))
+        with pytest.raises(ValueError, match="other classes"):
+            result.to_html(predictors=pylod.class_predictors(other, X, MORE))
+
+
+@pytest.mark.parametrize(
+    ("levels", "n_items", "positions"),
+    [
+        (["Disagree", "Neutral", "Agree"], 1, [0, 0.5, 1]),
+        (["Often", "Sometimes", "Never"], 1, [0, 0.5, 1]),
+        ([1, 2, 5], 1, [0, 0.25, 1]),
+        (["stimme überhaupt gar nicht zu", "teils", "stimme voll und ganz zu"], 2, [0, 0.5, 1]),
+        (["Disagree", "Agree", "Don't know"], 2, None),
+        (["Never", "Often", "Not sure"], 2, None),
+        (["nie", "oft", "Don't know"], 2, None),
+        (["never", "often", 9999], 2, None),
+        (["North", "South", "East"], 1, None),
+        (["a → b", "b → a", "c → a"], 2, None),
+    ],
+)
+def test_only_a_scale_is_drawn_as_a_mean_position(levels, n_items, positions, ax):
+    column = pd.Categorical.from_codes([0] * 5 + [1] * 3 + [2] * 2, levels)
+    rows = pd.DataFrame(dict.fromkeys("ab"[:n_items], column))
+    summary(SLModel(1).fit(rows), rows).plot(["a"], ax=ax)
+    shares = [0.5, 0.3, 0.2]
+    assert_allclose(ax.lines[0].get_xdata(), np.dot(positions, shares) if positions else shares)
+    assert ("mean position" in ax.get_xlabel()) == bool(positions)
+
+
+def test_a_design_counts_respondents_and_not_their_weights(model):
+    rows = X.assign(size=X["size"].mask(X.index < 30))
+    design = pylod.SurveyDesign(np.select([X.index < 30, X.index < 890], [5.0, 1.0]))
+    result = summary(model, rows, design)
+    assert result.statistics["n_complete"] == 860
+    assert result.method["Cases"] == "890 used; 10 rows of weight 0"
+    assert result.method["Missing answers"].startswith("in 30 cases")
+
+
+@pytest.mark.parametrize(
+    ("flags", "expected"),
+    [
+        ([], "895 used; 5 left out, with no answer<"),
+        (["--weights", "w"], "1,790 used; 10 left out, with no answer<"),
+        (["--sampling-weights", "w"], "895 used; 5 left out, with no answer<"),
+        (["--predictors", "age"], "two-step, in 885 cases"),
+        (["--outcomes", "age", "--weights", "w"], "BCH; age in 1,770 cases"),
+        (["--covariates", "age"], "885 used; 15 left out"),
+        (["--covariates", "age"], "for the covariates, from the sandwich"),
+    ],
+)
+def test_the_shell_counts_the_cases_of_each_step(flags, expected, tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "matplotlib", None)
+    rows = X[["a", "b", "c"]].astype(float).assign(w=2, age=MORE.age.round().mask(X.index < 15))
+    rows.iloc[:5, :3] = np.nan
+    rows.to_csv(file := tmp_path / "in.csv", index=False)
+    words = ["fit", str(file), "--columns", "a:c", "--states", "2", "--starts", "3"]
+    assert main([*words, *flags, "--out", str(tmp_path)]) == 0
+    assert expected in (tmp_path / "report.html").read_text("utf-8")
+
+
+def test_the_method_says_that_bic_chose_among_the_types(tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "matplotlib", None)
+    X.iloc[:, :4].to_csv(file := tmp_path / "in.csv", index=False)
+    flags = "--model il,ci --states 2x2 --choose 2x2 --starts 2 --max-iter 50 --no-lod --out"
+    assert main(["compare", str(file), *flags.split(), str(tmp_path)]) == 0
+    page = (tmp_path / "report.html").read_text("utf-8")
+    assert "among IL 2x2, CI 2x2, as chosen, and its type by the lowest BIC" in page
+
+
+def test_the_command_repeats_a_model_of_many_items_in_its_order():
+    rows = pd.DataFrame({f"q  {i}": X["size"] + i % 7 * MORE.age for i in range(40)})
+    model = SLModel(2, items=dict.fromkeys(rows, "continuous"), n_init=2, random_state=0).fit(rows)
+    method = summary(model.relabel(NAMES, [1, 0]), rows).method
+    again = eval(f"{method['Command']}.fit(rows).{method['After the fit']}")
+    assert pylod.profile_table(again).equals(pylod.profile_table(model))
+
+
+def test_a_write_up_from_python_leaves_the_model_that_a_command_saved(
+    result, tmp_path, monkeypatch
+):
+    monkeypatch.setitem(sys.modules, "matplotlib", None)
+    X[["a", "b", "c"]].to_csv(file := tmp_path / "in.csv", index=False)
+    words = [str(file), "--states", "2", "--starts", "3", "--out", str(tmp_path)]
+    assert main(["compare", *words]) == 0
+    result.write(tmp_path)
+    assert {"model.npz", "comparison.csv"} <= {path.name for path in tmp_path.iterdir()}
+    assert main(["fit", *words]) == 0
+    assert not (tmp_path / "comparison.csv").exists()
+
+
+def test_quotes_dashes_and_dollars_stay_as_they_are(model, result):
+    table = Table("t", "", [("item", ["\"a\" 'b' ?` --- ≥"])], 1, pd.DataFrame())
+    quote, single = r"\texttt{\char34}", r"\textquotesingle{}"
+    expected = rf"{quote}a{quote} {single}b{single} ?\textasciigrave{{}} -{{}}-{{}}- $\ge$"
+    assert expected in latex_text([table])
+    for part in result, pylod.standard_errors(model, X):
+        assert "mathjax_ignore" in part._repr_html_()
 
 
 def test_a_sparse_table_shows_no_chi_squared_and_a_boundary_names_its_item():
