@@ -25,7 +25,7 @@ from pylod.analysis.fitting import (
     shared_cases,
 )
 from pylod.analysis.sampling import warn_of_sampling_weights
-from pylod.analysis.statistics import fit_statistics, lod_statistics, why_no_lod
+from pylod.analysis.statistics import count_of, fit_statistics, lod_statistics, why_no_lod
 from pylod.data.cases import Cases
 from pylod.data.schema import Schema
 from pylod.labels.base import LabelModel, holding
@@ -113,6 +113,7 @@ def compare_models(  # type: ignore[misc]
         warn(reason)
     rows, fits = zip(*results, strict=True)
     table = pd.DataFrame(rows)
+    table.attrs["n_complete"] = count_of(cases, cases.is_complete)
     _warn_if_largest_wins(table)
     return (table, list(map(holding, models, fits))) if return_models else table
 

@@ -5,6 +5,7 @@ import sys
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.special import chdtrc, entr, logsumexp, rel_entr
 
 from pylod._support.types import Floats
@@ -49,12 +50,20 @@ def fit_statistics(fit: Fit, cases: Cases) -> dict[str, Any]:
     }
 
 
+def count_of(cases: Cases, is_counted: NDArray[np.bool_]) -> float:
+    """Under a design, a respondent is one case whatever its weight."""
+    if cases.design:
+        return float(is_counted[cases.case_of_row].sum())
+    return float(cases.weights[is_counted].sum())
+
+
 def is_sparse(statistics: Any) -> bool:
-    """Whether there is less than a case for each possible row. χ² then hangs on the rarest few."""
-    if not statistics["mean_log_likelihood"]:
-        return False
-    n_cases = statistics["total_log_likelihood"] / statistics["mean_log_likelihood"]
-    return bool(n_cases < (statistics["df"] + statistics["n_parameters"] + 1) * (1 - 1e-9))
+    """Whether there is less than a complete case for each possible row.
+
+    χ² then hangs on the rarest few.
+    """
+    n_cells = statistics["df"] + statistics["n_parameters"] + 1
+    return bool(statistics.get("n_complete", math.inf) < n_cells * (1 - 1e-9))
 
 
 def n_starts_at_best(fit: Fit) -> int:

@@ -90,16 +90,15 @@ def add_parser(commands: options.Commands) -> None:
 def run(arguments: argparse.Namespace) -> None:
     _check_combinations(arguments)
     from pylod.paper.open_question import compare_training
-    from pylod.paper.results import OPTIONAL_FILES, terminal_text, write_results
+    from pylod.paper.results import terminal_text, write_results
     from pylod.paper.study import run_study
     from pylod.paper.trial import FEWEST_STACKED_LATENTS
     from pylod.report.figures import require_matplotlib
-    from pylod.storage.atomic import atomic_folder
+    from pylod.storage.results import results_folder
 
     if arguments.out:
         require_matplotlib()
-    unwritten: set[str] = set()
-    with atomic_folder(arguments.out) if arguments.out else nullcontext() as folder:
+    with results_folder(arguments.out) if arguments.out else nullcontext() as folder:
         settings, sizes, trained = _study_settings(arguments), arguments.latents, None
         if weight := arguments.lod_weight:  # first, so that a weight past its limit fails at once
             stacked = [size for size in sizes if size >= FEWEST_STACKED_LATENTS]
@@ -108,10 +107,6 @@ def run(arguments: argparse.Namespace) -> None:
         comparison = compare_training(study, trained) if trained else None
         if folder:
             write_results(study, comparison, _describe(arguments, [*settings["datasets"]]), folder)
-            unwritten = OPTIONAL_FILES - {file.name for file in folder.iterdir()}
-    for name in unwritten:  # an earlier run's would pass for a result of this one
-        if (stale := arguments.out / name).is_file():
-            stale.unlink()
     print(terminal_text(study, comparison))
     if arguments.out:
         print(

@@ -10,7 +10,6 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from pylod._support.types import Codes, Labels
-from pylod.data.cases import Cases, collapse, weighted_rows
 from pylod.data.columns import as_table
 from pylod.data.levels import Declared, Levels
 from pylod.data.savable import Savable
@@ -57,10 +56,6 @@ class DiscreteEstimator(Savable, BaseEstimator):
         check_is_fitted(self)
         table = self._levels.select(as_table(X), type(self).__name__)
         return self._levels.encode(table, self.handle_unknown)
-
-    def _cases(self, X: Any, sample_weight: ArrayLike | None) -> Cases:
-        table, weights = weighted_rows(X, sample_weight)
-        return collapse(self._encode(table), weights)
 
     def _check_input_features(self, input_features: ArrayLike | None) -> None:
         """The check that `get_feature_names_out` owes to scikit-learn's contract."""

@@ -158,11 +158,9 @@ def _read_rows(path: Path) -> tuple[list[str], list[tuple[Any, list[str]]]]:
 
 
 def _without_advice(error: ValueError) -> str:
-    """The readers' remedies are options for the file of answers, which a codebook has not."""
+    """A reader's finding is its first part. The rest names options that a codebook has not."""
     text = message_of(error)
-    if not isinstance(text, Message):
-        return text
-    return re.split(r"\. If|: if|: name its|: choose one|, or needs", str(text.parts[0]))[0]
+    return str(text.parts[0]) if isinstance(text, Message) else text
 
 
 def _choice(what: str, text: str, choices: Sequence[str]) -> str:

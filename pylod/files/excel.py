@@ -102,7 +102,7 @@ def _choose(pages: list[Any], wanted: str | None) -> Any:
     if len(used) > 1:
         titles = [page.title for page in used]
         raise ValueError(
-            Message(f"it has the sheets {listed(titles, 20)}: choose one with ", SHEET)
+            Message(f"it has the sheets {listed(titles, 20)}", ": choose one with ", SHEET)
         )
     return used[0]
 

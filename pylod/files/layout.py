@@ -135,8 +135,8 @@ def check_width(row: Row, width: int, where: str) -> None:
     raise ValueError(
         Message(
             f"{where} has {len(row)} cell{'s' * (len(row) > 1)} ({listed(row, 4)}), but the table "
-            f"has {width} named column{'s' * (width > 1)}: {cause}. If the names are in another "
-            "row, count the rows above them with ",
+            f"has {width} named column{'s' * (width > 1)}: {cause}",
+            ". If the names are in another row, count the rows above them with ",
             SKIP,
         )
     )
@@ -184,7 +184,8 @@ def _check_names(layout: Layout) -> None:
             raise ValueError(
                 Message(
                     f"the row of names ({listed(names, 4)}) comes again among the answers: delete "
-                    "the repeat. If there are no names, pass ",
+                    "the repeat",
+                    ". If there are no names, pass ",
                     NO_HEADER,
                     "; if all is well, ",
                     NO_SKIP,
@@ -193,7 +194,8 @@ def _check_names(layout: Layout) -> None:
         raise ValueError(
             Message(
                 f"row {layout.first + 1} ({listed(names, 4)}) looks like answers, not like column "
-                "names: if the columns have no names, pass ",
+                "names",
+                ": if the columns have no names, pass ",
                 NO_HEADER,
                 "; if it is right, ",
                 NO_SKIP,

@@ -77,7 +77,7 @@ def open_text(
 
 
 def _no_text(tried: str) -> ValueError:
-    return ValueError(Message(f"it is not text in {tried}: name its encoding with ", ENCODING))
+    return ValueError(Message(f"it is not text in {tried}", ": name its encoding with ", ENCODING))
 
 
 def _tell_of_guess(file: _File) -> str:
@@ -102,7 +102,8 @@ def _blocks(stream: IO[str], n_lines: int = 0) -> Iterator[str]:
             raise ValueError(
                 Message(
                     f"line {line:,} holds a NUL character: the file is damaged, is no table that "
-                    "pylod reads, or needs its encoding named with ",
+                    "pylod reads",
+                    ", or needs its encoding named with ",
                     ENCODING,
                 )
             )

@@ -11,8 +11,6 @@ from pylod.report.figures import COLOURS, MARKERS, new_figure
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-STACK_FILES = "figure_3d_stack_lod.png", "figure_3e_stack_mi.png"
-
 _DODGE = 0.085  # between neighbouring models' marks, in latents
 
 
@@ -51,12 +49,12 @@ def stack_figures(three_layer: pd.DataFrame) -> list[Drawing]:
     points = "Each point is a stack; stacks on one lower model stand in a column."
     return [
         Drawing(
-            STACK_FILES[0],
+            "figure_3d_stack_lod.png",
             f"Figure 3d. LOD of the higher layer against that of the lower. {points}",
             _scatter(three_layer, "lod"),
         ),
         Drawing(
-            STACK_FILES[1],
+            "figure_3e_stack_mi.png",
             f"Figure 3e. MI of the higher layer against that of the lower. {points}",
             _scatter(three_layer, "mi"),
         ),

@@ -5,14 +5,12 @@ from pathlib import Path
 import pandas as pd
 
 from pylod.paper.assignments import single_variable_example
-from pylod.paper.figures import STACK_FILES, Drawing, curve_figures, stack_figures
+from pylod.paper.figures import Drawing, curve_figures, stack_figures
 from pylod.paper.open_question import answer
 from pylod.paper.statistics import MEASURE_NAMES
 from pylod.paper.study import Study
 from pylod.report.figures import to_png
 from pylod.report.page import Page
-
-OPTIONAL_FILES = {"lod_training.csv", *STACK_FILES}  # which only some runs write
 
 _MARKS = {"holds": "good", "fails": "bad", "varies": "mixed"}
 _MARKS |= {"better": "good", "worse": "bad", "unclear": "mixed"}

@@ -116,7 +116,7 @@ def _cells(comparison: pd.DataFrame) -> dict[str, list[str]]:
             cells[key][i] = "* " * bool(row[key] == comparison[key].min()) + cells[key][i]
         if row.get("lrt_at_floor"):
             cells["lrt_p_value"][i] = f"≤{row['lrt_p_value']:.4f}"
-        if is_sparse(row):
+        if is_sparse(comparison.attrs | row):
             cells["chi2"][i] = ""
         if "lod" in row and not row["lod_stderr"] > 0:
             cells["lod_stderr"][i] = ""

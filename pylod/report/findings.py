@@ -24,6 +24,7 @@ from pylod.analysis.errors import (
 from pylod.analysis.fitting import fitted_cases
 from pylod.analysis.sampling import few_clusters
 from pylod.analysis.statistics import (
+    count_of,
     fit_statistics,
     is_sparse,
     lod_statistics,
@@ -53,7 +54,7 @@ from pylod.mixture.distribution import Mixture
 from pylod.mixture.fit import Fit
 from pylod.mixture.information import Information
 from pylod.report.intervals import Uncertainty, bounds, profile_marks
-from pylod.report.method import count_of, method_of
+from pylod.report.method import method_of
 
 _QUICK_INFORMATION = 2e11  # distinct rows × parameters²: some seconds of matrix products
 _MOST_RESIDUALS = 10_000
@@ -301,7 +302,7 @@ def _design_note(design: Respondents) -> str:
 
 
 def _test_notes(statistics: dict[str, Any]) -> list[str]:
-    sparse = ["χ² is not shown: there is less than one case per possible row."]
+    sparse = ["χ² is not shown: there is less than one complete case per possible row."]
     return _p_value_notes(statistics) + sparse * is_sparse(statistics)
 
 

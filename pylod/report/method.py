@@ -5,11 +5,10 @@ from inspect import signature
 from numbers import Integral
 
 import numpy as np
-from numpy.typing import NDArray
 
 import pylod
 from pylod._support.labels import counted
-from pylod.analysis.statistics import n_starts_at_best
+from pylod.analysis.statistics import count_of, n_starts_at_best
 from pylod.data.cases import Cases
 from pylod.data.levels import listed
 from pylod.labels.base import LabelModel, fit_of
@@ -47,13 +46,6 @@ def method_of(
         "After the fit": _relabelling(fit),
     }
     return {topic: text for topic, text in rows.items() if text}
-
-
-def count_of(cases: Cases, is_counted: NDArray[np.bool_]) -> float:
-    """Under a design, a respondent is one case whatever its weight."""
-    if cases.design:
-        return float(is_counted[cases.case_of_row].sum())
-    return float(cases.weights[is_counted].sum())
 
 
 def _cases(fit: Fit, cases: Cases, total: float, n_weightless: int) -> str:

@@ -16,6 +16,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from scipy.sparse import coo_array, issparse
 
 import pylod
 from pylod.data.columns import MAX_LEVELS
@@ -129,6 +130,16 @@ _TYPES = {
         lambda state: np.random.Generator(_bit_generator(state)),
     ),
     "random_state": _Type(np.random.RandomState, lambda x: [x.get_state(False)], _random_state),
+    "frame": _Type(
+        pd.DataFrame,
+        lambda x: [x.to_numpy(), list(x.index), list(x.columns)],
+        lambda cells, index, columns: pd.DataFrame(cells, index, columns),
+    ),
+    "sparse": _Type(
+        coo_array,
+        lambda x: [x.data, x.row, x.col, x.shape],
+        lambda data, row, column, shape: coo_array((data, (row, column)), shape),
+    ),
     "levels": _Type(Levels, lambda x: [list(x.categories), x.names and list(x.names)], _levels),
 }
 _TAGS = {kind.cls: tag for tag, kind in _TYPES.items()}
@@ -164,7 +175,9 @@ def encode(value: Any, arrays: list[NDArray[Any]]) -> Any:
     if isinstance(value, pd.Index | pd.Series | pd.api.extensions.ExtensionArray):
         return encode(list(value), arrays)
     if isinstance(value, pd.DataFrame):
-        return encode(value.to_numpy(), arrays)
+        return encode(pd.DataFrame(value), arrays)
+    if issparse(value):
+        return encode(coo_array(value), arrays)  # type: ignore[call-overload]
     if isinstance(value, Mapping):
         return encode(dict(value), arrays)
     raise TypeError(

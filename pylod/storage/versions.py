@@ -30,6 +30,8 @@ _NET = (
 )
 _TRAINER = "trainer trainer.memories trainer.chains trainer.seed trainer.n_epochs trainer.n_updates"
 
+_NEWER_TAGS = "frame", "sparse"
+
 # What release 0.1.0 reads. It never changes.
 _VERSION_1 = {
     "SLModel": _Names(_SL, _MIXTURE),
@@ -61,7 +63,7 @@ def oldest_version(node: Any) -> int:
     """Of an encoded value, with all the models in it."""
     if isinstance(node, dict):
         ((tag, content),) = node.items()
-        if tag == "model" and not _is_version_1(*content):
+        if tag in _NEWER_TAGS or (tag == "model" and not _is_version_1(*content)):
             return FORMAT_VERSION
         node = list(content.values()) if tag == "dict" else content
     return max(map(oldest_version, node), default=1) if isinstance(node, list) else 1

@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.optimize import linear_sum_assignment
+from scipy.sparse import csr_array
 from scipy.special import logsumexp
 
 import pylod
@@ -207,6 +208,17 @@ def test_a_structure_fixes_the_links_and_the_order_of_the_causes():
     assert_array_equal(model.activations_ > 0, true.activations > 0)
     assert_allclose(model.activations_, true.activations, atol=0.12)
     assert_allclose(model.cause_probabilities_, true.priors, atol=0.04)
+
+
+@pytest.mark.parametrize("form", [lambda links: links.iloc[:, ::-1], csr_array])
+def test_a_stored_structure_still_links_the_same_findings(form, tmp_path):
+    true = random_network(4, 20)
+    X = pd.DataFrame(some_codes(true, 500, gaps=0), columns=list("abcdefghijklmnopqrst"))
+    structure = form(pd.DataFrame(true.activations > 0, columns=X.columns))
+    model = NoisyOrNetwork(4, structure=structure, n_rounds=1, random_state=0).fit(X)
+    pylod.save(model, tmp_path / "model.npz")
+    refitted = pylod.load(tmp_path / "model.npz").fit(X)
+    assert_array_equal(refitted.activations_, model.activations_)
 
 
 def test_wide_sparse_noise_is_fitted_no_worse_than_by_independent_findings():

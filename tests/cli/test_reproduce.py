@@ -52,12 +52,13 @@ def test_a_terminal_gets_a_bar_and_needs_no_matplotlib(capsys, monkeypatch):
 
 
 def test_two_layers_alone_leave_nothing_of_an_earlier_run(tmp_path):
-    for name in "figure_3d_stack_lod.png", "figure_3e_stack_mi.png", "lod_training.csv", "own.txt":
-        (tmp_path / name).touch()
-    assert main(["reproduce", "--starts", "1", "--latents", "1", "--out", str(tmp_path)]) == 0
+    command = ["reproduce", "--starts", "1", "--out", str(tmp_path), "--latents"]
+    assert main([*command, "3"]) == 0
+    assert len(list(tmp_path.glob("*.png"))) == 5
+    (tmp_path / "lod_training.csv").write_text("the user's own")
+    assert main([*command, "1"]) == 0
     assert len(list(tmp_path.glob("*.png"))) == 3
-    assert sorted(file.stem for file in tmp_path.glob("*.csv")) == TABLES
-    assert (tmp_path / "own.txt").exists()
+    assert {file.stem for file in tmp_path.glob("*.csv")} == {*TABLES, "lod_training"}
 
 
 def test_other_patches_with_every_option(mnist, tmp_path, capsys):

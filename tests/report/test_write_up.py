@@ -19,6 +19,7 @@ from pylod.report.exports import latex_text
 from pylod.report.figures import new_figure, to_png
 
 pytest.importorskip("matplotlib")
+from pylod.report.comparison_text import other_tables
 
 RNG = np.random.default_rng(0)
 MEMBER = RNG.random(900) < 0.3
@@ -224,6 +225,23 @@ def test_quotes_dashes_and_dollars_stay_as_they_are(model, result):
     assert expected in latex_text([table])
     for part in result, pylod.standard_errors(model, X):
         assert "mathjax_ignore" in part._repr_html_()
+
+
+def test_only_complete_cases_fill_the_table_behind_chi_squared():
+    rows = pd.DataFrame(RNG.integers(2, size=(200, 6)), dtype=float)
+    rows.iloc[40:, 0] = np.nan
+    assert "χ² is not shown" in str(summary(SLModel(1).fit(rows), rows))
+    for data, is_shown in (rows, False), (rows.fillna(0), True):
+        assert ("χ²" in str(next(other_tables(pylod.compare_models([1], data))))) == is_shown
+
+
+def test_left_out_rows_are_counted_by_their_frequencies():
+    rows = pd.DataFrame(RNG.random((300, 6)) < RNG.choice([0.2, 0.8], (300, 1)))
+    ages, counts = pd.DataFrame({"age": RNG.random(300)}), np.full(300, 7)
+    ages.iloc[:3] = np.nan
+    model = SLModel(2, random_state=0).fit(rows, sample_weight=counts)
+    with pytest.warns(UserWarning, match="left out of this step: 21$"):
+        pylod.class_predictors(model, rows, ages, sample_weight=counts)
 
 
 def test_a_sparse_table_shows_no_chi_squared_and_a_boundary_names_its_item():
