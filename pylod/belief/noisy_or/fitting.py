@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from scipy.sparse import issparse
 from sklearn.exceptions import ConvergenceWarning
 
 from pylod._kernels.noisy_or import MAX_ENUMERATED
@@ -19,6 +18,7 @@ from pylod.belief.noisy_or import search
 from pylod.belief.noisy_or.em import Chains, Task, exact_em
 from pylod.belief.noisy_or.findings import Findings
 from pylod.belief.noisy_or.network import Network
+from pylod.belief.noisy_or.reading import is_sparse
 from pylod.data.levels import Levels, listed
 
 MAX_CAUSES = 10_000
@@ -122,7 +122,7 @@ def _allowed(structure: Any, n_causes: int, levels: Levels) -> NDArray[np.bool_]
         if absent := [name for name in levels.names if name not in structure.columns]:
             raise ValueError(f"structure lacks columns of X: {listed(absent)}")
         structure = structure[list(levels.names)]
-    table = np.asarray(structure.toarray() if issparse(structure) else structure)
+    table = np.asarray(structure.toarray() if is_sparse(structure) else structure)
     if table.shape != (n_causes, len(levels)):
         raise ValueError(
             f"structure has shape {table.shape}, but it needs a row for each of the {n_causes} "

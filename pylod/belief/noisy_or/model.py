@@ -6,7 +6,6 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
-from scipy.sparse import issparse
 from sklearn.base import TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
@@ -335,7 +334,7 @@ class NoisyOrNetwork(TransformerMixin, DiscreteEstimator):
 
 
 def _checked_network(priors: Any, activations: Any, leaks: Any) -> Network:
-    if issparse(activations):
+    if reading.is_sparse(activations):
         activations = activations.toarray()
     priors = _probabilities("cause_probabilities", priors, (None,))
     activations = _probabilities("activations", activations, (len(priors), None))

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.sparse import issparse
+import scipy.sparse
 
 from pylod._support.blocks import blocks
 from pylod._support.checks import check_choice, warn
@@ -34,9 +34,14 @@ _WORDS += [("negative", "positive"), ("0", "1")]
 _COUNTS = "for counts, binarize=True takes every value above 0 as on"
 
 
+def is_sparse(X: Any) -> bool:
+    """SciPy's own check narrows X to a type that has no methods."""
+    return scipy.sparse.issparse(X)
+
+
 def as_matrix(X: Any) -> Any:
     """A table as `as_table` gives it, or a sparse matrix as a canonical CSR array."""
-    return SparseRows.of(X).matrix if issparse(X) else as_table(X)
+    return SparseRows.of(X).matrix if is_sparse(X) else as_table(X)
 
 
 def learn_findings(matrix: Any, categories: Declared, binarize: bool) -> Levels:
@@ -44,7 +49,7 @@ def learn_findings(matrix: Any, categories: Declared, binarize: bool) -> Levels:
     pairs = declared_per_column(categories, names, n_columns)
     if binarize and any(pair is not None for pair in pairs):
         raise ValueError("binarize makes every column 0 or 1, so leave categories out")
-    if binarize or issparse(matrix):
+    if binarize or is_sparse(matrix):
         pairs = [_BITS if pair is None else pair for pair in pairs]
     elif any(pair is None for pair in pairs):
         doubts: list[str] = []
@@ -70,7 +75,7 @@ def declared_findings(categories: Declared, names: Any, n_columns: int) -> Level
 
 
 def read_findings(matrix: Any, levels: Levels, binarize: bool, handle_unknown: str) -> Findings:
-    if not issparse(matrix):
+    if not is_sparse(matrix):
         return Findings.from_codes(read_codes(matrix, levels, binarize, handle_unknown))
     levels.select(matrix, "NoisyOrNetwork")
     if any(labels.tolist() != [0, 1] for labels in levels.categories):
