@@ -161,9 +161,10 @@ static void begin_round(course *self)
 static void end_round(course *self)
 {
     double gain = self->now.objective - self->earlier_objective;
-    if (self->is_rough && !(gain >= fmax(LEAST_ROUGH_GAIN, 10 * self->plan->tol)))
+    bool converged = has_converged(self);
+    if (self->is_rough && (converged || !(gain >= fmax(LEAST_ROUGH_GAIN, 10 * self->plan->tol))))
         stop_being_rough(self);
-    else if (has_converged(self))
+    else if (converged)
         finish(self, true);
     else
         begin_round(self);
