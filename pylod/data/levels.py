@@ -100,15 +100,22 @@ class Levels:
     def _runs(self) -> Runs | None:
         return Runs.of(self.categories)
 
+    @cached_property
+    def _fit_in_doubles(self) -> bool:
+        """A row of a frame that mixes integers with floats comes as doubles."""
+        labels: Any = (x for own in self._code_of for x in own if isinstance(x, numbers.Real))
+        return all(abs(x) < 2**53 for x in labels)
+
     def __getstate__(self) -> dict[str, Any]:
         return {"categories": self.categories, "names": self.names}  # without what is cached
 
     def _encode_known(self, table: Table) -> Codes | None:
         """Two short cuts, for tables in which every cell is a level or a gap."""
         is_frame = isinstance(table, pd.DataFrame)
-        if len(table) == 1 and isinstance(table, pd.DataFrame):
-            return self._look_up([table.iloc[0].tolist()])
-        if len(table) <= _FEW_ROWS and (is_frame or table.dtype.kind in "OU"):
+        is_few = len(table) <= _FEW_ROWS and (is_frame or table.dtype.kind in "OU")
+        if is_few and self._fit_in_doubles:
+            if len(table) == 1 and isinstance(table, pd.DataFrame):
+                return self._look_up([table.iloc[0].tolist()])
             return self._look_up(np.asarray(table, object).tolist())
         if self._runs and (array := as_numbers(table)) is not None:
             return (self._runs.encode(array) or [None])[0]

@@ -80,3 +80,10 @@ def test_a_refit_keeps_nothing_of_the_earlier_fit():
     with pytest.raises(ValueError, match="empty"):
         model.fit(ROWS[:0])
     assert vars(model).keys() == vars(SLModel()).keys()
+
+
+@pytest.mark.parametrize("n_rows", [1, 40])
+def test_few_rows_keep_large_integers_apart_beside_floats(n_rows):
+    X = pd.DataFrame({"a": 2**60 + (np.arange(100) % 4 == 0), "b": np.arange(100.0) % 2})
+    model = SLModel(1).fit(X)
+    assert_array_equal(model.score_samples(X[:n_rows]), model.score_samples(X)[:n_rows])
