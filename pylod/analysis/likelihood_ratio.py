@@ -98,6 +98,7 @@ def bootstrap_lrt(
     seed = fixed_seed(random_state)
     entries = [fit_or_recipe(model) for model in as_models([null, alternative], seed)]
     schema, cases = shared_cases(entries, X, sample_weight)
+    schema.roles.refuse_bag("the bootstrap test")
     count_cases(cases, "the bootstrap test on these columns", 2, _most_cases(cases))
     n_cells = round(cases.total) * len(schema)
     n_workers, n_threads = spread_small_fits(recipe_in(entries[1]).n_threads, n_jobs, n_cells)

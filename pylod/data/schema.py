@@ -49,6 +49,13 @@ class Roles(NamedTuple):
         columns = np.flatnonzero(self.have(role))
         return frame if len(columns) == len(self.of_column) else frame.take(columns, axis=1)
 
+    def refuse_bag(self, what: str = "this") -> None:
+        if self.is_bag:
+            raise ValueError(
+                f"{what} is not defined for multinomial items, which offer fit, score, aic, bic, "
+                "predict, transform and sample"
+            )
+
     def answered(self, table: Table) -> NDArray[np.bool_]:
         """Which rows have an answer to some item."""
         is_answer = np.asarray(pd.notna(table))[:, np.not_equal(self.of_column, COVARIATE)]
@@ -214,11 +221,7 @@ class Schema:
         return as_rows(list(compress(columns, is_item)), names)
 
     def _split(self, X: Any, owner: str, *, for_fit: bool = False) -> tuple[Table, Floats]:
-        if self.roles.is_bag:
-            raise ValueError(
-                "this is not defined for multinomial items, which offer fit, score, aic, bic, "
-                "predict, transform and sample"
-            )
+        self.roles.refuse_bag()
         return self.roles.split(
             select_columns(as_table(X), self.names, len(self), owner), for_fit=for_fit
         )

@@ -4,9 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from pylod.data.design import Weights, refuse_design
+from pylod.data.design import Weights
 from pylod.data.levels import Declared, Levels, select_columns
 from pylod.data.reals import Spread
+from pylod.data.respondents import Respondents
 from pylod.data.schema import Roles, Schema, total_weight
 from pylod.data.sparse import SparseCases, SparseCells
 from pylod.data.sparse_counts import read_counts, sparse_rows, spread_of_counts
@@ -22,7 +23,7 @@ def learn_sparse_schema(
         levels, cells = learn_sparse_levels(rows, declared, handle_unknown, total)
     else:
         cells = read_counts(rows, roles.names, roles.is_bag)
-    cases = usable_sparse_cases(roles, _weighted(cells, weights))
+    cases = usable_sparse_cases(roles, _weighted(roles, cells, weights))
     roles.note_left_out(cases.total, total)
     spread = Spread(*np.empty((3, 0))) if declared else spread_of_counts(cases.cells, cases.weights)
     return Schema.learnt(roles, levels, spread), cases
@@ -33,8 +34,10 @@ def sparse_cases(
 ) -> SparseCases:
     rows = sparse_rows(select_columns(table, schema.names, len(schema), owner))
     if schema.is_discrete:
-        return _weighted(encode_sparse(schema.levels, rows, handle_unknown), weights)
-    return _weighted(read_counts(rows, schema.names, schema.roles.is_bag), weights)
+        cells = encode_sparse(schema.levels, rows, handle_unknown)
+    else:
+        cells = read_counts(rows, schema.names, schema.roles.is_bag)
+    return _weighted(schema.roles, cells, weights)
 
 
 def usable_sparse_cases(roles: Roles, cases: SparseCases) -> SparseCases:
@@ -44,6 +47,7 @@ def usable_sparse_cases(roles: Roles, cases: SparseCases) -> SparseCases:
     return cases.taken(~is_blank) if is_blank.any() else cases
 
 
-def _weighted(cells: SparseCells, weights: Any) -> SparseCases:
-    refuse_design(weights, "multinomial items have no standard errors, so pass plain weights")
+def _weighted(roles: Roles, cells: SparseCells, weights: Any) -> SparseCases:
+    if isinstance(weights, Respondents):  # which come only with dense rows
+        roles.refuse_bag("a SurveyDesign" if weights.has_design else "this")
     return SparseCases.of(cells, weights)

@@ -19,7 +19,7 @@ from pylod._support.checks import as_generator, check_count, check_distributions
 from pylod._support.messages import Advice, Argument, Message
 from pylod._support.types import Floats, Seed
 from pylod._support.warnings import IdentifiabilityWarning
-from pylod.data.access import InMemory, open_rows, usable_cases
+from pylod.data.access import InMemory, open_rows
 from pylod.data.cases import Cases
 from pylod.data.columns import Table
 from pylod.data.design import warn_of_fractions
@@ -136,12 +136,11 @@ class LabelModel(TransformerMixin, DensityMixin, DiscreteEstimator):
         fit, rows = fit_of(self), open_rows(X, sample_weight)
         if not isinstance(rows, InMemory):
             raise TypeError("partial_fit takes a batch in memory: pass Dask data to fit")
-        if self._latent_shape() != self.latent_shape_:
-            raise ValueError("the latents have changed since the last call: use fit to start anew")
-        recipe = fit.recipe.checked()
-        cases = usable_cases(
-            fit.schema, rows.table, rows.weights, recipe.handle_unknown, recipe.owner
-        )
+        if recipe_of(self).latent_shape != self.latent_shape_ or fit.schema.covariates:
+            raise ValueError(
+                "the latents or covariates have changed since the last call: use fit to start anew"
+            )
+        cases = fit.usable_cases(rows.table, rows.weights)
         fit.schema.roles.note_left_out(cases.total, total_weight(rows.table, rows.weights))
         return self._adopt(stepped(fit, cases))
 

@@ -9,6 +9,7 @@ from pylod._support.checks import warn
 from pylod.data.cases import Cases
 from pylod.data.columns import is_partitioned
 from pylod.data.partitions import RemoteCases
+from pylod.data.sparse import SparseCases
 
 
 def warn_if_not_labels(y: Any, cases: Cases | RemoteCases) -> None:
@@ -20,6 +21,8 @@ def warn_if_not_labels(y: Any, cases: Cases | RemoteCases) -> None:
             "the second argument of fit is scikit-learn's y, and is ignored: covariates are "
             "columns of X, named in SLModel(covariates=...)"
         )
+    elif isinstance(cases, SparseCases):
+        return  # equal rows are not merged, so their number says nothing
     elif values.dtype.kind in "iuf" and values.size == len(cases) and _could_be_counts(values):
         warn(
             "the second argument of fit is scikit-learn's y, and is ignored. The rows of X are all "

@@ -40,7 +40,8 @@ def _count_empty(fit: Fit, cases: Cases | RemoteCases) -> int:
     """Of one latent's classes. Among the joint states of several, some are rightly empty."""
     if len(fit.structure.latent_shape) > 1:
         return 0
-    smoothing, n_classes = float(fit.recipe.smoothing), fit.structure.n_classes
+    smoothing = 0 if fit.schema.covariates else float(fit.recipe.smoothing)  # of the prior
+    n_classes = fit.structure.n_classes
     sizes = fit.mixture.prior * (cases.total + n_classes * smoothing) - smoothing
     return int((sizes < min(0.5, cases.total / n_classes / 100)).sum()) * (fit.recipe.max_iter > 0)
 

@@ -9,13 +9,16 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from pylod._support.types import Floats
-from pylod.data.access import each_row
+from pylod.data.access import each_row, usable_cases
 from pylod.data.cases import Cases
+from pylod.data.design import Weights
 from pylod.data.partitions import RemoteCases
 from pylod.data.schema import Schema
+from pylod.data.sparse import SparseRows
 from pylod.metrics.encoder import Encoder
 from pylod.mixture.distribution import Mixture
 from pylod.mixture.encoders import MixtureEncoder, RealEncoder
+from pylod.mixture.kinds import check_sparse
 from pylod.mixture.recipe import Recipe
 from pylod.mixture.recognition import RecognitionEncoder, recognise
 from pylod.mixture.starts import Starts, largest_first
@@ -60,7 +63,8 @@ class Fit:
 
     def with_start(self, start: int) -> Self:
         assert self.starts is not None
-        return self.of_start(self.recipe, self.structure, self.starts, start)
+        fit = self.of_start(self.recipe, self.structure, self.starts, start)
+        return replace(fit, weight_seen=self.weight_seen, is_streamed=self.is_streamed)
 
     def refit(
         self, cases: Cases, *, frozen: Collection[Term] = (), nudge: float = 0.0, **changes: Any
@@ -130,7 +134,18 @@ class Fit:
         return self.schema.cases(X, sample_weight, self.recipe.handle_unknown, self.recipe.owner)
 
     def rows(self, X: Any) -> Cases:
+        self._check_table(X)
         return each_row(self.schema, X, self.recipe.handle_unknown, self.recipe.owner)
+
+    def usable_cases(self, table: Any, weights: Weights) -> Cases:
+        """Of a table that `open_rows` gives, less the rows that say nothing."""
+        self._check_table(table)
+        recipe = self.recipe
+        return usable_cases(self.schema, table, weights, recipe.handle_unknown, recipe.owner)
+
+    def _check_table(self, table: Any) -> None:
+        if isinstance(table, SparseRows):
+            check_sparse(self.structure.kinds, self.structure.dependent)
 
     def recognition(self, cases: Cases) -> Floats:
         return recognise(self.mixture, self.logits, cases)

@@ -34,7 +34,7 @@ def kmeans_starts(
     # A class for which there is no cluster stays random.
     tables, of_all = random_starts(structure, n_starts, rng), fit_one_class(cases)
     points = _points(structure, cases)
-    for table in tables:
+    for table in tables if points.shape[1] else ():  # sparse rows may have no entry at all
         clusters = _cluster(points, cases.shares, min(structure.n_classes, len(cases)), rng)
         for y in np.unique(clusters):
             own = fit_one_class(cases.taken(clusters == y))
@@ -53,8 +53,11 @@ def _points(structure: Structure, cases: Cases) -> Any:
         entries = cases.cells.to_matrix()
         if schema.roles.is_bag:  # tf-idf, so that neither length nor common words decide
             n_rows = np.bincount(entries.indices, minlength=entries.shape[1])
-            entries.data = np.log1p(entries.data) * np.log(len(cases) / n_rows[entries.indices])
+            idf = np.log((len(cases) + 1) / n_rows[entries.indices])  # above 0, even in every row
+            entries.data = np.log1p(entries.data) * idf
             entries = normalize(entries)
+        elif not schema.is_discrete:  # roots give counts of any rate about the same variance
+            entries.data = np.sqrt(entries.data)
         return _with_short_indices(entries)
     values = cases.values[:, : len(schema.centres)] - schema.centres
     values = np.nan_to_num(values / np.where(schema.scales > 0, schema.scales, 1))

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from pylod._support.checks import warn
 from pylod._support.messages import Advice, Message
 from pylod._support.types import Floats
-from pylod.data.access import open_rows, usable_cases
+from pylod.data.access import open_rows
 from pylod.data.cases import Cases
 from pylod.data.columns import Table
 from pylod.data.design import Weights
@@ -56,7 +56,7 @@ def _score_rows(fit: Fit, table: Table) -> Floats:
 
 def _mean_score(fit: Fit, table: Table, weights: Weights) -> tuple[float, float, float]:
     """Over the usable cases; then their weight, and that of all the rows."""
-    cases = usable_cases(fit.schema, table, weights, fit.recipe.handle_unknown, fit.recipe.owner)
+    cases = fit.usable_cases(table, weights)
     mean = cases.mean(_note_ruled_out(fit.mixture.log_likelihood(cases))) if len(cases) else 0.0
     return mean, cases.total, total_weight(table, weights)
 

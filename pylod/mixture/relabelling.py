@@ -12,8 +12,12 @@ from pylod.mixture.fit import Fit
 
 
 def relabelled(fit: Fit, names: Any, order: Any) -> Fit:
-    """See `LabelModel.relabel`. Every term has a column per class, so one move serves them all."""
-    names, order = check_labels(names, order, fit.structure.latent_shape)
+    """See `LabelModel.relabel`."""
+    return rearranged(fit, *check_labels(names, order, fit.structure.latent_shape))
+
+
+def rearranged(fit: Fit, names: tuple[str, ...] | None, order: list[int] | None) -> Fit:
+    """Every term has a column per class, so one move serves them all."""
     if order is None:
         return replace(fit, names=names or fit.names)
     return replace(
@@ -48,7 +52,7 @@ def check_labels(
 
 def order_in(fit: Fit) -> list[int] | None:
     """The `order` that gives this fit from its start, whose classes are largest first."""
-    if fit.starts is None or len(fit.structure.latent_shape) > 1:
+    if fit.starts is None:
         return None
     plain = fit.with_start(fit.start).parameters
     if np.array_equal(plain, fit.parameters):

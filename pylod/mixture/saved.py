@@ -14,7 +14,7 @@ from pylod.data.schema import COVARIATE, REAL, Roles, Schema
 from pylod.mixture.fit import Fit
 from pylod.mixture.kinds import BAG, roles_of
 from pylod.mixture.recipe import Recipe
-from pylod.mixture.relabelling import order_in, relabelled
+from pylod.mixture.relabelling import check_labels, order_in, rearranged
 from pylod.mixture.starts import Search, Starts
 from pylod.mixture.structure import Structure
 from pylod.mixture.terms import ITEM_KINDS, TERM_OPTIONS
@@ -37,8 +37,8 @@ def fit_state(fit: Fit) -> dict[str, Any]:
         }
     if schema.notes:
         state["notes"] = schema.notes.as_text()
-    if fit.names or order_in(fit):
-        state["classes"] = {"names": fit.names and list(fit.names), "order": order_in(fit)}
+    if (order := order_in(fit)) or fit.names:
+        state["classes"] = {"names": fit.names and list(fit.names), "order": order}
     if fit.is_streamed:
         state["weight_seen"] = fit.weight_seen
     if starts is None:
@@ -65,7 +65,11 @@ def restored_fit(state: dict[str, Any], recipe: Recipe) -> Fit:
     if "weight_seen" in state:
         weight = check_non_negative("weight_seen", state["weight_seen"])
         fit = replace(fit, weight_seen=weight, is_streamed=True)
-    return fit if classes is None else relabelled(fit, classes["names"], classes["order"])
+    if classes is None:
+        return fit
+    # `partial_fit` keeps the order of the joint states, so a stream of several latents has one too.
+    shape = [fit.structure.n_classes] if fit.is_streamed else fit.structure.latent_shape
+    return rearranged(fit, *check_labels(classes["names"], classes["order"], shape))
 
 
 def _plain_fit(state: dict[str, Any], recipe: Recipe) -> Fit:

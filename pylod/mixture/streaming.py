@@ -16,6 +16,7 @@ from pylod.mixture.source import MemorySource
 from pylod.mixture.starts import Starts
 from pylod.mixture.structure import Structure
 from pylod.mixture.terms.continuous import ContinuousItems
+from pylod.mixture.terms.count import CountItems
 
 _DECAY = 0.6  # from above 0.5, which forgets early mistakes soonest, to 1
 _NEWTON_STEPS = 100  # of ordinal items, which may start on a boundary
@@ -27,7 +28,7 @@ def stepped(fit: Fit, cases: Cases) -> Fit:
     weight_seen = (fit.weight_seen or cases.total) + cases.total
     rate = (cases.total / weight_seen) ** _DECAY
     source = MemorySource(structure, cases, recipe.product_posterior, recipe.n_threads)
-    start = fit.parameters if recipe.smoothing else _off_zero(fit, weight_seen)
+    start = _off_zero(fit, weight_seen)
     statistics = (1 - rate) * _implied_statistics(fit) + rate * source.expect(start)[0]
 
     # The parameters hold the earlier batches' smoothing, so only what has decayed is added.
@@ -38,7 +39,7 @@ def stepped(fit: Fit, cases: Cases) -> Fit:
     tables = _maximised(structure, start, statistics, added)
     score = np.array([source.expect(tables[0])[1]])
     starts = Starts(tables, score, score, np.ones(1, np.int64), np.zeros(1, bool), [score])
-    fit = replace(fit, parameters=tables[0], starts=starts, start=0)
+    fit = replace(fit, parameters=tables[0], logits=None, starts=starts, start=0)
     return replace(fit, weight_seen=weight_seen, is_streamed=True)
 
 
@@ -48,7 +49,8 @@ def _off_zero(fit: Fit, weight_seen: float) -> Floats:
     table, n_classes = fit.parameters.copy(), fit.structure.n_classes
     part = min(n_classes / weight_seen, 0.1)
     for term, rows in zip(fit.structure.items, fit.structure.shape.rows[1:], strict=True):
-        if not isinstance(term, ContinuousItems):
+        is_smoothed = fit.recipe.smoothing and not isinstance(term, CountItems)
+        if not (is_smoothed or isinstance(term, ContinuousItems)):
             average = (table[rows] * table[0]).sum(axis=1, keepdims=True)
             table[rows] += part * (average - table[rows]) + 1e-12
     return table

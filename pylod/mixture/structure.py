@@ -15,7 +15,7 @@ from pylod.data.cases import Cases
 from pylod.data.columns import MAX_LEVELS
 from pylod.data.schema import CODED, COVARIATE, Schema
 from pylod.data.sparse import SparseCases
-from pylod.mixture.kinds import check_sparse, column_kinds, dependent_groups, roles_of
+from pylod.mixture.kinds import column_kinds, dependent_groups, roles_of
 from pylod.mixture.latents import check_latent_size
 from pylod.mixture.terms import ITEM_KINDS, TERM_OPTIONS
 from pylod.mixture.terms.base import ItemTerm, Term
@@ -207,7 +207,6 @@ class Structure:
     def inputs(self, cases: Cases) -> tuple[Codes | ModelEntries, Floats | None, Floats | float]:
         """The codes and the real columns that the kernels read, and the log-density they omit."""
         if isinstance(cases, SparseCases):
-            check_sparse(self.kinds, self.joint_items)
             cells, slots = cases.cells, cases.cells.slots
             layout = slots.n_levels, slots.usual, slots.has_gaps
             entries = ModelEntries(self.shape, cells.for_kernels(), *layout)

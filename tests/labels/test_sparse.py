@@ -1,6 +1,7 @@
 """Sparse rows give what the dense table does, and bags of words what SciPy does."""
 
 import pickle
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -128,3 +129,52 @@ def test_analyses_refuse_a_bag_of_words_by_name(analyse):
     model = SLModel(items="multinomial", n_init=1).fit(COUNTS)
     with pytest.raises(ValueError, match="multinomial"):
         analyse(model, COUNTS)
+
+
+@pytest.mark.parametrize(
+    "analyse",
+    [
+        lambda model: model.fit(COUNTS, sample_weight=pylod.SurveyDesign(WEIGHTS + 1)),
+        lambda model: model.fit(COUNTS).score(COUNTS, None, pylod.SurveyDesign(WEIGHTS + 1)),
+        lambda model: pylod.bootstrap_lrt(clone(model).set_params(n_states=1), model, COUNTS),
+        lambda model: pylod.vuong_lrt(clone(model).set_params(n_states=1), model, COUNTS),
+        lambda model: pylod.compare_groups(model, COUNTS, CLASSES),
+    ],
+)
+def test_designs_and_tests_refuse_a_bag_of_words_by_name(analyse):
+    with pytest.raises(ValueError, match="not defined for multinomial"):
+        analyse(SLModel(items="multinomial", n_init=1))
+
+
+@pytest.mark.parametrize("method", ["predict", "score", "score_samples"])
+@pytest.mark.parametrize(
+    "settings",
+    [{"covariates": [0]}, {"items": {0: "count"}}, {"items": "ordinal"}, {"dependent": [(0, 1)]}],
+)
+def test_a_dense_fit_that_cannot_read_sparse_rows_says_so(settings, method):
+    model = SLModel(**settings, **FEW_STEPS).fit(COUNTS)
+    with pytest.raises(TypeError, match="sparse rows need items"):
+        getattr(model, method)(csr_array(COUNTS - 0.5))
+
+
+def test_kmeans_tells_documents_apart_that_all_hold_every_word():
+    rng = np.random.default_rng(0)
+    X = rng.multinomial(500, (0.2 + 0.4 * np.eye(3))[CLASSES])
+    model = SLModel(3, items="multinomial", init="kmeans", **FEW_STEPS).set_params(max_iter=0)
+    assert adjusted_rand_score(CLASSES, model.fit_predict(X)) == 1
+
+
+def test_kmeans_on_sparse_counts_is_not_led_by_the_largest_rate():
+    rng = np.random.default_rng(0)
+    X = rng.poisson(np.c_[1 + 20 * np.eye(3)[CLASSES], np.full(300, 1e5)])
+    model = SLModel(3, items="count", init="kmeans", **FEW_STEPS).set_params(max_iter=0)
+    assert adjusted_rand_score(CLASSES, model.fit_predict(csr_array(X))) == 1
+
+
+def test_kmeans_on_rows_without_entries():
+    assert SLModel(1, init="kmeans").fit(csr_array((5, 4))).log_likelihood_ == 0
+
+
+def test_a_pipelines_target_is_not_taken_for_the_counts_of_sparse_rows():
+    with warnings.catch_warnings(action="error"):
+        SLModel(**FEW_STEPS).fit(csr_array(np.tile(TABLES["bits"], (2, 1))), np.arange(600) / 7)

@@ -130,3 +130,51 @@ def test_a_stream_learns_an_answer_that_its_first_batch_lacked():
     model = SLModel(1, categories=[[0, 1, 2]] * 2).partial_fit([[0, 1], [1, 0]])
     assert model.partial_fit([[2, 2], [2, 2]]).emissions_[0][0, 2] == pytest.approx(0.5**0.6)
     assert not hasattr(SLModel(covariates=[0]), "partial_fit")
+
+
+@pytest.mark.parametrize("cls", [CIModel, pylod.ICIModel])
+@pytest.mark.parametrize("n_states", [1, 2])
+def test_wake_sleep_that_converges_in_its_rough_steps_ends_in_double_precision(cls, n_states):
+    _, X, _ = simulated(2, 1000, n_items=60)
+    model = cls(1, n_states, random_state=0).fit(X)
+    assert model.log_likelihood_ == pytest.approx(model.score(X), rel=1e-13)
+
+
+@pytest.mark.parametrize("cls", [SLModel, ILModel, CIModel, pylod.ICIModel])
+def test_a_saved_stream_keeps_the_order_of_its_states(cls, tmp_path):
+    _, X, _ = simulated(4, 400)
+    for seed in range(5):
+        model = cls(n_init=1, categories=[[0, 1, 2]] * 12, random_state=seed)
+        for batch in np.split(X, 20):
+            model.partial_fit(batch)
+        pylod.save(model, tmp_path / "model.npz")
+        assert_array_equal(pylod.load(tmp_path / "model.npz").transform(X), model.transform(X))
+
+
+@pytest.mark.parametrize("smoothing", [0, 1])
+def test_a_stream_lifts_a_rate_that_its_first_batch_left_at_zero(smoothing):
+    rng = np.random.default_rng(0)
+    is_high = rng.random(3000) < 0.7
+    X = rng.poisson(np.c_[1 + 2000 * is_high, np.ones(3000)])
+    X[:30, 1] *= is_high[:30]
+    model = SLModel(items="count", smoothing=smoothing, random_state=0)
+    for batch in np.split(X, 100):
+        model.partial_fit(batch)
+    assert_array_equal(model.predict(X), ~is_high)
+
+
+def test_another_start_streams_on_from_the_weight_of_its_fit():
+    _, X, _ = simulated(3, 400)
+    model = SLModel(3, n_init=1, random_state=0).fit(X)
+    assert_array_equal(
+        model.with_start(0).partial_fit(X[:3]).prior_, model.partial_fit(X[:3]).prior_
+    )
+
+
+def test_a_stream_keeps_nothing_of_settings_that_it_cannot_have():
+    _, X, _ = simulated(3, 400, n_items=5)
+    with pytest.raises(ValueError, match="covariates have changed"):
+        SLModel(covariates=[0], random_state=0).fit(X).set_params(covariates=None).partial_fit(X)
+    model = CIModel(1, method="sampled", max_iter=2, n_init=1, random_state=0).fit(X)
+    model.set_params(method="exact").partial_fit(X)
+    assert_allclose(model.recognition_proba(X), model.predict_proba(X))
