@@ -88,6 +88,8 @@ def unused_classes(mixture: Mixture, cases: Cases) -> NDArray[np.int64]:
 
 def duplicate_classes(mixture: Mixture, cases: Cases) -> list[tuple[int, int]]:
     """Neighbours whose merger would lose less log-likelihood than it would save parameters."""
+    if mixture.structure.schema.roles.is_bag:  # most of whose parameters are of unseen words
+        return []
     saved = 1 + sum(term.n_parameters(2) - term.n_parameters(1) for term in mixture.structure.items)
     pairs = _nearest_pairs(mixture)
     merged = mixture.merged(pairs)

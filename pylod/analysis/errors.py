@@ -26,6 +26,7 @@ from pylod.labels.base import LabelModel
 from pylod.mixture.doubts import shortage
 from pylod.mixture.fit import Fit
 from pylod.mixture.information import MAX_INFORMATION_SIDE, Information
+from pylod.mixture.smoothing import pseudo_counts
 from pylod.mixture.starts import MAX_START_VALUES
 
 METHODS = ("observed", "opg", "sandwich", "bootstrap")
@@ -169,7 +170,8 @@ def inverse_information(
     _require_determined(fit, cases)
     if information.size == 0:
         raise Undetermined("no parameter is free to vary")
-    complete = information.complete(cases, float(fit.recipe.smoothing))
+    added = pseudo_counts(fit.recipe, fit.structure, cases) * cases.total
+    complete = information.complete(cases, added)
     if not (complete.diagonal() > 0).all():
         raise Undetermined("a class has no cases, or none that answered some item")
     scales = np.outer(*[np.sqrt(complete.diagonal())] * 2)

@@ -10,12 +10,13 @@ from sklearn.exceptions import ConvergenceWarning
 
 from pylod._support.checks import as_generator, check_count, warn
 from pylod._support.types import Seed
+from pylod.data.access import InMemory, open_rows
 from pylod.data.cases import Cases
-from pylod.data.schema import Schema
+from pylod.data.schema import Schema, total_weight
 from pylod.labels.base import LabelModel, check_label_model, fit_of, recipe_of
 from pylod.labels.models import SLModel
 from pylod.mixture.fit import Fit
-from pylod.mixture.kinds import roles_of
+from pylod.mixture.kinds import BAG, roles_of
 from pylod.mixture.recipe import Recipe
 
 Candidate: TypeAlias = int | LabelModel  # a number stands for SLModel(number, n_init="auto")
@@ -25,6 +26,18 @@ def fitted_cases(model: LabelModel, X: Any, sample_weight: ArrayLike | None) -> 
     """A model's fit, and X as it reads it."""
     fit = fit_of(model)
     return fit, fit.cases(X, sample_weight)
+
+
+def described_cases(fit: Fit, X: Any, sample_weight: ArrayLike | None) -> Cases:
+    """`Fit.cases`, or a bag's, for those that ask only for likelihoods and posteriors."""
+    if not fit.schema.roles.is_bag:
+        return fit.cases(X, sample_weight)
+    rows = open_rows(X, sample_weight)
+    if not isinstance(rows, InMemory):
+        raise TypeError(f"{BAG} items need rows in memory")
+    cases = fit.usable_cases(rows.table, rows.weights)
+    fit.schema.roles.note_left_out(cases.total, total_weight(rows.table, rows.weights))
+    return cases
 
 
 def fixed_seed(random_state: Seed) -> int:
@@ -70,8 +83,9 @@ def shared_cases(
 
     def read(entry: Fit | Recipe) -> tuple[Schema, Cases]:
         if isinstance(entry, Fit):
-            return entry.schema, entry.cases(X, sample_weight)
-        return entry.read(X, sample_weight)
+            return entry.schema, described_cases(entry, X, sample_weight)
+        learn: Any = entry.read_anywhere if entry.items == BAG else entry.read
+        return learn(X, sample_weight)
 
     with_levels = [entry for entry in entries if not _takes_any_levels(entry)] or entries[:1]
     schema, cases = read(with_levels[0])

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from pylod._support.blas import single_blas_thread
 from pylod._support.types import Floats, Labels
-from pylod.analysis.fitting import fitted_cases
+from pylod.analysis.fitting import described_cases, fitted_cases
 from pylod.analysis.sampling import design_effect, warn_of_sampling_weights
 from pylod.data.cases import Cases, one_hot
 from pylod.data.notes import shown_rows
@@ -38,7 +38,8 @@ def classification_table(
     A case is assigned to its most probable class, and belongs to every class in proportion to its
     posterior. So the diagonal holds the cases that are expected to be classified correctly.
     """
-    fit, cases = fitted_cases(model, X, sample_weight)
+    fit = fit_of(model)
+    cases = described_cases(fit, X, sample_weight)
     return labelled_classification(fit, classification_counts(fit.mixture, cases))
 
 
@@ -75,8 +76,8 @@ def labelled_profiles(fit: Fit, table: Floats) -> pd.DataFrame:
     index = pd.MultiIndex.from_arrays([items, _level_labels(labels)], names=["item", "level"])
     profiles = pd.DataFrame(np.vstack(structure.per_item(table)), index, class_index(fit))
     profiles = shown_rows(profiles, structure.schema.notes)
-    if real_items := structure.schema.real_titles:  # whose rows are no probabilities
-        profiles.attrs["real_items"] = real_items
+    if structure.schema.real_titles and not structure.schema.roles.is_bag:
+        profiles.attrs["real_items"] = structure.schema.real_titles  # rows of no probabilities
     return profiles
 
 

@@ -53,7 +53,7 @@ class Roles(NamedTuple):
         if self.is_bag:
             raise ValueError(
                 f"{what} is not defined for multinomial items, which offer fit, score, aic, bic, "
-                "predict, transform and sample"
+                "predict, transform, sample, compare_models and summary"
             )
 
     def answered(self, table: Table) -> NDArray[np.bool_]:

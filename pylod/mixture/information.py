@@ -48,13 +48,20 @@ class Information:
             total += scores.T @ scores
         return total
 
-    def complete(self, cases: Cases, pseudo_count: float = 0.0) -> Floats:
-        """The information if the classes were known."""
+    def complete(self, cases: Cases, pseudo_counts: float | Floats = 0.0) -> Floats:
+        """The information if the classes were known.
+
+        `pseudo_counts` is one for all, or one for the prior and one for each answer.
+        """
         source = MemorySource(self._structure, cases, n_threads=self._mixture.n_threads)
         statistics = source.expect(self._mixture.parameters)[0] * cases.total
-        parts = zip(self._parts, self._structure.shape.statistic_rows, strict=True)
-        evidence = Evidence(cases, self._mixture.posterior, pseudo_count)
-        return block_diag(*(part.curvature(statistics[rows], evidence) for part, rows in parts))
+        shape, added = self._structure.shape, np.zeros((len(self._mixture.parameters), 1))
+        added[np.r_[0, self._structure.answer_rows], 0] = pseudo_counts
+        curvatures = (
+            part.curvature(statistics[own], Evidence(cases, self._mixture.posterior, added[rows]))
+            for part, own, rows in zip(self._parts, shape.statistic_rows, shape.rows, strict=True)
+        )
+        return block_diag(*curvatures)
 
     def second_moment(self, cases: Cases) -> Floats:
         """Σ_x w(x) Σ_y r(y) s(x, y) s(x, y)ᵀ."""

@@ -21,7 +21,7 @@ from pylod.analysis.errors import (
     labelled_errors,
     why_no_information,
 )
-from pylod.analysis.fitting import fitted_cases
+from pylod.analysis.fitting import described_cases
 from pylod.analysis.sampling import few_clusters
 from pylod.analysis.statistics import (
     count_of,
@@ -41,7 +41,8 @@ from pylod.analysis.tables import (
     profiles_of,
     residual_table,
 )
-from pylod.data.cases import Cases, sampled_rows
+from pylod.data.access import Sparse, open_rows
+from pylod.data.cases import Cases
 from pylod.data.columns import as_table
 from pylod.data.design import fractional_weights
 from pylod.data.levels import listed
@@ -49,12 +50,13 @@ from pylod.data.notes import Notes
 from pylod.data.respondents import Respondents
 from pylod.data.schema import total_weight
 from pylod.files.arguments import ToPaste
-from pylod.labels.base import LabelModel
+from pylod.labels.base import LabelModel, fit_of
 from pylod.mixture.distribution import Mixture
 from pylod.mixture.fit import Fit
 from pylod.mixture.information import Information
 from pylod.report.intervals import Uncertainty, bounds, profile_marks
 from pylod.report.method import method_of
+from pylod.report.words import ON_WORDS, telling_words
 
 _QUICK_INFORMATION = 2e11  # distinct rows × parameters²: some seconds of matrix products
 _MOST_RESIDUALS = 10_000
@@ -100,14 +102,15 @@ def find(
     `n_unanswered` are the cases without an answer that a reader dropped or, in a design, gave the
     weight 0.
     """
-    fit, cases = fitted_cases(model, X, sample_weight)
-    mixture, schema = fit.mixture, fit.schema
+    fit = fit_of(model)
+    mixture, schema, cases = fit.mixture, fit.schema, described_cases(fit, X, sample_weight)
     counts = classification_counts(mixture, cases)
     boundary = on_boundary(fit, cases)
     method, errors = given or ("observed", None)
     uncertainty, on_errors = _uncertainty(fit, cases, boundary, method)
+    profiles = telling_words(fit) if schema.roles.is_bag else profiles_of(fit)
     errors, on_errors = (
-        (_errors(fit, cases, uncertainty), on_errors) if errors is None else (errors, "")
+        (_errors(fit, cases, profiles, uncertainty), on_errors) if errors is None else (errors, "")
     )
     df = cases.design.degrees_of_freedom if cases.design else math.inf
     residuals, on_residuals = _residuals(mixture, cases)
@@ -132,13 +135,15 @@ def find(
     notes += [f"Standard errors are by the method {method!r}."] if given else []
     if len(residuals) > _MOST_RESIDUALS:
         notes.append(f"Files and JSON hold the {_MOST_RESIDUALS:,} largest residuals.")
-    table, weights = sampled_rows(X, sample_weight)
-    total = total_weight(table, weights) + n_unanswered
-    n_weightless = len(as_table(X)) - len(table) - int(n_unanswered) * bool(cases.design)
+    notes += [ON_WORDS] * schema.roles.is_bag
+    rows: Any = open_rows(X, sample_weight)
+    total = total_weight(rows.table, rows.weights) + n_unanswered
+    n_rows = X.shape[0] if isinstance(rows, Sparse) else len(as_table(X))
+    n_weightless = n_rows - len(rows.table) - int(n_unanswered) * bool(cases.design)
     return kind(
         statistics,
         _classes(fit, errors.shares.to_numpy(), counts),
-        profiles_of(fit),
+        profiles,
         errors.profiles,
         labelled_classification(fit, counts),
         residuals,
@@ -146,7 +151,7 @@ def find(
         notes,
         _coefficients(fit, cases, boundary) if schema.covariates and len(counts) > 1 else None,
         method_of(model, cases, total, n_weightless, None if on_errors else method),
-        profile_marks(fit, errors.profiles, uncertainty, df),
+        profile_marks(fit, profiles, errors.profiles, uncertainty, df),
         df,
     )
 
@@ -195,6 +200,8 @@ def _uncertainty(
     """Or None, and the reason."""
     if method == "bootstrap":
         return None, ""
+    if fit.schema.roles.is_bag:
+        return None, "Standard errors are left out: multinomial items have none"
     if reason := why_no_information(fit):
         advice = Advice("bootstrap_errors", "use standard_errors with method='bootstrap'")
         reason = Message(f"{reason}; ", advice)
@@ -210,9 +217,11 @@ def _uncertainty(
 
 
 @single_blas_thread()
-def _errors(fit: Fit, cases: Cases, uncertainty: Uncertainty | None) -> StandardErrors:
+def _errors(
+    fit: Fit, cases: Cases, profiles: pd.DataFrame, uncertainty: Uncertainty | None
+) -> StandardErrors:
     if uncertainty is None:
-        return labelled_errors(fit, np.full(fit.parameters.shape, np.nan))
+        return StandardErrors(pd.Series(np.nan, class_index(fit)), profiles * np.nan)
     return labelled_errors(fit, from_covariance(fit, cases, *uncertainty))
 
 
@@ -265,7 +274,7 @@ def _cautions(statistics: dict[str, Any], cases: Cases) -> list[str]:
 
 
 def _boundary_cautions(fit: Fit, boundary: NDArray[np.bool_]) -> list[str]:
-    if not boundary.any():
+    if not boundary.any() or fit.schema.roles.is_bag:
         return []
     is_held = labelled_profiles(fit, boundary.astype(np.float64)).any(axis=1)
     items = list(dict.fromkeys(item for item, _ in is_held.index[is_held]))

@@ -11,7 +11,7 @@ import pandas as pd
 from pylod._support.labels import shortened
 from pylod._support.types import MISSING, Floats
 from pylod.analysis.sampling import interval
-from pylod.analysis.tables import labelled_profiles, profiles_of
+from pylod.analysis.tables import labelled_profiles
 from pylod.data.cases import Cases
 from pylod.data.gap_codes import says_no_answer
 from pylod.data.notes import has_order
@@ -42,7 +42,11 @@ def bounds(
 
 
 def profile_marks(
-    fit: Fit, errors: pd.DataFrame, uncertainty: Uncertainty | None, df: float
+    fit: Fit,
+    profiles: pd.DataFrame,
+    errors: pd.DataFrame,
+    uncertainty: Uncertainty | None,
+    df: float,
 ) -> pd.DataFrame:
     """By `item`, `what` and `class`: an `estimate` from `low` to `high`, and the item's `centre`
     and `spread` over all the classes.
@@ -50,7 +54,7 @@ def profile_marks(
     An item of two answers has the probability of the second, a longer scale has its mean position
     from 0 to 1, any other has each answer's probability, and a real one has its mean.
     """
-    schema, profiles, prior = fit.schema, profiles_of(fit), fit.mixture.prior
+    schema, prior = fit.schema, fit.mixture.prior
     values, stderrs = profiles.to_numpy(), errors.to_numpy()
     numbered = np.arange(float(len(fit.parameters)))[:, None] + 0 * prior
     parameter_rows = labelled_profiles(fit, numbered).iloc[:, 0].to_numpy(np.int64)

@@ -14,6 +14,7 @@ from pylod.data.levels import listed
 from pylod.labels.base import LabelModel, fit_of
 from pylod.mixture.fit import Fit
 from pylod.mixture.relabelling import order_in
+from pylod.mixture.smoothing import follows_frequencies
 
 _ERRORS = {
     "observed": "the observed information",
@@ -100,6 +101,7 @@ def _estimation(fit: Fit) -> str:
         return "online, a batch at a time"
     text = f"{recipe.method} wake-sleep" if recipe.product_posterior else "maximum likelihood by EM"
     text += f", smoothed by {recipe.smoothing:g}" * bool(recipe.smoothing)
+    text += " towards the answers' frequencies" * follows_frequencies(recipe, fit.structure)
     text += f", with a weight of {recipe.lod_weight:g} on LOD" * bool(recipe.lod_weight)
     return f"{text}; tolerance {recipe.tol:g}, at most {counted(recipe.max_iter, 'step')}"
 

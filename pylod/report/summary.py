@@ -48,7 +48,8 @@ class Summary(Findings):
         By class: `share`, its `stderr`, the share `assigned` to it, and their `mean_posterior`.
         With several latents, the first columns give the state of each.
     profiles, profile_errors : data frames
-        `profile_table`, and its standard errors from the observed information.
+        `profile_table`, and its standard errors from the observed information. Multinomial items
+        show the most telling columns only, as expected counts in a row of average length.
     classification, residuals : data frames
         `classification_table` and `bivariate_residuals`.
     warnings : list of str

@@ -56,11 +56,12 @@ def cells(model):
     return codes, joint(model.prior_, model.emissions_, codes)
 
 
-def numerical_errors(model, X, method, product_prior=False, weights=1, held=()):
+def numerical_errors(model, X, method, product_prior=False, weights=1, held=(), added=None):
     """Standard errors by finite differences, in probabilities rather than in log-odds.
 
     `held` lists (item, class) pairs whose first answer keeps its probability.
     """
+    added = model.smoothing if added is None else added
     codes, sizes = codes_of(model, X), model.latent_shape_
     prior = model.prior_.reshape(sizes)
     factors = [prior.sum(1), prior.sum(0)] if product_prior else [model.prior_]
@@ -89,7 +90,7 @@ def numerical_errors(model, X, method, product_prior=False, weights=1, held=()):
         return np.log(joint(*unpack(free), codes).sum(axis=1))
 
     def objective(free):
-        return (weights * log_p(free)).sum() + xlogy(model.smoothing, flat(free)).sum()
+        return (weights * log_p(free)).sum() + xlogy(added, flat(free)).sum()
 
     if method == "opg":
         scores = derivative(log_p, point)

@@ -22,6 +22,16 @@ def test_information_matches_finite_differences_with_gaps(method, smoothing, mon
     assert_allclose(as_table(errors), numerical_errors(model, X, method), rtol=1e-4)
 
 
+def test_information_counts_the_smoothing_that_the_fit_had():
+    X = separated([0.6, 0.4], n_items=4, n=40)
+    settings = {"smoothing": 2.0, "smooth_towards": "frequencies", "categories": [[0, 1, 2]] * 4}
+    model = SLModel(2, tol=1e-14, random_state=0, **settings).fit(X)
+    counts = (np.asarray(X)[:, :, None] == np.arange(3)).sum(axis=0)
+    added = 2 * np.r_[1, (2 * (counts + 2 / 3) / (40 + 2)).ravel()].repeat(2)
+    expected = numerical_errors(model, X, "observed", added=added)
+    assert_allclose(as_table(standard_errors(model, X)), expected, rtol=1e-3)
+
+
 @pytest.mark.parametrize("method", ["observed", "opg"])
 def test_a_product_prior_has_its_own_coordinates(method):
     X = separated([0.42, 0.28, 0.18, 0.12], n_items=6, n=800)

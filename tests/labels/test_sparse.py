@@ -124,7 +124,7 @@ def test_an_unknown_level_in_sparse_rows_is_named():
         model.predict(csr_array(([5], ([0], [3])), (1, 40)))
 
 
-@pytest.mark.parametrize("analyse", [pylod.summary, pylod.standard_errors, pylod.impute, pylod.lod])
+@pytest.mark.parametrize("analyse", [pylod.standard_errors, pylod.impute, pylod.lod])
 def test_analyses_refuse_a_bag_of_words_by_name(analyse):
     model = SLModel(items="multinomial", n_init=1).fit(COUNTS)
     with pytest.raises(ValueError, match="multinomial"):

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from scipy.sparse import csr_array
 from scipy.stats import binomtest
 
 import pylod
@@ -265,3 +266,25 @@ def test_cells_line_up_and_stay_apart():
     assert number(-1e-9, ".3f") == "0.000"
     labels = [f"{'x' * 50}{n}{'y' * 50}" for n in range(3)]
     assert len(set(shortened(labels, 30))) == 3
+
+
+@pytest.mark.parametrize("is_sparse", [False, True])
+def test_a_bag_of_words_is_written_up_by_its_telling_words(is_sparse, tmp_path):
+    topics = np.ones((2, 300))
+    topics[0, 7] = topics[1, 200] = 100
+    rng, classes = np.random.default_rng(0), np.arange(400) % 4 == 0
+    counts = rng.multinomial(50, topics[1 * classes] / 399)
+    X = csr_array(counts) if is_sparse else pd.DataFrame(counts).add_prefix("w")
+    model = SLModel(2, items="multinomial", random_state=0).fit(X)
+    result = summary(model, X)
+    first = result.profiles.iloc[0]
+    assert first.name == (7 if is_sparse else "w7", "rate")
+    assert first.tolist() == pytest.approx([counts[~classes, 7].mean(), counts[classes, 7].mean()])
+    assert len(result.profiles) <= 20
+    assert result.statistics["bic"] == pytest.approx(model.bic(X))
+    assert result.warnings == []
+    one_class = SLModel(1, items="multinomial")
+    comparison = pylod.compare_models([one_class, model], X, cv=2, lod=False, random_state=0)
+    assert comparison["cv_mean_log_likelihood"].idxmax() == 1
+    result.write(tmp_path, comparison=comparison)
+    assert "200 — rate: 12." in (tmp_path / "report.html").read_text("utf-8")

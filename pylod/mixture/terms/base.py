@@ -26,7 +26,7 @@ class Evidence(NamedTuple):
 
     cases: Cases
     posterior: Callable[[Cases], Floats]
-    pseudo_count: float
+    pseudo_count: Floats  # a column, for the rows of the term's block
 
 
 class Coordinates(ABC):
