@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
+import scipy.sparse
 from numpy.typing import DTypeLike
 
 from pylod._support.types import Floats, Labels
@@ -90,6 +91,8 @@ class Partitions:
     def __init__(self, X: Any, sample_weight: Any = None) -> None:
         if X.ndim != 2:
             raise ValueError(f"X must be a table with one row per observation, got {X.ndim} axes")
+        if scipy.sparse.issparse(X._meta):
+            raise TypeError("Dask's blocks must be dense: pass sparse ones to partial_fit in turn")
         is_frame = hasattr(X, "columns")
         self.names = column_names(X._meta) if is_frame else None
         self._meta = X._meta if is_frame else None

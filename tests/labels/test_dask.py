@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.sparse import csr_array
 from sklearn.base import clone
 
 import pylod
@@ -113,6 +114,8 @@ def test_bad_input_is_named(cluster):
         SLModel().fit(X[X.a > 5])
     with pytest.raises(ValueError, match="in memory"):
         CIModel(method="sampled").fit(X)
+    with pytest.raises(TypeError, match="blocks must be dense"):
+        SLModel().fit(da.ones((4, 2)).map_blocks(csr_array))
     with pytest.raises(TypeError, match=r"X\.compute\(\)"):
         pylod.lod(SLModel(1).fit(FRAME), X)
 
