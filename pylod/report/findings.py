@@ -108,7 +108,11 @@ def find(
     boundary = on_boundary(fit, cases)
     method, errors = given or ("observed", None)
     uncertainty, on_errors = _uncertainty(fit, cases, boundary, method)
-    profiles = telling_words(fit) if schema.roles.is_bag else profiles_of(fit)
+    if schema.roles.is_bag:
+        profiles, spreads = telling_words(fit, cases)
+    else:
+        profiles = profiles_of(fit)
+        spreads = dict(zip(schema.real_titles, schema.scales, strict=True))
     errors, on_errors = (
         (_errors(fit, cases, profiles, uncertainty), on_errors) if errors is None else (errors, "")
     )
@@ -151,7 +155,7 @@ def find(
         notes,
         _coefficients(fit, cases, boundary) if schema.covariates and len(counts) > 1 else None,
         method_of(model, cases, total, n_weightless, None if on_errors else method),
-        profile_marks(fit, profiles, errors.profiles, uncertainty, df),
+        profile_marks(fit, profiles, spreads, errors.profiles, uncertainty, df),
         df,
     )
 

@@ -44,12 +44,13 @@ def bounds(
 def profile_marks(
     fit: Fit,
     profiles: pd.DataFrame,
+    spreads: dict[Hashable, float],
     errors: pd.DataFrame,
     uncertainty: Uncertainty | None,
     df: float,
 ) -> pd.DataFrame:
     """By `item`, `what` and `class`: an `estimate` from `low` to `high`, and the item's `centre`
-    and `spread` over all the classes.
+    and `spread` over all the classes. `spreads` are those of the real items.
 
     An item of two answers has the probability of the second, a longer scale has its mean position
     from 0 to 1, any other has each answer's probability, and a real one has its mean.
@@ -58,7 +59,6 @@ def profile_marks(
     values, stderrs = profiles.to_numpy(), errors.to_numpy()
     numbered = np.arange(float(len(fit.parameters)))[:, None] + 0 * prior
     parameter_rows = labelled_profiles(fit, numbered).iloc[:, 0].to_numpy(np.int64)
-    spreads = dict(zip(schema.real_titles, schema.scales, strict=True))
     slots = {title: slot for slot, title in enumerate(schema.coded_titles)}
     kinds = dict(zip(schema.titles, fit.structure.kinds, strict=True))
     items: dict[Hashable, dict[int, Any]] = {}  # the level in each of its rows

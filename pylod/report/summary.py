@@ -94,7 +94,9 @@ class Summary(Findings):
         if items is not None:
             own = [marks[[item == other for other in marks["item"]]] for item in items]
             if not own or any(part.empty for part in own):
-                raise ValueError(f"items must be a list of the model's items, got {items!r}")
+                raise ValueError(
+                    f"items must be a list of the model's items in the profiles, got {items!r}"
+                )
             marks = pd.concat(own)
         ax = ax or pyplot_axes(*size_for(min(len(marks) // len(shares), 150), len(shares)))
         return draw_profile_lines(ax, marks, shares, Notes.on(self.profiles))

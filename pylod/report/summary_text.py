@@ -179,6 +179,11 @@ def residuals_table(result: Findings, n_rows: int) -> Table:
 
 
 def _precise_formats(result: Findings) -> list[str]:
-    """For each row: decimals for two digits of its errors or, without any, three of itself."""
-    sizes = result.profile_errors.min(axis=1).fillna(result.profiles.abs().min(axis=1) / 10)
+    """For each row: decimals for two digits of its errors or, without any, three of itself.
+
+    An estimate on its way to zero, like a rate of 1e-90, must not set them.
+    """
+    values = result.profiles.abs()
+    smallest = values.where(values.ge(values.max(axis=1) / 1e6, axis=0)).min(axis=1)
+    sizes = result.profile_errors.min(axis=1).fillna(smallest / 10)
     return [f".{decimals_for(size)}f" for size in sizes]

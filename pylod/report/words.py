@@ -1,10 +1,14 @@
 """What a write-up shows of multinomial items, which may have a hundred thousand columns."""
 
+from collections.abc import Hashable
+from typing import Any
+
 import numpy as np
 import pandas as pd
 from scipy.special import rel_entr
 
 from pylod.analysis.tables import class_index
+from pylod.data.sparse_counts import spread_of_counts
 from pylod.mixture.fit import Fit
 
 _WORDS_PER_CLASS = 10
@@ -17,15 +21,19 @@ ON_WORDS = (
 )
 
 
-def telling_words(fit: Fit) -> pd.DataFrame:
-    """Laid out as the profiles of counts. A word tells by its term of KL(class ‖ all classes)."""
+def telling_words(fit: Fit, cases: Any) -> tuple[pd.DataFrame, dict[Hashable, float]]:
+    """Laid out as the profiles of counts, and each word's standard deviation.
+
+    A word tells by its term of KL(class ‖ all classes).
+    """
     schema, tables = fit.schema, fit.mixture.answer_probabilities
+    spread = spread_of_counts(cases.cells, cases.weights)  # a stream's schema has one batch's
     telling = rel_entr(tables, tables @ fit.mixture.prior[:, None])
     ranking = np.lexsort([-tables, -telling], axis=0)[:_WORDS_PER_CLASS]
     is_telling = np.take_along_axis(telling, ranking, axis=0) > -1e-12
     columns = pd.unique(ranking.T[is_telling.T])
     words = pd.Index(schema.titles, dtype=object, tupleize_cols=False)[columns]
     index = pd.MultiIndex.from_arrays([words, ["rate"] * len(words)], names=["item", "level"])
-    profiles = pd.DataFrame(tables[columns] * schema.centres.sum(), index, class_index(fit))
+    profiles = pd.DataFrame(tables[columns] * spread.means.sum(), index, class_index(fit))
     profiles.attrs["real_items"] = words.tolist()
-    return profiles
+    return profiles, dict(zip(words, np.sqrt(spread.variances[columns]), strict=True))

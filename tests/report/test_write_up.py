@@ -288,3 +288,21 @@ def test_a_bag_of_words_is_written_up_by_its_telling_words(is_sparse, tmp_path):
     assert comparison["cv_mean_log_likelihood"].idxmax() == 1
     result.write(tmp_path, comparison=comparison)
     assert "200 — rate: 12." in (tmp_path / "report.html").read_text("utf-8")
+
+
+def test_a_word_that_a_class_never_uses_does_not_lengthen_its_row():
+    topics = np.array([[0.5, 0.3, 0.2, 0], [0, 0.2, 0.3, 0.5]])
+    X = np.random.default_rng(0).multinomial(20, topics[np.arange(200) % 2])
+    result = summary(SLModel(2, items="multinomial", random_state=0).fit(X), X)
+    for tiny in 1e-90, 0.0:
+        result.profiles.iloc[0] = [4.517, tiny]
+        assert re.search(r"rate +4\.52 +0\.00\n", str(result))
+
+
+def test_a_streamed_bag_is_described_by_all_its_rows_and_not_by_the_first_batch():
+    topics = np.array([[0.6, 0.3, 0.1, 0], [0, 0.1, 0.3, 0.6]])
+    X = np.random.default_rng(0).multinomial(50, topics[np.arange(200) % 2])
+    model = SLModel(2, items="multinomial", random_state=0)
+    result = summary(model.partial_fit([[2, 1, 0, 0], [0, 1, 2, 0]]).partial_fit(X), X)
+    assert_allclose(result.profiles.sum(), 50)
+    assert_allclose(result._marks["spread"], X.std(axis=0)[result._marks["item"].tolist()])
