@@ -8,7 +8,7 @@ enum { GAP = INT16_MIN, STRAY = INT16_MAX, LIMIT = INT16_MAX - 1 };
 #define NARROW_INTEGERS(type)                                                  \
     for (int64_t i = 0; i < n; i++) {                                          \
         type x = ((const type *)numbers.cells)[first + i];                     \
-        values[i] = (int16_t)((x >= -LIMIT) & (x <= LIMIT) ? x : STRAY);       \
+        values[i] = (int16_t)(((x >= -LIMIT) & (x <= LIMIT)) ? x : STRAY);     \
     }                                                                          \
     break
 
