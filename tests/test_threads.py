@@ -104,8 +104,11 @@ def test_a_child_that_is_first_to_import_pylod_after_its_parent_used_openmp():
         ctypes.CDLL("libgomp.so.1").GOMP_parallel(nothing, None, 2, 0)
         fork()
     """)
-    is_libgomp = any("libgomp.so" in pool["filepath"] for pool in threadpool_info())
-    assert output == ["2", "0", "1" if is_libgomp else "2", "0"]
+    (is_shared,) = run_script("""
+        from pylod._kernels import runtime
+        print("libgomp.so" in open("/proc/self/maps").read())  # a wheel has its own, renamed
+    """)
+    assert output == ["2", "0", "1" if is_shared == "True" else "2", "0"]
 
 
 @needs_two_cores

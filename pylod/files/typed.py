@@ -91,7 +91,7 @@ def open_statistics(path: Path, kind: str, encoding: str | None) -> RawTable:
         if head["types"][names[position]] == "float" and not any(isinstance(x, str) for x in cells):
             return np.array(cells, np.float32)  # so that 0.1 is spelled 0.1
         # SPSS leaves out a case without a weight.
-        return [cell or 0 for cell in cells] if position == weights else cells
+        return [0 if pd.isna(x) else x for x in cells] if position == weights else cells
 
     def chunks(positions: Sequence[int]) -> Iterator[pd.DataFrame]:
         # Each chunk of a compressed file is found from its top, so these chunks are large.
