@@ -134,6 +134,8 @@ def _table(file: _File, separator: str | None, skip: int | None, header_rows: in
     n_skipped = first_lines[widest]
 
     def chunks(positions: Sequence[int]) -> Iterator[pd.DataFrame]:
+        if not layout.answers and last_row in rows:  # pandas fails on some columns of no rows
+            return
         with file.open() as stream:
             for _ in range(n_skipped):
                 stream.readline()
@@ -182,10 +184,19 @@ def _parse_sample(lines: Iterable[str], separator: str) -> tuple[list[Row], list
 def _guess_separator(lines: list[str]) -> str:
     """The one that splits the most rows alike. Commas lose a tie: labels and numbers hold them."""
     shares = {separator: _share_split_alike(lines, separator) for separator in "\t;|,"}
-    best = max(shares, key=shares.__getitem__)
+    best = max(shares, key=lambda mark: (shares[mark], _suits_quotes(lines, mark)))
     if shares[best]:
         return best
     return " " if _share_split_alike(lines, " ") >= 0.9 else ","
+
+
+def _suits_quotes(lines: list[str], separator: str) -> bool:
+    """In the first rows, since the last line may end inside a cell."""
+    try:
+        list(islice(csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True), 20))
+    except csv.Error:
+        return False
+    return True
 
 
 def _share_split_alike(lines: list[str], separator: str) -> float:

@@ -78,6 +78,7 @@ static vec pass_in_parallel(const team *crew, const pass *way, int n_threads, co
     const layout *data = crew->data;
     int64_t size = size_of_statistics(data);
     vec scores[MAX_SHARDS];
+    (void)n_threads; /* without OpenMP */
 #pragma omp parallel num_threads(n_threads)
     {
         float_mode before = flush_denormals();

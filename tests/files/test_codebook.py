@@ -297,3 +297,14 @@ def test_missing_codes_with_commas_are_refused():
     ROWS.to_csv("x.csv", index=False)
     with pytest.raises(ValueError, match="put bars between"):
         pylod.read_survey("x.csv", codebook=pd.DataFrame({"name": ["A"], "missing": ["98, 99"]}))
+
+
+def test_quotes_settle_a_tie_between_separators(folder):
+    (folder / "x.csv").write_text("a,b;c\n" + '"u, v",x;y\nw,z;y\n' * 3)
+    assert cells(pylod.read_survey("x.csv"))["a"] == ["u, v", "w"] * 3
+
+
+def test_some_columns_of_a_file_with_names_alone(folder):
+    (folder / "x.csv").write_text("a,b,c,d\n")
+    with pytest.raises(ValueError, match="no rows"):
+        pylod.read_survey("x.csv", columns=["b", "d"])
