@@ -12,7 +12,7 @@ from pylod._support.checks import as_generator, check_count, warn
 from pylod._support.types import Seed
 from pylod.data.access import InMemory, open_rows
 from pylod.data.cases import Cases
-from pylod.data.schema import Schema, total_weight
+from pylod.data.schema import Schema
 from pylod.labels.base import LabelModel, check_label_model, fit_of, recipe_of
 from pylod.labels.models import SLModel
 from pylod.mixture.fit import Fit
@@ -28,16 +28,12 @@ def fitted_cases(model: LabelModel, X: Any, sample_weight: ArrayLike | None) -> 
     return fit, fit.cases(X, sample_weight)
 
 
-def described_cases(fit: Fit, X: Any, sample_weight: ArrayLike | None) -> Cases:
-    """`Fit.cases`, or a bag's, for those that ask only for likelihoods and posteriors."""
-    if not fit.schema.roles.is_bag:
-        return fit.cases(X, sample_weight)
-    rows = open_rows(X, sample_weight)
+def described_rows(fit: Fit, X: Any, sample_weight: ArrayLike | None) -> InMemory:
+    """For what takes a bag too. Only a bag's rows may be sparse."""
+    rows = (open_rows if fit.schema.roles.is_bag else InMemory)(X, sample_weight)
     if not isinstance(rows, InMemory):
         raise TypeError(f"{BAG} items need rows in memory")
-    cases = fit.usable_cases(rows.table, rows.weights)
-    fit.schema.roles.note_left_out(cases.total, total_weight(rows.table, rows.weights))
-    return cases
+    return rows
 
 
 def fixed_seed(random_state: Seed) -> int:
@@ -83,7 +79,7 @@ def shared_cases(
 
     def read(entry: Fit | Recipe) -> tuple[Schema, Cases]:
         if isinstance(entry, Fit):
-            return entry.schema, described_cases(entry, X, sample_weight)
+            return entry.schema, entry.cases_in(described_rows(entry, X, sample_weight))
         learn: Any = entry.read_anywhere if entry.items == BAG else entry.read
         return learn(X, sample_weight)
 

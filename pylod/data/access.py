@@ -15,7 +15,7 @@ from pylod.data.columns import Table, column_names, is_partitioned
 from pylod.data.design import Weights, refuse_design
 from pylod.data.levels import Declared
 from pylod.data.partitions import Partitions
-from pylod.data.schema import Roles, Schema, learn_schema
+from pylod.data.schema import Roles, Schema, learn_schema, total_weight
 from pylod.data.sparse import SparseRows
 from pylod.data.sparse_schema import learn_sparse_schema, sparse_cases, usable_sparse_cases
 
@@ -32,6 +32,10 @@ class InMemory:
     @property
     def names(self) -> tuple[Hashable, ...] | None:
         return column_names(self.table)
+
+    @property
+    def total(self) -> float:
+        return total_weight(self.table, self.weights)
 
     def gather(self, function: Callable[[Table, Weights], Any]) -> list[Any]:
         """The result of each part of the rows."""

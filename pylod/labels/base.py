@@ -26,7 +26,7 @@ from pylod.data.design import warn_of_fractions
 from pylod.data.estimator import DiscreteEstimator
 from pylod.data.levels import Declared, Levels
 from pylod.data.partitions import RemoteCases
-from pylod.data.schema import Schema, total_weight
+from pylod.data.schema import Schema
 from pylod.labels.second_argument import warn_if_not_labels
 from pylod.metrics.encoder import Encoder
 from pylod.metrics.exact import drop_incomplete
@@ -140,9 +140,7 @@ class LabelModel(TransformerMixin, DensityMixin, DiscreteEstimator):
             raise ValueError(
                 "the latents or covariates have changed since the last call: use fit to start anew"
             )
-        cases = fit.usable_cases(rows.table, rows.weights)
-        fit.schema.roles.note_left_out(cases.total, total_weight(rows.table, rows.weights))
-        return self._adopt(stepped(fit, cases))
+        return self._adopt(stepped(fit, fit.cases_in(rows)))
 
     @classmethod
     def from_parameters(cls, prior: ArrayLike, emissions: Sequence[ArrayLike]) -> Self:

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from pylod._support.types import Floats
-from pylod.data.access import each_row, usable_cases
+from pylod.data.access import InMemory, each_row, usable_cases
 from pylod.data.cases import Cases
 from pylod.data.design import Weights
 from pylod.data.partitions import RemoteCases
@@ -131,7 +131,14 @@ class Fit:
         return self if self.starts is None else replace(self, starts=None)
 
     def cases(self, X: Any, sample_weight: ArrayLike | None) -> Cases:
+        """For what needs dense rows."""
         return self.schema.cases(X, sample_weight, self.recipe.handle_unknown, self.recipe.owner)
+
+    def cases_in(self, rows: InMemory) -> Cases:
+        """The usable ones, dense or sparse, with a warning about any other rows."""
+        cases = self.usable_cases(rows.table, rows.weights)
+        self.schema.roles.note_left_out(cases.total, rows.total)
+        return cases
 
     def rows(self, X: Any) -> Cases:
         self._check_table(X)

@@ -21,7 +21,7 @@ from pylod.analysis.errors import (
     labelled_errors,
     why_no_information,
 )
-from pylod.analysis.fitting import described_cases
+from pylod.analysis.fitting import described_rows
 from pylod.analysis.sampling import few_clusters
 from pylod.analysis.statistics import (
     count_of,
@@ -103,7 +103,8 @@ def find(
     weight 0.
     """
     fit = fit_of(model)
-    mixture, schema, cases = fit.mixture, fit.schema, described_cases(fit, X, sample_weight)
+    mixture, schema = fit.mixture, fit.schema
+    cases = fit.cases_in(described_rows(fit, X, sample_weight))
     counts = classification_counts(mixture, cases)
     boundary = on_boundary(fit, cases)
     method, errors = given or ("observed", None)
