@@ -41,14 +41,11 @@ from pylod.analysis.tables import (
     profiles_of,
     residual_table,
 )
-from pylod.data.access import Sparse, open_rows
 from pylod.data.cases import Cases
-from pylod.data.columns import as_table
 from pylod.data.design import fractional_weights
 from pylod.data.levels import listed
 from pylod.data.notes import Notes
 from pylod.data.respondents import Respondents
-from pylod.data.schema import total_weight
 from pylod.files.arguments import ToPaste
 from pylod.labels.base import LabelModel, fit_of
 from pylod.mixture.distribution import Mixture
@@ -103,8 +100,8 @@ def find(
     weight 0.
     """
     fit = fit_of(model)
-    mixture, schema = fit.mixture, fit.schema
-    cases = fit.cases_in(described_rows(fit, X, sample_weight))
+    rows = described_rows(fit, X, sample_weight)
+    mixture, schema, cases = fit.mixture, fit.schema, fit.cases_in(rows)
     counts = classification_counts(mixture, cases)
     boundary = on_boundary(fit, cases)
     method, errors = given or ("observed", None)
@@ -141,10 +138,9 @@ def find(
     if len(residuals) > _MOST_RESIDUALS:
         notes.append(f"Files and JSON hold the {_MOST_RESIDUALS:,} largest residuals.")
     notes += [ON_WORDS] * schema.roles.is_bag
-    rows: Any = open_rows(X, sample_weight)
-    total = total_weight(rows.table, rows.weights) + n_unanswered
-    n_rows = X.shape[0] if isinstance(rows, Sparse) else len(as_table(X))
-    n_weightless = n_rows - len(rows.table) - int(n_unanswered) * bool(cases.design)
+    total = rows.total + n_unanswered
+    n_weightless = 0 if sample_weight is None else len(np.asarray(sample_weight)) - len(rows.table)
+    n_weightless -= int(n_unanswered) * bool(cases.design)
     return kind(
         statistics,
         _classes(fit, errors.shares.to_numpy(), counts),
