@@ -1,9 +1,10 @@
 """The numbers and tables that describe one fit, before they are put into words."""
 
 import math
+from collections.abc import Hashable
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -86,6 +87,17 @@ class Findings:
 Kind = TypeVar("Kind", bound=Findings)
 
 
+class _Shown(NamedTuple):
+    """The profiles that a write-up shows, and what it says about them."""
+
+    profiles: pd.DataFrame
+    spreads: dict[Hashable, float]  # of the real items
+    uncertainty: Uncertainty | None
+    on_errors: str  # why there is no uncertainty
+    cautions: list[str]
+    notes: list[str]
+
+
 def find(
     kind: type[Kind],
     model: LabelModel,
@@ -105,15 +117,9 @@ def find(
     counts = classification_counts(mixture, cases)
     boundary = on_boundary(fit, cases)
     method, errors = given or ("observed", None)
-    uncertainty, on_errors = _uncertainty(fit, cases, boundary, method)
-    if schema.roles.is_bag:
-        profiles, spreads = telling_words(fit, cases)
-    else:
-        profiles = profiles_of(fit)
-        spreads = dict(zip(schema.real_titles, schema.scales, strict=True))
-    errors, on_errors = (
-        (_errors(fit, cases, profiles, uncertainty), on_errors) if errors is None else (errors, "")
-    )
+    shown = _words(fit, cases) if schema.roles.is_bag else _items(fit, cases, boundary, method)
+    on_errors = "" if given else shown.on_errors
+    errors = errors or _errors(fit, cases, shown)
     df = cases.design.degrees_of_freedom if cases.design else math.inf
     residuals, on_residuals = _residuals(mixture, cases)
     statistics = {
@@ -124,9 +130,7 @@ def find(
         "model_entropy": model_entropy(mixture),
         "n_boundary": int(boundary.sum()),
     }
-    cautions = _cautions(statistics, cases)
-    cautions += _boundary_cautions(fit, boundary) if method != "bootstrap" else []
-    cautions += _residual_cautions(fit, residuals)
+    cautions = _cautions(statistics, cases) + shown.cautions + _residual_cautions(fit, residuals)
     if cases.design and schema.covariates:
         doubts = few_clusters(cases.design, own_covariates(fit, cases))
         cautions += map(sentence, doubts)
@@ -137,14 +141,14 @@ def find(
     notes += [f"Standard errors are by the method {method!r}."] if given else []
     if len(residuals) > _MOST_RESIDUALS:
         notes.append(f"Files and JSON hold the {_MOST_RESIDUALS:,} largest residuals.")
-    notes += [ON_WORDS] * schema.roles.is_bag
+    notes += shown.notes
     total = rows.total + n_unanswered
     n_weightless = 0 if sample_weight is None else len(np.asarray(sample_weight)) - len(rows.table)
     n_weightless -= int(n_unanswered) * bool(cases.design)
     return kind(
         statistics,
         _classes(fit, errors.shares.to_numpy(), counts),
-        profiles,
+        shown.profiles,
         errors.profiles,
         labelled_classification(fit, counts),
         residuals,
@@ -152,7 +156,7 @@ def find(
         notes,
         _coefficients(fit, cases, boundary) if schema.covariates and len(counts) > 1 else None,
         method_of(model, cases, total, n_weightless, None if on_errors else method),
-        profile_marks(fit, profiles, spreads, errors.profiles, uncertainty, df),
+        profile_marks(fit, shown.profiles, shown.spreads, errors.profiles, shown.uncertainty, df),
         df,
     )
 
@@ -194,15 +198,25 @@ def profiles_with_intervals(findings: Findings) -> pd.DataFrame:
     return table.assign(low=low, high=high)
 
 
+def _items(fit: Fit, cases: Cases, boundary: NDArray[np.bool_], method: str) -> _Shown:
+    spreads = dict(zip(fit.schema.real_titles, fit.schema.scales, strict=True))
+    if method == "bootstrap":  # which holds no probability fixed, and gives no covariance
+        return _Shown(profiles_of(fit), spreads, None, "", [], [])
+    uncertainty, on_errors = _uncertainty(fit, cases, boundary, method)
+    cautions = _boundary_cautions(fit, boundary)
+    return _Shown(profiles_of(fit), spreads, uncertainty, on_errors, cautions, [])
+
+
+def _words(fit: Fit, cases: Cases) -> _Shown:
+    on_errors = "Standard errors are left out: multinomial items have none"
+    return _Shown(*telling_words(fit, cases), None, on_errors, [], [ON_WORDS])
+
+
 @single_blas_thread()
 def _uncertainty(
     fit: Fit, cases: Cases, held: NDArray[np.bool_], method: str
 ) -> tuple[Uncertainty | None, str]:
     """Or None, and the reason."""
-    if method == "bootstrap":
-        return None, ""
-    if fit.schema.roles.is_bag:
-        return None, "Standard errors are left out: multinomial items have none"
     if reason := why_no_information(fit):
         advice = Advice("bootstrap_errors", "use standard_errors with method='bootstrap'")
         reason = Message(f"{reason}; ", advice)
@@ -218,12 +232,10 @@ def _uncertainty(
 
 
 @single_blas_thread()
-def _errors(
-    fit: Fit, cases: Cases, profiles: pd.DataFrame, uncertainty: Uncertainty | None
-) -> StandardErrors:
-    if uncertainty is None:
-        return StandardErrors(pd.Series(np.nan, class_index(fit)), profiles * np.nan)
-    return labelled_errors(fit, from_covariance(fit, cases, *uncertainty))
+def _errors(fit: Fit, cases: Cases, shown: _Shown) -> StandardErrors:
+    if shown.uncertainty is None:
+        return StandardErrors(pd.Series(np.nan, class_index(fit)), shown.profiles * np.nan)
+    return labelled_errors(fit, from_covariance(fit, cases, *shown.uncertainty))
 
 
 def _coefficients(fit: Fit, cases: Cases, held: NDArray[np.bool_]) -> pd.DataFrame:
@@ -275,7 +287,7 @@ def _cautions(statistics: dict[str, Any], cases: Cases) -> list[str]:
 
 
 def _boundary_cautions(fit: Fit, boundary: NDArray[np.bool_]) -> list[str]:
-    if not boundary.any() or fit.schema.roles.is_bag:
+    if not boundary.any():
         return []
     is_held = labelled_profiles(fit, boundary.astype(np.float64)).any(axis=1)
     items = list(dict.fromkeys(item for item, _ in is_held.index[is_held]))
