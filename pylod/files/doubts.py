@@ -88,7 +88,9 @@ class Doubts:
             _twins,
             Message("To merge them, recode them in ", CODEBOOK),
         )
-        yield from self._line("a number that is spelled in several ways is one answer", _merged, "")
+        yield from self._line(
+            "a number that is spelled in several ways is one answer", _merged, "", self.open
+        )
         yield from self._line(
             "one answer and empty cells tell nothing about the classes",
             lambda c: (

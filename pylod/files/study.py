@@ -54,6 +54,8 @@ def _holds_numbers(cells: pd.Series, entry: Entry, labels: Mapping[str, str]) ->
         return False
     texts = {as_text(cell) for cell in cells.dropna().unique()}.difference(entry.missing, [""])
     answers = [text for text in texts if not (is_gap_word(text) or is_error(text))]
+    if entry.role in (STRATUM, CLUSTER):  # names, unless they are whole numbers that a float holds
+        return all(isinstance(x, int) and abs(x) < 2**53 for x in map(meaning, answers))
     is_number = [
         text not in labels and not all(isinstance(meaning(text, mark), str) for mark in ".,")
         for text in answers
