@@ -77,9 +77,9 @@ class Reader:
 
     def read(self, collapse: bool) -> Survey:
         has_design = bool(self.plan.chosen.with_role(*DESIGN_ROLES))
-        collapse = collapse and not has_design  # a design needs every row
+        is_merged = collapse and not has_design  # a design needs every row
         with self._naming_the_file():
-            whole = self._settled(collapse)
+            whole = self._settled(is_merged)
             self._check_items(whole)
             self._warn(whole)
         answered = self._is_answered(whole)
@@ -91,22 +91,29 @@ class Reader:
         notes = self._notes()
         X, carried = self._frames(whole)
         description = describe(self.path.name, remarks, X, whole.n_rows, notes)
-        if collapse:
+        if is_merged:
             whole = _collapsed(whole)
             counts = whole.weights > 0
             X, carried = (frame[counts].reset_index(drop=True) for frame in self._frames(whole))
             whole = replace(whole, weights=whole.weights[counts])
-            for column in self.answers.values() if not (counts.all() or self.plan.known) else []:
-                name = column.entry.name
-                if name in X and not column.has_own_levels and column.entry.kind != TICK_BOX:
-                    X[name] = X[name].cat.remove_unused_categories()
         codebook = as_table(self.entries)
         by_role = {role: carried[self._names_of(role)] for role in CARRIED_ROLES}
         with self._naming_the_file():
             weights = design_of(by_role, whole.weights) if has_design else whole.weights
+        if collapse and not self.plan.known:
+            self._drop_weightless_levels(X, np.asarray(weights) > 0)
         return Survey(
             notes.attach(X), weights, whole.ids, description, codebook, by_role, n_unanswered
         )
+
+    def _drop_weightless_levels(self, X: pd.DataFrame, is_counted: Any) -> None:
+        """An answer that only rows of weight 0 gave would count as a parameter."""
+        for column in self.answers.values():
+            name = column.entry.name
+            if name in X and not column.has_own_levels and column.entry.kind != TICK_BOX:
+                given = X[name][is_counted].cat.remove_unused_categories().cat.categories
+                if len(given) < len(X[name].cat.categories):
+                    X[name] = X[name].cat.set_categories(given)
 
     def _names_of(self, role: str) -> list[str]:
         return [name for entry in self.entries if entry.role == role for name in entry.item_names()]

@@ -116,3 +116,11 @@ def test_cluster_codes_that_are_one_number_draw_a_warning(people, capsys):
     people.assign(school="1." + (people.school + 1).astype(str)).to_csv("people.csv", index=False)
     assert main(["inspect", "people.csv", "--cluster", "school"]) == 0
     assert "several ways is one answer, in 'school'" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("flag", ["--weights", "--sampling-weights"])
+def test_an_answer_of_weight_zero_is_no_parameter(people, capsys, flag):
+    people.loc[0, ["a", "w"]] = "maybe", 0
+    people.to_csv("people.csv", index=False)
+    record = run(capsys, "fit", f"--states 1 --starts 1 {flag} w --json")
+    assert record["statistics"]["n_parameters"] == 5
