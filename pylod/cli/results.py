@@ -3,7 +3,7 @@
 import argparse
 import shlex
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from copy import copy
 from dataclasses import asdict, dataclass, field, replace
@@ -20,6 +20,7 @@ from pylod.cli.scoring import scored_rows
 from pylod.cli.study import Analysis
 from pylod.files.record import description_of, n_unanswered
 from pylod.labels.base import LabelModel
+from pylod.labels.survey import scorer_of
 from pylod.report.comparison_text import groups_table
 from pylod.report.findings import find, largest_residuals, long_profiles
 from pylod.report.summary import Summary, write_files
@@ -117,6 +118,14 @@ def write_model(
     (folder / "summary.json").write_text(record + "\n", "ascii")
     write_csv([long_profiles(result)], folder / "profiles.csv")
     write_csv([largest_residuals(result)], folder / "residuals.csv")
-    # The fit has not seen an answer that occurs only in rows of weight 0.
-    lenient = copy(model).set_params(handle_unknown="missing")
-    write_csv(scored_rows(lenient, reader.rows()), folder / "classes.csv")
+    levels = scorer_of(model).categories
+    chunks = ((ids, _as_fitted(X, levels)) for ids, X in reader.rows())
+    write_csv(scored_rows(model, chunks), folder / "classes.csv")
+
+
+def _as_fitted(X: pd.DataFrame, levels: Sequence[Any]) -> pd.DataFrame:
+    """A level that occurs only in rows that the fit left out becomes a gap."""
+    for (name, cells), own in zip(X.items(), levels, strict=True):
+        if own is not None and len(own) < len(cells.cat.categories):
+            X[name] = cells.where(cells.isin(own))
+    return X

@@ -124,3 +124,16 @@ def test_an_answer_of_weight_zero_is_no_parameter(people, capsys, flag):
     people.to_csv("people.csv", index=False)
     record = run(capsys, "fit", f"--states 1 --starts 1 {flag} w --json")
     assert record["statistics"]["n_parameters"] == 5
+
+
+def test_a_covariates_level_in_a_row_without_answers_does_not_stop_the_files(
+    people, capsys, monkeypatch
+):
+    monkeypatch.setattr("pylod.cli.results.write_files", lambda *_, **__: None)
+    people.loc[0, [*ITEMS, "region"]] = [None] * 5 + ["abroad"]
+    people.to_csv("people.csv", index=False)
+    run(capsys, "fit", "--states 2 --starts 1 --covariates region --out results")
+    model, classes = pylod.load("results/model.npz"), pd.read_csv("results/classes.csv")
+    assert classes.flag[0] == "no answers"
+    expected = [model.prior_, *model.predict_proba(people[1:])]
+    np.testing.assert_allclose(classes.filter(like="probability"), expected)
