@@ -4,7 +4,7 @@ import argparse
 from collections.abc import Callable
 from functools import partial
 from itertools import pairwise
-from math import inf, nan, prod
+from math import inf, nan
 from typing import TYPE_CHECKING, Any
 
 import pylod
@@ -138,7 +138,9 @@ def _choices(arguments: argparse.Namespace, candidates: list["LabelModel"]) -> l
         return list(range(len(candidates)))
     recipes, size = list(map(recipe_of, candidates)), arguments.choose
     rows = [i for i, recipe in enumerate(recipes) if recipe.latent_shape == size] or [
-        i for i, recipe in enumerate(recipes) if (prod(recipe.latent_shape),) == size
+        i
+        for i, recipe in enumerate(recipes)
+        if recipe.latent_shape == modelling.shape_for(recipe.name.lower(), size)
     ]
     if not rows:
         raise ValueError(f"--choose {'x'.join(map(str, size))} is not among the sizes in --states")

@@ -86,11 +86,17 @@ def latent_shapes(text: str) -> list[tuple[int, ...]]:
     return list(dict.fromkeys(shapes))
 
 
-def new_model(kind: str, shape: tuple[int, ...], arguments: argparse.Namespace) -> "LabelModel":
+def shape_for(kind: str, shape: tuple[int, ...]) -> tuple[int, ...]:
     """SL takes 2x3 as six classes, and the others take 3 as 3x3."""
-    sizes = shape if len(shape) > 1 else shape * 2
+    if kind == "sl":
+        return (prod(shape),)
+    return shape if len(shape) > 1 else shape * 2
+
+
+def new_model(kind: str, shape: tuple[int, ...], arguments: argparse.Namespace) -> "LabelModel":
+    sizes = shape_for(kind, shape)
     return getattr(pylod, f"{kind.upper()}Model")(
-        *([prod(shape)] if kind == "sl" else [len(sizes), sizes]),
+        *(sizes if kind == "sl" else [len(sizes), sizes]),
         n_init=arguments.starts,
         max_iter=arguments.max_iter,
         smoothing=arguments.smoothing,

@@ -300,6 +300,15 @@ def test_the_chosen_size_is_written_up_under_its_names(run, folder):
 
 
 @pytest.mark.parametrize(
+    ("flags", "states"),
+    [("--model il --states 2,4 --choose 4", "4x4"), ("--states 2,2x2 --choose 2x2", "4")],
+)
+def test_a_choice_is_read_as_the_sizes_are(run, flags, states):
+    out, _ = run(f"compare rows.csv {flags} --starts 1 --max-iter 5 --no-lod --json")
+    assert json.loads(out)["statistics"]["states"] == states
+
+
+@pytest.mark.parametrize(
     ("command", "cause"),
     [
         ("compare rows.csv --states 1-2 --choose 3", "not among the sizes"),
