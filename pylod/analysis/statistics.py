@@ -39,7 +39,8 @@ def fit_statistics(fit: Fit, cases: Cases) -> dict[str, Any]:
         "n_parameters": structure.n_parameters,
         "total_log_likelihood": cases.total * mean,
         "mean_log_likelihood": mean,
-        **criteria(mean, cases.total, structure.n_parameters),
+        # A collapsed fit would win by any criterion.
+        **criteria(math.nan if fit.collapse else mean, cases.total, structure.n_parameters),
         **_goodness_of_fit(structure, cases, log_p),
         **_separation(mixture, cases),
         "smallest_class": float(mixture.prior.min()),

@@ -169,6 +169,13 @@ def test_a_fit_that_can_only_collapse_says_so():
         pylod.bootstrap_lrt(SLModel(1, items=R), model, frame)
 
 
+def test_a_collapsed_fit_has_no_criteria_to_win_by():
+    models = [SLModel(size, items=R) for size in (1, 2)]
+    table = pylod.compare_models(models, [[20.0], [30.0]] * 20, lod=False, random_state=0)
+    assert table.warnings[1] == "collapsed"
+    assert_allclose(table.bic, [40 * np.log(2 * np.pi * np.e * 25) + 2 * np.log(40), np.nan])
+
+
 @pytest.mark.parametrize("distance", [1e4, 1e5])
 def test_tight_classes_far_apart_are_no_collapse(distance):
     rng = np.random.default_rng(0)
