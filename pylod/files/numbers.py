@@ -60,6 +60,8 @@ class Numbers:
             code = next((c for c, label in self.value_labels.items() if label == old), old)
             number = self._number(code)
             is_it = (parsed == number) | (texts == old)
+            if not new:  # what was recoded to a missing code is a gap too
+                is_it |= values == number
             is_it |= cells.dtype == np.float32 and parsed == float(np.float32(number))
             if new and np.isnan(self._number(new)):
                 raise self.entry.mistake(f"it is read as numbers, so it cannot hold {new!r}")

@@ -308,3 +308,10 @@ def test_some_columns_of_a_file_with_names_alone(folder):
     (folder / "x.csv").write_text("a,b,c,d\n")
     with pytest.raises(ValueError, match="no rows"):
         pylod.read_survey("x.csv", columns=["b", "d"])
+
+
+@pytest.mark.parametrize("kind", ["categorical", "continuous"])
+def test_an_answer_that_is_recoded_to_a_missing_code_is_a_gap(kind):
+    book = pd.DataFrame([{"name": "a", "kind": kind, "recode": "Refused = 99", "missing": "99"}])
+    survey, _ = read("a,b\n1,x\nRefused,y\n99,x\n2,y\n", codebook=book)
+    assert survey.X["a"].isna().tolist() == [False, True, True, False]
