@@ -18,7 +18,7 @@ from pylod.data.levels import MANY_LEVELS, listed
 from pylod.data.notes import has_order, shown_order
 from pylod.files.arguments import CODEBOOK, CONTINUOUS, EXCLUDE, ID_COLUMN
 from pylod.files.cells import as_text, is_date, is_error, is_gap_word, meaning
-from pylod.files.codebook import CATEGORICAL, CHOICES, NO_YES, TICK_BOX, Entry
+from pylod.files.codebook import CATEGORICAL, CHOICES, COPIED, NO_YES, TICK_BOX, Entry
 
 OTHER_USES = Message("name it with ", ID_COLUMN, ", ", CONTINUOUS, " or ", EXCLUDE)
 _BETWEEN_CHOICES = r"\s*(?:[;|]|,(?!\d{3}\b))\s*"
@@ -159,7 +159,8 @@ class Answers:
         return {"counts": dict(counts), "gaps": n_rows - self.counts.total() - n_not_ticked}
 
     def _meaning(self, text: str) -> Any:
-        return meaning(text, self.decimal)
+        is_code = self.entry.role == COPIED and re.match(r"0\d", text)  # such as a postcode
+        return text if is_code else meaning(text, self.decimal)
 
     def _labelled(self) -> dict[str, Any]:
         """The code 5 with the label "4" stays apart from an unlabelled 4."""

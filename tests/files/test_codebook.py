@@ -315,3 +315,11 @@ def test_an_answer_that_is_recoded_to_a_missing_code_is_a_gap(kind):
     book = pd.DataFrame([{"name": "a", "kind": kind, "recode": "Refused = 99", "missing": "99"}])
     survey, _ = read("a,b\n1,x\nRefused,y\n99,x\n2,y\n", codebook=book)
     assert survey.X["a"].isna().tolist() == [False, True, True, False]
+
+
+def test_a_copied_code_keeps_its_zeros(run):
+    write("a,zip\nx,02134\ny,10001\nx,\n")
+    codebook = pd.DataFrame({"name": ["zip"], "role": ["copied"]})
+    pylod.save(pylod.SLModel(1).fit(pylod.read_survey("x.csv", codebook=codebook).X), "model.npz")
+    rows = json.loads(run("predict model.npz x.csv --json")[0])["rows"]
+    assert [row["zip"] for row in rows] == ["02134", 10001, None]
