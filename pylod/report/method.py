@@ -136,6 +136,7 @@ def _command(model: LabelModel) -> str:
 
 
 def _relabelling(fit: Fit) -> str:
-    given = {"names": fit.names and list(fit.names), "order": order_in(fit)}
+    order = None if fit.is_streamed else order_in(fit)  # a stream's classes change rank unasked
+    given = {"names": fit.names and list(fit.names), "order": order}
     settings = ", ".join(f"{name}={value!r}" for name, value in given.items() if value)
     return settings and f"relabel({settings})"

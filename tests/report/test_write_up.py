@@ -306,3 +306,10 @@ def test_a_streamed_bag_is_described_by_all_its_rows_and_not_by_the_first_batch(
     result = summary(model.partial_fit([[2, 1, 0, 0], [0, 1, 2, 0]]).partial_fit(X), X)
     assert_allclose(result.profiles.sum(), 50)
     assert_allclose(result._marks["spread"], X.std(axis=0)[result._marks["item"].tolist()])
+
+
+def test_a_stream_whose_classes_change_rank_is_not_said_to_be_relabelled():
+    rows = X[["a", "b", "c"]]
+    model = SLModel(2, n_init=2, random_state=0).partial_fit(rows).partial_fit(rows[MEMBER])
+    assert model.prior_[0] < model.prior_[1]
+    assert "After the fit" not in summary(model, rows).method
