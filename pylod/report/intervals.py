@@ -13,7 +13,7 @@ from pylod._support.types import MISSING, Floats
 from pylod.analysis.sampling import interval
 from pylod.analysis.tables import labelled_profiles
 from pylod.data.cases import Cases
-from pylod.data.gap_codes import says_no_answer
+from pylod.data.gap_codes import says_no_answer, suspected_gaps
 from pylod.data.notes import has_order
 from pylod.data.scales import scale_order
 from pylod.mixture.fit import Fit
@@ -71,7 +71,7 @@ def profile_marks(
         rows, levels, positions = list(own), list(own.values()), None
         if item in slots and len(rows) > 2:
             is_placed = str(item) in schema.notes.ordered or has_order(levels)
-            positions = _positions(levels, kinds[item], is_placed and n_users[tuple(levels)] > 1)
+            positions = _positions(levels, kinds[item], is_placed * n_users[tuple(levels)])
         if positions is not None:
             mean = positions @ values[rows]
             spread = np.sqrt(np.square(positions - mean @ prior) @ values[rows] @ prior)
@@ -93,13 +93,15 @@ def profile_marks(
     return table.assign(is_scale=table.index.isin(list(scales)))
 
 
-def _positions(levels: list[Any], kind: str, is_grid: bool) -> Floats | None:
+def _positions(levels: list[Any], kind: str, n_in_grid: int) -> Floats | None:
     """From 0 to 1, or None if a mean would say nothing: "Don't know" is not the top of a scale,
     and regions have codes too. The items of a grid share levels that someone put in order."""
     steps = np.linspace(0, 1, len(levels))
     if kind == "ordinal":
         return steps
     if all(isinstance(level, Real) for level in levels):
+        if n_in_grid < 3 or suspected_gaps(levels):  # two items have the same codes by chance
+            return None
         values = np.array(levels, np.float64)
         is_usable = np.isfinite(values).all() and _is_monotone(values.tolist())
         return (values - values[0]) / (values[-1] - values[0]) if is_usable else None
@@ -107,7 +109,7 @@ def _positions(levels: list[Any], kind: str, is_grid: bool) -> Floats | None:
         return None
     if order := scale_order(levels):
         return steps if _is_monotone(order) and scale_order([levels[0], levels[-1]]) else None
-    return steps if is_grid and not any(map(says_no_answer, levels)) else None
+    return steps if n_in_grid > 1 and not any(map(says_no_answer, levels)) else None
 
 
 def _is_monotone(values: list[Any]) -> bool:

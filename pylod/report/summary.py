@@ -85,10 +85,10 @@ class Summary(Findings):
         """A line for each class over the `items` (by default all), with 95% intervals.
 
         An item of two answers shows the probability of the second, a longer scale its mean
-        position from 0 to 1, and any other each answer. Scales are ordinal items, numbers, known
-        English scales without a "Don't know", and ordered levels that several items share. With
-        a continuous or count item among them, all are standardised. `ax` is by default that of a
-        new pyplot figure.
+        position from 0 to 1, and any other each answer. Scales are ordinal items and, without a
+        "Don't know", known English scales, ordered words that two items share, and numbers that
+        three share. With a continuous or count item among them, all are standardised. `ax` is by
+        default that of a new pyplot figure.
         """
         marks, shares = self._marks, self.classes["share"].tolist()
         if items is not None:

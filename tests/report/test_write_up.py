@@ -52,7 +52,8 @@ def test_average_posteriors_are_those_of_the_assigned_cases(model, result):
 
 def test_one_class_has_the_textbook_intervals(ax):
     rows = X[["a", "scale"]]
-    summary(SLModel(1).fit(rows), rows).plot(ax=ax)
+    grid = rows.assign(second=rows.scale, third=rows.scale)
+    summary(SLModel(1).fit(grid), grid).plot(["a", "scale"], ax=ax)
     assert_allclose(ax.lines[0].get_xdata(), rows.mean() / [1, 3])
     answer, scale = np.array(ax.collections[0].get_segments())[:, :, 0]
     assert_allclose(answer, binomtest(rows.a.sum(), 900).proportion_ci(method="wilson"), rtol=1e-6)
@@ -65,7 +66,10 @@ def test_the_error_of_a_mean_position_matches_the_spread_over_samples(kind):
     truth = SLModel(2, **settings).fit(X.iloc[:, :4])
     fits = [SLModel(2, **settings).fit(truth.sample(900, seed)[0]) for seed in range(150)]
     spread = np.std([fit.emissions_[3] @ np.linspace(0, 1, 4) for fit in fits], axis=0)
-    assert_allclose(summary(truth, X.iloc[:, :4])._marks.tail(2).stderr, spread, rtol=0.2)
+    words = pd.Categorical.from_codes(X.scale, ["Never", "Rarely", "Often", "Always"], True)
+    rows = X.iloc[:, :4].assign(scale=words)
+    marks = summary(SLModel(2, **settings).fit(rows), rows)._marks.query("is_scale")
+    assert_allclose(marks.stderr, spread, rtol=0.2)
 
 
 def test_mixed_items_are_standardised_and_a_name_may_begin_with_an_underscore(model, result, ax):
@@ -139,7 +143,9 @@ def test_results_about_other_classes_are_refused(model, result):
     [
         (["Disagree", "Neutral", "Agree"], 1, [0, 0.5, 1]),
         (["Often", "Sometimes", "Never"], 1, [0, 0.5, 1]),
-        ([1, 2, 5], 1, [0, 0.25, 1]),
+        ([1, 2, 5], 3, [0, 0.25, 1]),
+        ([1, 2, 3], 2, None),
+        ([1, 2, 99], 3, None),
         (["stimme überhaupt gar nicht zu", "teils", "stimme voll und ganz zu"], 2, [0, 0.5, 1]),
         (["Disagree", "Agree", "Don't know"], 2, None),
         (["Never", "Often", "Not sure"], 2, None),
@@ -151,7 +157,7 @@ def test_results_about_other_classes_are_refused(model, result):
 )
 def test_only_a_scale_is_drawn_as_a_mean_position(levels, n_items, positions, ax):
     column = pd.Categorical.from_codes([0] * 5 + [1] * 3 + [2] * 2, levels)
-    rows = pd.DataFrame(dict.fromkeys("ab"[:n_items], column))
+    rows = pd.DataFrame(dict.fromkeys("abc"[:n_items], column))
     summary(SLModel(1).fit(rows), rows).plot(["a"], ax=ax)
     shares = [0.5, 0.3, 0.2]
     assert_allclose(ax.lines[0].get_xdata(), np.dot(positions, shares) if positions else shares)
