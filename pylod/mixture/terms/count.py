@@ -23,8 +23,12 @@ class CountItems(RealItems):
         self, schema: Schema, columns: NDArray[np.intp], options: Mapping[str, str]
     ) -> None:
         super().__init__(schema, columns, options)
-        for i in np.flatnonzero((self.centres == 0) & (self.scales == 0))[:1]:
-            raise ValueError(f"column {self.titles[i]!r} is always 0: leave it out")
+        if len(unused := np.flatnonzero((self.centres == 0) & (self.scales == 0))):
+            more = f", as are {len(unused) - 1:,} more" * (len(unused) > 1)
+            raise ValueError(
+                f"column {self.titles[unused[0]]!r} is always 0{more}, and a rate of 0 would rule "
+                "out any later count: leave such columns out or, for words, use multinomial items"
+            )
 
     def for_kernels(self, variable_of_slot: NDArray[np.intp]) -> KernelTerm:
         return "poisson", (), len(self.slots), ()
