@@ -125,9 +125,6 @@ def _table(file: _File, separator: str | None, skip: int | None, header_rows: in
     rows_per_chunk(max(map(len, rows), default=0))
     layout = find_layout(rows, skip, header_rows)
     last_row, n_padding_rows = _check_rows(file, separator, layout, first_lines[layout.first])
-    # pandas makes no Python object for the cells of a categorical column.
-    n_values = [len(set(cells)) for cells in zip(*layout.body, strict=False)]
-    repeating = {i for i, n in enumerate(n_values) if n < len(layout.answers) / 10}
     # pandas gets one row of the header, which tells it the width of the table.
     widest = max(reversed(layout.header or [layout.first]), key=lambda i: len(rows[i]))
     lower_header_rows = [i - widest for i in range(widest + 1, max(layout.header, default=0) + 1)]
@@ -146,7 +143,7 @@ def _table(file: _File, separator: str | None, skip: int | None, header_rows: in
                 skiprows=lower_header_rows or None,
                 index_col=False,
                 usecols=sorted(positions),
-                dtype={i: "category" if i in repeating else object for i in positions},
+                dtype=object,  # as "category", pandas 3.1 would turn 007 and 1.250 into numbers
                 na_filter=False,
                 skipinitialspace=True,
                 low_memory=False,

@@ -323,3 +323,10 @@ def test_a_copied_code_keeps_its_zeros(run):
     pylod.save(pylod.SLModel(1).fit(pylod.read_survey("x.csv", codebook=codebook).X), "model.npz")
     rows = json.loads(run("predict model.npz x.csv --json")[0])["rows"]
     assert [row["zip"] for row in rows] == ["02134", 10001, None]
+
+
+def test_cells_that_repeat_keep_their_spelling():
+    content = "id;a;w\n" + "007;1.1;1.250\n008;1.10;2.500\n" * 50
+    survey, doubts = read(content, id_column="id", weight_column="w", decimal=",")
+    assert (survey.ids[0], survey.sample_weight[0]) == ("007", 1250)
+    assert "spelled in several ways" in doubts[0]
