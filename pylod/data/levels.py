@@ -114,9 +114,11 @@ class Levels:
         is_frame = isinstance(table, pd.DataFrame)
         is_few = len(table) <= _FEW_ROWS and (is_frame or table.dtype.kind in "OU")
         if is_few and self._fit_in_doubles:
-            if len(table) == 1 and isinstance(table, pd.DataFrame):
+            if not isinstance(table, pd.DataFrame):
+                return self._look_up(table.tolist())
+            if len(table) == 1:
                 return self._look_up([table.iloc[0].tolist()])
-            return self._look_up(np.asarray(table, object).tolist())
+            return self._look_up(table.to_numpy(object).tolist())  # np.asarray would fill gaps
         if self._runs and (array := as_numbers(table)) is not None:
             return (self._runs.encode(array) or [None])[0]
         return None

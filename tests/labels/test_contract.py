@@ -87,3 +87,12 @@ def test_few_rows_keep_large_integers_apart_beside_floats(n_rows):
     X = pd.DataFrame({"a": 2**60 + (np.arange(100) % 4 == 0), "b": np.arange(100.0) % 2})
     model = SLModel(1).fit(X)
     assert_array_equal(model.score_samples(X[:n_rows]), model.score_samples(X)[:n_rows])
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+@pytest.mark.parametrize("levels", [[False, True], [0, 1]])
+def test_a_gap_in_a_short_frame_of_categoricals_is_no_answer(levels):
+    X = pd.DataFrame({"a": pd.Categorical.from_codes([-1, 0, 1, 1], levels)})
+    X["b"] = np.take(levels, [0, 1, 1, 1])
+    scores = SLModel(1, smoothing=1).fit(X).score_samples(X)
+    assert scores[0] == pytest.approx(np.log(2 / 6))
