@@ -20,7 +20,7 @@ from pylod.belief.distributions.units import States, Units
 from pylod.belief.inference.annealing import MAX_STEPS
 from pylod.belief.inference.encoders import LogPriorEncoder, check_posterior_size
 from pylod.belief.inputs import encode_rows
-from pylod.belief.learning.doubts import warn_if_worse
+from pylod.belief.learning.doubts import warn_of_poor_machine
 from pylod.belief.learning.options import (
     MAX_BATCH_CELLS,
     check_epochs,
@@ -34,7 +34,6 @@ from pylod.markov.chains import MarkovChain, check_n_states
 from pylod.metrics.encoder import Encoder
 
 MAX_UNITS = 4096
-_QUICK_STATES = 2**22
 
 
 class BoltzmannMachine(UnitsModel):
@@ -159,21 +158,14 @@ class BoltzmannMachine(UnitsModel):
             return self._adopt(levels, learner.machine(point), n_iter, converged, generator)
         batch_size = check_count("batch_size", self.batch_size, 1, MAX_BATCH_CELLS // (n_units + 1))
         n_epochs = check_epochs(self.max_iter, rows, batch_size, visible.n_units)
+        rate = check_rate(self.learning_rate, n_units, adaptive=True)
+        n_sweeps = check_count("n_gibbs_steps", self.n_gibbs_steps)
         point = learner.by_persistent_chains(
-            n_epochs,
-            batch_size,
-            check_rate(self.learning_rate, n_units, adaptive=True),
-            check_count("n_gibbs_steps", self.n_gibbs_steps),
-            generator,
-            self.n_threads,
-            self.verbose,
+            n_epochs, batch_size, rate, n_sweeps, generator, self.n_threads, self.verbose
         )
-        self._adopt(levels, learner.machine(point), n_epochs, None, generator)
-        if self._pairwise.units.n_states <= _QUICK_STATES and n_hidden <= 10:
-            some = rows.some(np.random.default_rng(0)).states
-            independent = visible.log_known(some, visible.logits(rows.rates(visible))[None])[:, 0]
-            warn_if_worse(self._log_likelihood(some), independent, "use method='exact'")
-        return self
+        machine, n_updates = learner.machine(point), n_epochs * rows.n_batches(batch_size)
+        warn_of_poor_machine(machine, rows, n_updates * n_sweeps, self.n_threads)
+        return self._adopt(levels, machine, n_epochs, None, generator)
 
     def transform(self, X: Any) -> Floats:
         """Each hidden unit's exact posterior probability of being on."""
@@ -271,10 +263,7 @@ class BoltzmannMachine(UnitsModel):
 
     def _log_likelihood(self, states: States) -> Floats:
         log_z = self.log_partition()
-        return (
-            np.concatenate([log_sum(table) for _, table in self._distribution.clamped(states)])
-            - log_z
-        )
+        return self._distribution.log_unnormalised(states) - log_z
 
     def _encoder(self, posterior: str = "generative") -> Encoder:
         return _HiddenEncoder(self._distribution, self._levels)
@@ -321,8 +310,7 @@ class _HiddenEncoder(LogPriorEncoder):
         return np.concatenate([softmax(table, axis=1) for _, table in tables])
 
     def log_likelihood(self, codes: Codes) -> Floats:
-        tables = self.machine.clamped(self.machine.visible.states(codes))
-        return np.concatenate([log_sum(table) for _, table in tables]) - self._log_z
+        return self.machine.log_unnormalised(self.machine.visible.states(codes)) - self._log_z
 
     @cached_property
     def _log_z(self) -> float:

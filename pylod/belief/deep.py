@@ -21,6 +21,7 @@ from pylod.belief.distributions.net import Net
 from pylod.belief.distributions.units import Units
 from pylod.belief.learning import exact_gradient, mixing
 from pylod.belief.learning.cases import VisibleCases
+from pylod.belief.learning.doubts import warn_of_poor_fit
 from pylod.belief.learning.options import check_flag, check_net_size, is_auto
 from pylod.belief.learning.training import Trainer
 from pylod.belief.rbm import RBM
@@ -196,7 +197,9 @@ class DeepBeliefNet(LayeredModel):
         trainer = Trainer.start(net, rows, settings, as_generator(self.random_state))
         net, trainer = trainer.run(net, rows, settings)
         net = mixing.prepared(net, rows, settings, is_random=False)  # the layer has moved
-        self._net = mixing.finished(net, rows, settings, trainer)
+        net = mixing.finished(net, rows, settings, trainer)
+        warn_of_poor_fit(net, rows, settings.n_epochs, self.n_threads)
+        self._net = net
         return self._finish(self._levels, self.n_iter_ + settings.n_epochs)
 
     def _starts_transposed(self, two_below: int, is_binary: bool, n_hidden: int) -> bool:

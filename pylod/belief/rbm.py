@@ -25,7 +25,7 @@ from pylod.belief.inputs import held_units
 from pylod.belief.learning import exact_gradient, mixing
 from pylod.belief.learning.cases import VisibleCases
 from pylod.belief.learning.clustering import with_modes
-from pylod.belief.learning.doubts import warn_of_poor_fit, warn_of_stuck_units
+from pylod.belief.learning.doubts import warn_of_poor_stage, warn_of_stuck_units
 from pylod.belief.learning.options import check_flag, check_iterations, check_net_size
 from pylod.belief.learning.training import Trainer, TrainingOptions, random_bipartite
 from pylod.belief.learning.watching import Watch
@@ -435,7 +435,7 @@ class RBM(WatchedModel):
         net, trainer, n_iter = self._train(net, rows, settings, generator, watch)
         net = mixing.finished(net, rows, settings, trainer)
         warn_of_stuck_units(net, net.depth + 1, rows, self.n_threads)
-        warn_of_poor_fit(net, rows, n_iter, self.n_threads)
+        warn_of_poor_stage(net, rows, n_iter, self.n_threads)
         self._take(levels, net, trainer, n_iter, generator)
         return self._with_scores(watch.scores if watch else [])
 

@@ -6,14 +6,15 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from sklearn.base import clone
 
 import pylod
-from pylod import RBM, BoltzmannMachine, DeepBeliefNet
+from pylod import RBM, BoltzmannMachine, DeepBeliefNet, SigmoidBeliefNet
 from pylod.belief.distributions.modes import Modes
 from pylod.belief.distributions.net import Net
 from pylod.belief.inference.annealing import reconciled
 from pylod.belief.learning.balancing import balanced
-from pylod.belief.learning.doubts import warn_of_lost_modes
+from pylod.belief.learning.doubts import warn_of_lost_modes, warn_of_poor_fit, warn_of_poor_stage
 from tests.belief import oracles
 from tests.belief.oracles import assert_drawn_from, numbers, random_rbm, rbm_joint
 
@@ -70,6 +71,42 @@ def test_plain_chains_fail_aloud_and_their_log_partition_is_still_right():
     for model, rows in (rbm, None), (bare, wide), (bare, None):
         value, stderr, _, _ = model.estimate_log_partition(0, X=rows, n_steps=300)
         assert abs(value - rbm.log_partition()) < 4 * stderr < 0.3
+
+
+@pytest.mark.filterwarnings("ignore:.*dead or saturated")
+@pytest.mark.parametrize(
+    "model", [SigmoidBeliefNet((6,)), SigmoidBeliefNet((40, 20)), BoltzmannMachine(2)], ids=repr
+)
+def test_only_a_fit_that_is_worse_than_independent_columns_warns(model):
+    noise = np.random.default_rng(0).random((500, 40)) < 0.3  # nothing to gain, and all to lose
+    with warnings.catch_warnings():
+        warnings.filterwarnings("error", ".*(worse than|seldom cross)")
+        clone(model).set_params(max_iter=1, random_state=0).fit(noise)
+        clone(model).set_params(max_iter=40, random_state=0).fit(noise)
+    with pytest.warns(UserWarning, match="worse than independent columns"):
+        clone(model).set_params(max_iter=1, learning_rate=10, random_state=0).fit(noise)
+
+
+def test_a_poor_upper_stage_is_not_taken_for_the_whole_net():
+    first = RBM(4, max_iter=5, random_state=0).fit(X)
+    second = RBM.from_parameters(np.zeros((4, 1)), [3.0] * 4, [0.0])
+    net, rows = DeepBeliefNet.from_rbms([first, second]), first._rows(X, None)
+    assert net.score(X) > -60  # independent columns give -70
+    with warnings.catch_warnings(action="error"):
+        warn_of_poor_fit(net._net, rows, 10, 1)
+    with pytest.warns(UserWarning, match="stage 2 fits the layer below it worse"):
+        warn_of_poor_stage(net._net, rows, 10, 1)
+    with pytest.warns(UserWarning, match="worse than independent columns"):
+        net.set_params(jumps=False, random_state=0).fine_tune(X, max_iter=1, learning_rate=20)
+
+
+def test_a_boltzmann_machine_warns_when_its_chains_stay_in_their_clusters():
+    with pytest.warns(UserWarning, match="seldom cross"):
+        BoltzmannMachine(max_iter=20, random_state=0).fit(X)
+    with warnings.catch_warnings(action="error"):
+        narrow = BoltzmannMachine(max_iter=20, random_state=0).fit(X[:, :10])
+    bounds = narrow._distribution.mean_field_bounds(X[:50, :10])
+    assert narrow.log_partition() - 1.5 < bounds.max() < narrow.log_partition()
 
 
 def test_a_bare_rbm_with_a_unit_for_each_of_many_clusters_misses_none():

@@ -46,12 +46,23 @@ class Pairwise:
         """log Z p(x, y) for blocks of these visible rows and every hidden state."""
         return self._tables(states, self.hidden_states)
 
+    def log_unnormalised(self, states: States) -> Floats:
+        """log Z p(x) for each visible row."""
+        return np.concatenate([log_sum(table) for _, table in self.clamped(states)])
+
     def free(self) -> Iterator[Floats]:
         """log Z p(s) for every state in order, a block at a time."""
         return (table.ravel() for _, table in self._tables(*self._halves))
 
     def log_partition(self) -> float:
         return float(log_sum(np.array([log_sum(table) for table in self.free()])))
+
+    def mean_field_bounds(self, states: States) -> Floats:
+        """Lower bounds on log Z, by damped mean-field steps from each of these states."""
+        logits = states @ self.weights + self.bias
+        for _ in range(10):
+            logits = (logits + self.units.probabilities(logits) @ self.weights + self.bias) / 2
+        return self.exponent(self.units.probabilities(logits)) + self.units.entropy(logits)
 
     def model_moments(self) -> Moments:
         first, last = self._halves

@@ -29,6 +29,9 @@ class VisibleCases:
     def per_epoch(self) -> int:
         return max(round(min(self.weights.sum(), LONGEST_EPOCH)), len(self.states))
 
+    def n_batches(self, batch_size: int) -> int:
+        return -(-self.per_epoch // batch_size)
+
     def order(self, n: int, generator: np.random.Generator) -> NDArray[np.int64]:
         """`n` rows in random order, each as near to its share of them as whole numbers allow."""
         edges = np.floor(np.cumsum(self.shares) * n + generator.random()).clip(max=n)

@@ -8,13 +8,12 @@ from pylod.belief.distributions.net import Net
 from pylod.belief.learning.balancing import balanced
 from pylod.belief.learning.cases import VisibleCases
 from pylod.belief.learning.clustering import with_modes, with_new_modes
-from pylod.belief.learning.doubts import warn_of_lost_modes
+from pylod.belief.learning.doubts import FEWEST_UPDATES, warn_of_lost_modes
 from pylod.belief.learning.options import FEWEST_AUTO_EPOCHS
 from pylod.belief.learning.seeding import seeded
 from pylod.belief.learning.training import Trainer, TrainingOptions
 
 _LONG_CHUNK = 500  # a stream looks for new modes in shorter ones only now and then
-_FEWEST_UPDATES = 200  # a shorter fit that lacks modes is only unfinished
 
 
 def prepared(net: Net, rows: VisibleCases, settings: TrainingOptions, is_random: bool) -> Net:
@@ -35,7 +34,7 @@ def finished(net: Net, rows: VisibleCases, settings: TrainingOptions, trainer: T
     """Each mode gets its share of the rows, and a loss that remains draws a warning."""
     if not settings.jumps:
         return net
-    is_long = trainer.n_updates >= _FEWEST_UPDATES
+    is_long = trainer.n_updates >= FEWEST_UPDATES
     # A fit that the user cut short gains as much from rough shares, and is meant to be quick.
     roughly = not is_long and settings.n_epochs < FEWEST_AUTO_EPOCHS
     net = balanced(net, rows, np.random.default_rng(trainer.seed), settings.n_threads, roughly)

@@ -35,7 +35,7 @@ def check_epochs(max_iter: Any, rows: VisibleCases, batch_size: int, n_visible: 
         return check_iterations(max_iter)
     # Few rows need many passes, unless the table is so wide that it would be memorised.
     n_updates = min(5000, 100 * rows.per_epoch / max(n_visible, 1))
-    return max(FEWEST_AUTO_EPOCHS, round(n_updates / math.ceil(rows.per_epoch / batch_size)))
+    return max(FEWEST_AUTO_EPOCHS, round(n_updates / rows.n_batches(batch_size)))
 
 
 def check_rate(learning_rate: Any, n_units: int, adaptive: bool) -> float:

@@ -78,7 +78,7 @@ class Learner:
         hidden = generator.integers(2, size=(len(rows.states), self.n_hidden), dtype=np.uint8)
         clamped = np.hstack([rows.states, hidden])
         free = clamped[rows.order(batch_size, generator)]
-        n_batches = math.ceil(rows.per_epoch / batch_size)
+        n_batches = rows.n_batches(batch_size)
         mean, square, step = np.zeros_like(point), np.zeros_like(point), 0
         with progress(verbose, n_epochs, "epoch") as show:
             for epoch in range(1, n_epochs + 1):
