@@ -70,18 +70,14 @@ class Encoder(ABC):
         return total
 
     def surprise(self, codes: Codes) -> Floats:
-        """f(x) for each row, up to the constant `surprise_offset()`, which cancels in q."""
+        """f(x) for each row."""
         return self.posterior_mean(codes, self_information(self.prior()))
-
-    def surprise_offset(self) -> float:
-        """What `surprise` leaves out of f(x), such as an RBM's log Z."""
-        return 0.0
 
     def surprise_range(self) -> tuple[float, float]:
         """Bounds on `surprise` that hold for every state of X."""
-        prior, offset = self.prior(), self.surprise_offset()
+        prior = self.prior()
         with np.errstate(divide="ignore"):
-            return float(-np.log(prior.max()) - offset), float(-np.log(prior.min()) - offset)
+            return float(-np.log(prior.max())), float(-np.log(prior.min()))
 
     def unit_logits(self, codes: Codes) -> Floats | None:
         """Each binary latent's log odds, shape (rows, latents), if p(y|x) is their product."""

@@ -74,7 +74,7 @@ def latent_surprise(model: Any, X: Any, *, posterior: str = "generative") -> Flo
     """f(x) = -Σ_y p(y|x) log p(y) for each row, in nats. Missing answers are summed out."""
     encoder = as_encoder(model, posterior)
     codes, case_of_row = distinct_rows(encoder.encode(X))
-    return (encoder.surprise(codes) + encoder.surprise_offset())[case_of_row]
+    return encoder.surprise(codes)[case_of_row]
 
 
 def virtual_probability(model: Any, X: Any, *, posterior: str = "generative") -> Floats:

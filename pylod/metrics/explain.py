@@ -79,10 +79,7 @@ def explain_lod(
     check_options(encoder, support, n_draws)
     cases = complete_cases(encoder, X, sample_weight)
     measured = measure(encoder, cases, support, n_draws, rng, prefer_exact=True)
-    if encoder.samples_surprise:
-        offset = encoder.estimate_offset(rng)
-    else:
-        offset = exactly(encoder.surprise_offset())
+    offset = encoder.estimate_offset(rng) if encoder.samples_surprise else exactly(0)
     is_possible = measured.surprise < np.inf
     log_q = -measured.surprise - np.where(is_possible, measured.log_normaliser.value, 0)
     table = pd.DataFrame(

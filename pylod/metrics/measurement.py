@@ -19,7 +19,7 @@ MAX_DRAWS = 10**7
 
 @dataclass(frozen=True, eq=False)
 class Measurement:
-    """`surprise` and `log_normaliser` leave out the encoder's offset, which cancels in LOD."""
+    """A sampled `surprise` leaves out the encoder's offset. So does log C, and LOD is the same."""
 
     cases: Cases
     surprise: Floats
