@@ -11,6 +11,7 @@ from pylod._support.types import MISSING, Floats
 from pylod.data.cases import Cases, distinct_rows
 from pylod.metrics.dispatch import as_encoder
 from pylod.metrics.encoder import Encoder
+from pylod.metrics.normaliser import effective_number
 
 SUPPORTS = ("full", "observed")
 _FEW_ROWS = 30
@@ -123,7 +124,7 @@ def lod_of_cases(encoder: Encoder, cases: Cases, support: str = "full") -> float
 
 def effective_rows(surprise: Floats) -> float:
     """1 / Σ q², with q normalised over these rows: from 1 to their number, if any is possible."""
-    return float(1 / np.square(softmax(-surprise)).sum()) if surprise.min() < np.inf else 0.0
+    return effective_number(softmax(-surprise)) if surprise.min() < np.inf else 0.0
 
 
 def warn_of_observed_support(cases: Cases, surprise: Floats) -> None:

@@ -140,7 +140,7 @@ def noisy_log_normaliser(
     total, terms = noisy_log_sum(costs, variance), softmax(-costs - variance / 2) * n_rows
     value = total.value - math.log(n_rows) + proposal.log_n_states
     stderr = math.hypot(terms.std(ddof=1) / math.sqrt(n_rows), total.stderr)
-    n_effective = n_rows / np.square(terms).mean()
+    n_effective = effective_number(terms)
     if n_effective >= FEW_EFFECTIVE_DRAWS:
         margin = math.hypot(math.log(least_mean(terms)), total.high - total.value)
         return Estimate(value, stderr, value - margin, value + margin)

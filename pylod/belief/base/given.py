@@ -8,7 +8,8 @@ from pylod._support.saved_values import check_parameter
 from pylod.belief.distributions.bipartite import Bipartite
 from pylod.belief.distributions.pairwise import Pairwise, free_pairs
 from pylod.belief.distributions.units import Units
-from pylod.data.levels import Declared, Levels, learn_levels
+from pylod.data.levels import Declared, Levels
+from pylod.metrics.foreign import declare_levels
 
 
 def declared_levels(categories: Declared, n_units: int) -> Levels:
@@ -17,7 +18,7 @@ def declared_levels(categories: Declared, n_units: int) -> Levels:
         return Levels.numbered([2] * n_units)
     if not isinstance(categories, list | tuple) or not categories:
         raise ValueError("categories must be 'auto', or a list with the levels of each column")
-    return learn_levels(np.full((1, len(categories)), np.nan), categories)[0]
+    return declare_levels(categories)
 
 
 def given_rbm(

@@ -18,8 +18,9 @@ from pylod.belief.distributions.bipartite import Bipartite, log_sum
 from pylod.belief.distributions.modes import Modes
 from pylod.belief.distributions.net import Net
 from pylod.belief.distributions.units import Cells, States
-from pylod.belief.inference.importance import log_mean, n_effective, with_interval
+from pylod.belief.inference.importance import log_mean, with_interval
 from pylod.metrics.estimate import Estimate
+from pylod.metrics.normaliser import effective_number
 
 MAX_STEPS = 10**7
 MAX_CHAINS = 10**6
@@ -78,7 +79,7 @@ def known_modes(machine: Bipartite, generator: np.random.Generator) -> Modes:
 def _with_found_shares(base: Modes, memberships: Floats, log_weights: Floats) -> Modes:
     """The shares that some weighted chains give the classes, as far as they can be trusted."""
     weights = softmax(log_weights)
-    trust = min(1 / (1 + 5 / n_effective(weights)), 0.9)
+    trust = min(1 / (1 + 5 / effective_number(weights)), 0.9)
     found = np.einsum("c,ck->k", weights, memberships)
     return replace(base, shares=trust * found + (1 - trust) * base.shares)
 
@@ -223,7 +224,7 @@ def reconciled(forward: Floats, backward: Floats) -> Estimate:
     """
     value, variance = map(float, log_mean(forward))
     weights = softmax(forward)
-    n_useful = n_effective(weights)
+    n_useful = effective_number(weights)
     found = with_interval(value, variance, max(n_useful - 1, 1))
 
     expected = float((weights * forward).sum())

@@ -11,7 +11,7 @@ from pylod._support.types import Floats
 from pylod.belief.distributions.bipartite import log_sum
 from pylod.belief.distributions.net import Net
 from pylod.belief.distributions.units import States
-from pylod.metrics.estimate import Estimate, add_estimates
+from pylod.metrics.estimate import Estimate, add_estimates, negated
 
 MAX_SAMPLES = 10**7
 
@@ -38,7 +38,7 @@ def estimate_score(
     parts = shares**2 * variances
     n_effective_rows = parts.sum() ** 2 / (parts**2).sum() if parts.any() else 1  # Satterthwaite
     own = with_interval((shares * values).sum(), parts.sum(), (n_samples - 1) * n_effective_rows)
-    return add_estimates(own, Estimate(-log_z.value, log_z.stderr, -log_z.high, -log_z.low))
+    return add_estimates(own, negated(log_z))
 
 
 def log_mean(log_weights: Floats) -> tuple[Floats, Floats]:
@@ -46,11 +46,6 @@ def log_mean(log_weights: Floats) -> tuple[Floats, Floats]:
     n = log_weights.shape[-1]
     mean = log_sum(log_weights) - np.log(n)
     return mean, np.exp(log_weights - mean[..., None]).var(axis=-1, ddof=1) / n
-
-
-def n_effective(weights: Floats) -> float:
-    """How many equal draws these are worth, if their weights sum to 1."""
-    return float(1 / np.square(weights).sum())
 
 
 def with_interval(value: float, variance: float, degrees_of_freedom: float) -> Estimate:

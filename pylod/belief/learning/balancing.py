@@ -20,8 +20,8 @@ from pylod.belief.distributions.bipartite import Bipartite, log_sum
 from pylod.belief.distributions.net import Net
 from pylod.belief.distributions.units import States
 from pylod.belief.inference.annealing import Annealer
-from pylod.belief.inference.importance import n_effective
 from pylod.belief.learning.cases import VisibleCases
+from pylod.metrics.normaliser import effective_number
 
 _MOST_UNITS = 512  # so many hidden units tell the modes apart well enough
 _SLOW = 3  # the variance between chains, over that within one
@@ -55,12 +55,12 @@ def balanced(
             wanted, found = (machine.hidden_means(states) @ directions for states in (data, ends))
             step = _best_step(wanted.mean(axis=0), found, log_weights)
             weights = softmax(log_weights + found @ step)
-            if n_effective(weights) < fewest:
+            if effective_number(weights) < fewest:
                 break
             machine = replace(machine, hidden_bias=machine.hidden_bias + directions @ step)
             if done:  # the first round only shows where the chains are needed
                 net = replace(net, top=machine)
-                if np.linalg.norm(step) < _SHORT_STEP and n_effective(weights) > n_chains / 3:
+                if np.linalg.norm(step) < _SHORT_STEP and effective_number(weights) > n_chains / 3:
                     break
             base = replace(base, shares=0.8 * np.bincount(classes, weights) + 0.2 * modes.shares)
     return net

@@ -5,12 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import logsumexp, softmax
+from scipy.special import softmax
 
 from pylod._support.blocks import blocks
 from pylod._support.draws import draw_categories
 from pylod._support.seeds import kernel_seed
 from pylod._support.types import Floats
+from pylod.belief.inference.importance import log_mean
 from pylod.belief.noisy_or.findings import Findings
 from pylod.belief.noisy_or.network import Network, States
 from pylod.data.cases import enumerate_states
@@ -162,9 +163,7 @@ def _fresh_particles(
 
 def _mean_log_mean(log_weights: Floats, shares: Floats) -> tuple[float, float]:
     """The mean over rows of the log of their mean weight, and its error to first order."""
-    n_chains = log_weights.shape[1]
-    logs = logsumexp(log_weights, axis=1) - np.log(n_chains)
-    variances = np.exp(log_weights - logs[:, None]).var(axis=1, ddof=1) / n_chains
+    logs, variances = log_mean(log_weights)
     return float((shares * logs).sum()), float(np.sqrt((shares**2 * variances).sum()))
 
 
