@@ -1,1 +1,1 @@
-"""Markov chains, Boltzmann machines and belief nets, after Teh, Hinton and Osindero (2007)."""
+"""Boltzmann machines and belief nets (Teh, Hinton and Osindero 2007), and noisy-OR networks."""

@@ -41,7 +41,7 @@ def lod(
         variation, normalises it over the distinct rows of X. It warns when those are nearly all
         the rows, or q rests on a few of them. For wide or real-valued data use `lod_gain`.
     posterior : {"generative", "recognition"}
-        The exact posterior, or the factorial one of a CI or ICI model.
+        The exact posterior, or the factorial one of a CI or ICI model or of a net.
     """
     check_choice("support", support, SUPPORTS)
     encoder = as_encoder(model, posterior)
