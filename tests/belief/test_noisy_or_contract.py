@@ -83,6 +83,14 @@ def test_sparse_rows_equal_dense_ones(kind):
         assert_array_equal(method(cells), method(X))
 
 
+def test_binarize_keeps_the_gaps_of_a_boolean_categorical():
+    flags = pd.Categorical.from_codes([-1, 0, 1, 1], [False, True])
+    frame = pd.DataFrame({"a": flags, "b": [False, True, True, False]})
+    numbers = pd.DataFrame({"a": [np.nan, 0, 1, 1], "b": [0.0, 1, 1, 0]})
+    model = quick(1, binarize=True).fit(numbers)
+    assert_array_equal(model.score_samples(frame), model.score_samples(numbers))
+
+
 def test_stored_zeros_are_off_and_repeated_entries_add_up():
     model = quick().fit(X)
     cells = sparse.csr_array(([1, 0, 0.5, 0.5], [4, 2, 0, 0], [0, 4]), shape=(1, 9))

@@ -100,11 +100,20 @@ def read_codes(table: Table, levels: Levels, binarize: bool, handle_unknown: str
         return levels.encode(table, handle_unknown)
     codes = np.empty(table.shape, np.int16)
     for rows in blocks(*table.shape):
-        part = np.asarray(table.iloc[rows] if isinstance(table, pd.DataFrame) else table[rows])
-        if part.dtype.kind not in "biufc":
-            part = np.where(pd.isna(part), np.nan, part.astype(object)).astype(float)
-        codes[rows] = _signs(part)
+        codes[rows] = _signs(_numbers(table, rows))
     return codes
+
+
+def _numbers(table: Table, rows: slice) -> np.ndarray:
+    if isinstance(table, pd.DataFrame):
+        # Cast to the columns' common type, a gap in a Boolean categorical would become True.
+        is_plain = all(isinstance(dtype, np.dtype) for dtype in table.dtypes)
+        part = table.iloc[rows].to_numpy(None if is_plain else object)
+    else:
+        part = table[rows]
+    if part.dtype.kind in "biufc":
+        return part
+    return np.where(pd.isna(part), np.nan, part.astype(object)).astype(float)
 
 
 def _signs(values: np.ndarray) -> np.ndarray:
