@@ -268,13 +268,19 @@ def test_import_and_help_load_neither_scikit_learn_nor_pandas(arguments):
 
 @pytest.mark.skipif(sys.platform == "win32", reason="sends a POSIX signal")
 @pytest.mark.parametrize("ending", ["SIGTERM", "SIGHUP"])
-def test_a_terminated_command_leaves_nothing(folder, ending):
+def test_a_terminated_command_leaves_nothing(folder, ending, request):
+    number = getattr(signal, ending)
+    before = signal.signal(number, signal.SIG_DFL)  # under nohup, the command would ignore it
+    request.addfinalizer(lambda: signal.signal(number, before))
     command = "-m pylod compare counts.csv --weights n --test --replicates 100000 --out results"
     with subprocess.Popen([sys.executable, *command.split()], stdout=subprocess.PIPE) as process:
         process.stdout.readline()  # the file has been read
         time.sleep(0.1)
-        process.send_signal(getattr(signal, ending))
-        assert process.wait(30) == 130
+        process.send_signal(number)
+        try:
+            assert process.wait(30) == 130
+        finally:
+            process.kill()
     assert {path.name for path in folder.iterdir()} == {"rows.csv", "counts.csv"}
 
 
