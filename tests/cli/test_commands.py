@@ -278,7 +278,8 @@ def test_a_terminated_command_leaves_nothing(folder, ending, request):
         time.sleep(0.1)
         process.send_signal(number)
         try:
-            assert process.wait(30) == 130
+            # Python ends by SIGINT if the interrupt met an exec(). A shell shows both as 130.
+            assert process.wait(30) in (130, -signal.SIGINT)
         finally:
             process.kill()
     assert {path.name for path in folder.iterdir()} == {"rows.csv", "counts.csv"}
