@@ -9,6 +9,7 @@ Only the hidden bias moves.
 from dataclasses import replace
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.linalg import eigh
 from scipy.special import softmax
 
@@ -26,6 +27,9 @@ from pylod.metrics.normaliser import effective_number
 _MOST_UNITS = 512  # so many hidden units tell the modes apart well enough
 _SLOW = 3  # the variance between chains, over that within one
 _RIDGE = 0.1  # bounds a step towards a mode that no chain is in
+# The standard deviation of log weights within a class. Past it a class's mass is too low by about
+# half the variance, and the classes that anneal easily would seem to hold it all.
+_MOST_SPREAD = 2
 _SHORT_STEP = 0.15  # in standard deviations within a mode: it leaves the modes' shapes alone
 # The chains and steps of each round, and the effective chains without which its step is noise.
 _ROUNDS = ((256, 100, 5), (512, 250, 25), (512, 250, 25))
@@ -52,6 +56,8 @@ def balanced(
         for done, (n_chains, n_steps, fewest) in enumerate(rounds):
             annealer = Annealer(machine, base, generator, n_threads)
             classes, ends, log_weights = annealer.by_class(n_chains, n_steps)
+            if done and _spread_within(classes, log_weights) > _MOST_SPREAD:
+                break
             wanted, found = (machine.hidden_means(states) @ directions for states in (data, ends))
             step = _best_step(wanted.mean(axis=0), found, log_weights)
             weights = softmax(log_weights + found @ step)
@@ -85,6 +91,12 @@ def _slow_directions(
     between = _covariance(centres - centres.mean(axis=0))
     vectors = eigh(between, within, subset_by_value=(_SLOW, np.inf))[1]
     return np.pad(vectors, ((0, machine.hidden.n_units - len(vectors)), (0, 0)))
+
+
+def _spread_within(classes: NDArray[np.intp], values: Floats) -> float:
+    counts = np.bincount(classes)
+    deviations = values - (np.bincount(classes, values) / counts)[classes]
+    return float(np.sqrt(np.square(deviations).sum() / (len(values) - len(counts))))
 
 
 def _covariance(deviations: Floats) -> Floats:
