@@ -35,19 +35,26 @@ def warn_of_stuck_units(net: Net, layer: int, rows: VisibleCases, n_threads: int
 
 def warn_of_lost_modes(machine: Bipartite, n_threads: int | None) -> None:
     """A class of the data is lost if the RBM draws it under a tenth as often."""
+    lost = _lost_share(machine, 100, n_threads)
+    if lost > _MOST_LOST:  # short chains favour the classes that anneal easily
+        lost = _lost_share(machine, 1000, n_threads)
+    if lost > _MOST_LOST:
+        warn(
+            f"the RBM hardly ever draws rows like about {lost:.0%} of the data. It has too few "
+            "hidden units, or its chains did not mix: raise n_hidden, max_iter or n_gibbs_steps"
+        )
+
+
+def _lost_share(machine: Bipartite, n_steps: int, n_threads: int | None) -> float:
     modes, generator = machine.modes, np.random.default_rng(0)
     assert modes is not None
     with single_blas_thread():
         if machine.hidden.n_states <= MAX_LAYER_STATES:
             drawn = machine.sample(300, generator, n_threads)
         else:
-            drawn = annealing.Annealer.tuned(machine, 100, generator, n_threads).sample(200, 100)
-    lost = modes.shares[modes.posterior(drawn).mean(axis=0) < modes.shares / 10].sum()
-    if lost > _MOST_LOST:
-        warn(
-            f"the RBM hardly ever draws rows like about {lost:.0%} of the data. It has too few "
-            "hidden units, or its chains did not mix: raise n_hidden, max_iter or n_gibbs_steps"
-        )
+            annealer = annealing.Annealer.tuned(machine, n_steps, generator, n_threads)
+            drawn = annealer.sample(200, n_steps)
+    return float(modes.shares[modes.posterior(drawn).mean(axis=0) < modes.shares / 10].sum())
 
 
 def warn_of_poor_fit(
