@@ -5,14 +5,15 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose
+from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 
 import pylod
 from pylod import RBM, BoltzmannMachine, DeepBeliefNet, SigmoidBeliefNet
 from pylod.belief.distributions.modes import Modes
 from pylod.belief.distributions.net import Net
-from pylod.belief.inference.annealing import reconciled
+from pylod.belief.inference.annealing import Annealer, reconciled
+from pylod.belief.learning import balancing
 from pylod.belief.learning.balancing import balanced
 from pylod.belief.learning.doubts import warn_of_lost_modes, warn_of_poor_fit, warn_of_poor_stage
 from tests.belief import oracles
@@ -54,6 +55,27 @@ def test_lost_modes_are_noticed_and_get_their_shares_back():
     for roughly in False, True:
         mended = balanced(net, rbm._rows(X, None), generator, 1, roughly).top
         assert_allclose(shares_of(mended.sample(2000, generator, 1)), shares_of(X), atol=0.05)
+
+
+def test_modes_are_not_weighed_by_chains_that_disagree(monkeypatch):
+    """Such chains made a 500-unit RBM 2 nats worse on MNIST, by taking the mass of its ones."""
+    rbm = RBM(4, max_iter=20, random_state=0).fit(X)
+    monkeypatch.setattr(balancing, "_ROUNDS", [(512, 5, 0)] * 3)
+    machine = rbm._distribution
+    blurred = replace(machine, modes=replace(machine.modes, logits=machine.modes.logits / 4))
+    after = balanced(Net(blurred), rbm._rows(X, None), np.random.default_rng(0), 1).top
+    assert_array_equal(after.hidden_bias, rbm.hidden_bias_)
+
+
+def test_annealing_begins_in_one_broad_class_only_where_that_is_better():
+    generator = np.random.default_rng(0)
+    clustered = RBM(4, max_iter=20, random_state=0).fit(X)._distribution
+    annealer = Annealer.tuned(clustered, 200, generator, 1)
+    assert annealer.or_broad(200) is annealer
+
+    plain = RBM(4, max_iter=2, random_state=0).fit(generator.random(X.shape) < 0.3)._distribution
+    broad = Annealer(plain, clustered.modes, generator, 1).or_broad(200)
+    assert broad.forward(50, 20)[1].mean() == pytest.approx(plain.log_partition(1), abs=0.05)
 
 
 def test_a_stream_may_bring_a_new_cluster():

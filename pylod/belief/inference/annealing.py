@@ -17,7 +17,7 @@ from pylod._support.types import Floats
 from pylod.belief.distributions.bipartite import Bipartite, log_sum
 from pylod.belief.distributions.modes import Modes
 from pylod.belief.distributions.net import Net
-from pylod.belief.distributions.units import Cells, States
+from pylod.belief.distributions.units import Cells, States, Units
 from pylod.belief.inference.importance import log_mean, with_interval
 from pylod.metrics.estimate import Estimate
 from pylod.metrics.normaliser import effective_number
@@ -27,6 +27,8 @@ MAX_CHAINS = 10**6
 _FEW_EFFECTIVE_CHAINS = 10
 _JUMP_PERIOD = 5
 _PILOT_CHAINS = 128
+_RACING_CHAINS = 32
+_CLEAR_LEAD = 1  # nats; in a close race the broad class may be losing a whole mode
 _MOST_STARTS = 512
 _NEGLIGIBLE = 30  # nats below the best mode
 
@@ -68,8 +70,12 @@ def base_of(machine: Bipartite, n_starts: int, generator: np.random.Generator) -
     means, shares = visible.probabilities(logits[:n]), (softmax(bounds[:n]) + 1 / n) / 2
     rates = np.einsum("k,ku->u", shares, means) if machine.rates is None else machine.rates
     own = Modes(visible, visible.logits(visible.towards_uniform(means, 1e-3)), shares)
-    broad = Modes(visible, visible.logits(visible.towards_uniform(rates, 0.01))[None], np.ones(1))
+    broad = _one_class(visible, rates)
     return Modes.blend([(1, own), (0.5, broad)] + ([] if data is None else [(2, data)]))
+
+
+def _one_class(visible: Units, rates: Floats) -> Modes:
+    return Modes(visible, visible.logits(visible.towards_uniform(rates, 0.01))[None], np.ones(1))
 
 
 def known_modes(machine: Bipartite, generator: np.random.Generator) -> Modes:
@@ -111,6 +117,17 @@ class Annealer:
             base = _with_found_shares(base, base.posterior(states), log_weights)
         return cls(machine, base, generator, n_threads)
 
+    def or_broad(self, n_steps: int) -> Self:
+        """For log Z: this one, or one from a single broad class if that is clearly better.
+
+        On images a class traps its chains, while the path from a broad one lets them mix. The mean
+        log weight is log Z less a divergence, so the higher mean marks the better path.
+        """
+        assert self.machine.rates is not None
+        broad = replace(self, base=_one_class(self.machine.visible, self.machine.rates))
+        own, other = (a.forward(_RACING_CHAINS, n_steps // 8 + 5)[1].mean() for a in (self, broad))
+        return broad if other > own + _CLEAR_LEAD else self
+
     def forward(self, n_chains: int, n_steps: int) -> tuple[States, Floats]:
         """Where the chains end, and logs of unbiased estimates of Z."""
         states, log_weights = self._run(self._blank(n_chains), np.linspace(0, 1, n_steps + 1))
@@ -142,17 +159,17 @@ class Annealer:
         states, _ = replace(self, base=base)._run(self._blank(n), betas, jump_period=0)
         return self._run(states, np.ones(n_steps - n_warm + 1), jump_period=1)[0]
 
-    def backward(self, n_chains: int, n_steps: int) -> Floats:
-        """Logs of estimates of Z that err high, from chains led back to the base.
-
-        They settle in the RBM first, from every class of the base, whatever its share.
-        """
+    def settled(self, n_chains: int, n_steps: int) -> States:
+        """Chains of the RBM itself, begun in every class of the base, whatever its share."""
         classes = self.generator.permutation(len(self.base.shares))
         starts = self.base.units.draw(
             self.base.logits[np.resize(classes, n_chains)], self.generator
         )
-        betas = np.append(np.ones(n_steps // 10 + 20), np.linspace(1, 0, n_steps + 1))
-        return self._offset - self._run(starts, betas)[1]
+        return self._run(starts, np.ones(n_steps + 1))[0]
+
+    def backward(self, starts: States, n_steps: int) -> Floats:
+        """Logs of estimates of Z that err high, from settled chains led back to the base."""
+        return self._offset - self._run(starts, np.linspace(1, 0, n_steps + 1))[1]
 
     def given(self, cells: Cells, n_chains: int, n_steps: int) -> tuple[Cells, Floats]:
         """`forward` for each row with its known units held."""
@@ -210,10 +227,11 @@ def estimate_log_partition(
 ) -> Estimate:
     """AIS (Neal 2001), checked by reverse AIS (Burda, Grosse and Salakhutdinov 2015)."""
     check_count("n_chains", n_chains, 2, MAX_CHAINS)
-    annealer = Annealer.tuned(machine, n_steps, generator, n_threads)
+    from_modes = Annealer.tuned(machine, n_steps, generator, n_threads)
+    annealer = from_modes.or_broad(n_steps)
     forward = annealer.forward(n_chains, n_steps)[1]
-    backward = annealer.backward(int(np.clip(n_chains // 3, 16, 1000)), n_steps)
-    return reconciled(forward, backward)
+    settled = from_modes.settled(int(np.clip(n_chains // 3, 16, 1000)), n_steps // 10 + 20)
+    return reconciled(forward, annealer.backward(settled, n_steps))
 
 
 def reconciled(forward: Floats, backward: Floats) -> Estimate:

@@ -44,7 +44,7 @@ def quick_score(net: Net, rows: VisibleCases, n_threads: int | None) -> float:
         if net.top.is_quick_to_sum:
             log_z = net.top.log_partition(n_threads)
         else:
-            annealer = annealing.Annealer.tuned(net.top, 1000, generator, n_threads)
+            annealer = annealing.Annealer.tuned(net.top, 1000, generator, n_threads).or_broad(1000)
             log_z = float(importance.log_mean(annealer.forward(100, 1000)[1])[0])
         if net.depth:
             return importance.estimate_score(
