@@ -1,11 +1,9 @@
 """Held-out log-likelihoods on binarized MNIST, and the picture of filters and samples.
 
-    python -m benchmarks.belief.quality FOLDER [rbm20] [rbm500] [dbn] [sbn] [picture]
-    python -m benchmarks.belief.quality FOLDER [long_rbm] [long_dbn] [long_sbn]
+    python -m benchmarks.belief.quality FOLDER [PART ...]
 
 Trained models are kept in FOLDER and used again, so settings can be chosen with `--split valid`
-before `test` is scored. Delete a model's file to train it anew. The long runs are sized for
-about half an hour each; their settings are a first guess, and have not been tuned.
+before `test` is scored. Delete a model's file to train it anew.
 """
 
 import argparse
@@ -20,28 +18,20 @@ from benchmarks.belief import density_file
 from pylod import RBM, DeepBeliefNet, Estimate, SigmoidBeliefNet, load, save
 from pylod.report.figures import new_figure
 
+PARTS = ["rbm20", "rbm500", "rbm2000", "dbn", "sbn", "sbn3", "picture"]
 SGD = {"solver": "sgd", "random_state": 0}
+PCD3 = {"n_gibbs_steps": 3, "max_iter": 120, "momentum": 0, "weight_decay": 1.5e-4, **SGD}
 SMALL = RBM(20, max_iter=50, n_gibbs_steps=3, learning_rate=0.01, random_state=0)
-LARGE = RBM(
-    500, max_iter=120, n_gibbs_steps=3, learning_rate=0.15, momentum=0, weight_decay=1.5e-4, **SGD
-)
-SECOND = RBM(784, max_iter=50, n_gibbs_steps=5, learning_rate=0.012, momentum=0, **SGD)
+LARGE = RBM(500, learning_rate=0.15, **PCD3)
+WIDE = RBM(2000, learning_rate=0.1, **PCD3)
+SECOND = RBM(2000, max_iter=50, n_gibbs_steps=5, learning_rate=0.012, momentum=0, **SGD)
 SIGMOID = SigmoidBeliefNet(
     (200,), n_samples=2, max_iter=60, learning_rate=1.0, weight_decay=4e-4, **SGD
 )
-LONG_RBM = RBM(
-    500, max_iter=600, n_gibbs_steps=10, learning_rate=0.12, momentum=0, weight_decay=1.5e-4, **SGD
+DEEP_SIGMOID = SigmoidBeliefNet(
+    (200,) * 3, n_samples=5, max_iter=240, learning_rate=0.006, weight_decay=5e-5, random_state=0
 )
-LONG_SECOND = RBM(2000, max_iter=100, n_gibbs_steps=10, learning_rate=0.012, momentum=0, **SGD)
-LONG_SIGMOID = SigmoidBeliefNet(
-    (200, 200, 200),
-    n_samples=10,
-    max_iter=300,
-    learning_rate=0.008,
-    weight_decay=5e-5,
-    random_state=0,
-)
-ANNEALING = {"n_chains": 100, "n_steps": 100_000, "random_state": 0}
+ANNEALING = {"n_chains": 100, "n_steps": 50_000, "random_state": 0}
 
 
 class Study:
@@ -61,34 +51,31 @@ class Study:
         print(f"rbm20: exact {self.model('rbm20', SMALL.fit).score(self.held_out):.2f}")
 
     def rbm500(self) -> None:
-        rbm = self.model("rbm500", LARGE.fit)
-        log_z = rbm.estimate_log_partition(**ANNEALING)
-        print(f"rbm500: {rbm.score(self.held_out):.2f} ± {log_z.stderr:.2f}, log Z {shown(log_z)}")
+        self.annealed("rbm500", LARGE)
+
+    def rbm2000(self) -> None:
+        self.annealed("rbm2000", WIDE)
+
+    def annealed(self, name: str, settings: RBM) -> None:
+        rbm = self.model(name, settings.fit)
+        log_z, stderr, low, high = rbm.estimate_log_partition(**ANNEALING)
+        score = rbm.score(self.held_out)
+        print(
+            f"{name}: {shown(Estimate(score, stderr, score + log_z - high, score + log_z - low))}"
+        )
 
     def dbn(self) -> None:
         first = DeepBeliefNet.from_rbms([self.model("rbm500", LARGE.fit)])
         net = self.model("dbn", lambda X: first.grow(SECOND, X))
-        print(f"dbn: bound {shown(net.estimate_bound(self.held_out, n_samples=10, **ANNEALING))}")
+        print(f"dbn: {shown(net.estimate_score(self.held_out, n_samples=500, **ANNEALING))}")
 
     def sbn(self) -> None:
         net = self.model("sbn", SIGMOID.fit)
-        bound = net.estimate_bound(self.held_out, n_samples=10, random_state=0)
-        score = net.estimate_score(self.held_out, n_samples=100, random_state=0)
-        print(f"sbn: bound {shown(bound)}, with 100 importance samples {shown(score)}")
+        print(f"sbn: bound {shown(net.estimate_bound(self.held_out, random_state=0))}")
 
-    def long_rbm(self) -> None:
-        rbm = self.model("long_rbm", LONG_RBM.fit)
-        log_z = rbm.estimate_log_partition(**ANNEALING)
-        print(f"long_rbm: {rbm.score(self.held_out):.2f}, log Z {shown(log_z)}")
-
-    def long_dbn(self) -> None:
-        first = DeepBeliefNet.from_rbms([self.model("long_rbm", LONG_RBM.fit)])
-        net = self.model("long_dbn", lambda X: first.grow(LONG_SECOND, X))
-        print(f"long_dbn: {shown(net.estimate_score(self.held_out, **ANNEALING))}")
-
-    def long_sbn(self) -> None:
-        net = self.model("long_sbn", LONG_SIGMOID.fit)
-        print(f"long_sbn: {shown(net.estimate_score(self.held_out, random_state=0))}")
+    def sbn3(self) -> None:
+        net = self.model("sbn3", DEEP_SIGMOID.fit)
+        print(f"sbn3: {shown(net.estimate_score(self.held_out, random_state=0))}")
 
     def picture(self) -> None:
         rbm = self.model("rbm500", LARGE.fit)
@@ -106,7 +93,7 @@ class Study:
 
 
 def shown(estimate: Estimate) -> str:
-    return f"{estimate.value:.2f} ± {estimate.stderr:.2f}"
+    return f"{estimate.value:.2f} ({estimate.low:.2f} to {estimate.high:.2f})"
 
 
 def mosaic(images: np.ndarray) -> np.ndarray:
@@ -118,7 +105,7 @@ def mosaic(images: np.ndarray) -> np.ndarray:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("parts", nargs="*", default=["rbm20", "rbm500", "dbn", "sbn", "picture"])
+    parser.add_argument("parts", nargs="*", default=PARTS, help=", ".join(PARTS))
     parser.add_argument("--split", choices=["valid", "test"], default="test")
     arguments = parser.parse_args()
     arguments.folder.mkdir(parents=True, exist_ok=True)
