@@ -164,6 +164,8 @@ def test_backward_chains_that_disagree_widen_the_interval_and_warn():
     assert -0.1 < low < 0 < high < 0.2
     with pytest.warns(UserWarning, match="backwards"):
         assert reconciled(forward - 0.6, backward).high > 0
+    with pytest.warns(UserWarning, match="trapped"):
+        reconciled(forward - 10 * (np.arange(100) % 2), backward - 5)
 
 
 def test_a_prior_that_underflows_still_gives_the_measures():

@@ -25,6 +25,7 @@ from pylod.metrics.normaliser import effective_number
 MAX_STEPS = 10**7
 MAX_CHAINS = 10**6
 _FEW_EFFECTIVE_CHAINS = 10
+_MOST_SPREAD = 3  # the standard deviation of the log weights
 _JUMP_PERIOD = 5
 _PILOT_CHAINS = 128
 _RACING_CHAINS = 32
@@ -259,6 +260,11 @@ def reconciled(forward: Floats, backward: Floats) -> Estimate:
         warn(
             f"the weight of {len(forward)} annealed chains rests on about {n_useful:.1f} of "
             "them, so log Z is probably too low: raise n_steps"
+        )
+    elif forward.std() > _MOST_SPREAD:
+        warn(
+            f"annealed chains differ by {forward.std():.0f} nats, so they are trapped in modes, "
+            "and may all have missed the heaviest: raise n_steps"
         )
     else:
         return found._replace(high=max(found.high, upper.high - (expected - value)))
