@@ -52,6 +52,10 @@ class _Hypothesis:
     by_group: list[Fit]
     n_parameters: int
 
+    @property
+    def collapsed(self) -> bool:
+        return any(fit.collapse for fit, _ in self.fits)
+
 
 def compare_groups(
     model: Candidate, X: Any, group: Any, sample_weight: ArrayLike | None = None
@@ -107,7 +111,10 @@ def compare_groups(
     }
     rows = [_row(hypothesis, parts, totals) for hypothesis in hypotheses.values()]
     table = pd.DataFrame(rows, pd.Index(list(hypotheses), name="groups"))
-    statistic, df = 2 * table["total_log_likelihood"].diff().clip(0), table["n_parameters"].diff()
+    likelihoods = table["total_log_likelihood"].mask(
+        np.array([h.collapsed for h in hypotheses.values()])
+    )
+    statistic, df = 2 * likelihoods.diff().clip(0), table["n_parameters"].diff()
     df = df.where(df > 0)  # with one class there are no shares to free
     if cases.design:
         effects = _design_effects(list(hypotheses.values()), cases.design, group_of)
@@ -191,7 +198,7 @@ def _row(hypothesis: _Hypothesis, parts: list[Cases], totals: Floats) -> dict[st
         "n_parameters": n_parameters,
         "total_log_likelihood": sums["total_log_likelihood"],
         "mean_log_likelihood": mean,
-        **criteria(mean, totals.sum(), n_parameters),
+        **criteria(math.nan if hypothesis.collapsed else mean, totals.sum(), n_parameters),
         "g2": sums["g2"],
         "chi2": sums["chi2"],
         "df": df,

@@ -104,9 +104,15 @@ def run(arguments: argparse.Namespace) -> None:
             )
             table = _with_tests(table, models, "vuong", vuong)
         bic = table["bic"].fillna(inf).to_numpy()
+        best = int(bic.argmin()) if bic.min() < inf else None
+        if best is None and not arguments.choose:
+            raise ValueError(
+                "the fit collapsed at every size, so BIC cannot choose: add a smaller one to "
+                "--states, or see what collapsed with --choose"
+            )
         chosen = min(choices, key=bic.__getitem__)
         model = models[chosen].relabel(arguments.names, arguments.order)
-        results.record = {"comparison": table, "best": int(bic.argmin()), "chosen": chosen}
+        results.record = {"comparison": table, "best": best, "chosen": chosen}
         results.texts = [comparison_text(table)]
         if arguments.choose or results.folder:
             result = summarised(model, analysis, arguments)

@@ -232,17 +232,20 @@ class LabelModel(TransformerMixin, DensityMixin, DiscreteEstimator):
 
     def aic(self, X: Any, sample_weight: ArrayLike | None = None) -> float:
         """Akaike's criterion: -2 (total log-likelihood) + 2 (parameters). Lower is better."""
-        mean, count = mean_score(fit_of(self), X, sample_weight)
-        warn_of_fractions(sample_weight)
-        return criteria(mean, count, self.n_parameters_)["aic"]
+        return self._criterion("aic", X, sample_weight)
 
     def bic(self, X: Any, sample_weight: ArrayLike | None = None) -> float:
         """Schwarz's criterion: -2 (total log-likelihood) + log(total weight) (parameters)."""
+        return self._criterion("bic", X, sample_weight)
+
+    def _criterion(self, name: str, X: Any, sample_weight: ArrayLike | None) -> float:
         mean, count = mean_score(fit_of(self), X, sample_weight)
-        if sample_weight is not None and count < 1.5:
+        if reason := fit_of(self).collapse:
+            warn(f"a collapsed fit wins by any criterion, and {reason}", ConvergenceWarning)
+        if name == "bic" and sample_weight is not None and count < 1.5:
             warn(f"BIC takes these rows for a sample of {count:g}: weights count as frequencies")
         warn_of_fractions(sample_weight)
-        return criteria(mean, count, self.n_parameters_)["bic"]
+        return criteria(mean, count, self.n_parameters_)[name]
 
     def predict_proba(self, X: Any) -> Floats:
         """p(y|x) over the joint latent states. A row that is ruled out gets the prior."""

@@ -38,7 +38,7 @@ def fit_table(comparison: pd.DataFrame) -> Table:
     """What a paper shows. `comparison` may be the one row of a summary."""
     cells = _cells(comparison)
     caption = "Fit. Entropy is 1 if every case's class is certain."
-    if len(comparison) > 1:
+    if len(comparison) > 1 and any(cells["bic"]):
         caption += " Lower criteria are better, and * marks the lowest."
     if "lrt_p_value" in cells or "vuong_p_value" in cells:
         caption += " A likelihood-ratio test is of a model against the one above it."

@@ -285,6 +285,13 @@ def test_a_terminated_command_leaves_nothing(folder, ending, request):
     assert {path.name for path in folder.iterdir()} == {"rows.csv", "counts.csv"}
 
 
+def test_bic_chooses_nothing_among_collapsed_fits(run):
+    pd.DataFrame({"x": [20.5, 30.5] * 20, "y": [1.5, 4.5] * 20}).to_csv("two.csv", index=False)
+    command = "compare two.csv --continuous x,y --states 2-3 --starts 3 --no-lod --json"
+    assert "collapsed at every size" in run(command, status=2)[1]
+    assert json.loads(run(f"{command} --choose 2")[0])["best"] is None
+
+
 def test_the_chosen_size_is_written_up_under_its_names(run, folder):
     flags = "--states 1-3 --choose 3 --order 2,0,1 --names =a,_b,c&d --test --replicates 9"
     out, _ = run(f"compare counts.csv --weights n {flags} --out results")

@@ -171,9 +171,21 @@ def test_a_fit_that_can_only_collapse_says_so():
 
 def test_a_collapsed_fit_has_no_criteria_to_win_by():
     models = [SLModel(size, items=R) for size in (1, 2)]
-    table = pylod.compare_models(models, [[20.0], [30.0]] * 20, lod=False, random_state=0)
+    X = [[20.0], [30.0]] * 20
+    table, fitted = pylod.compare_models(models, X, lod=False, random_state=0, return_models=True)
     assert table.warnings[1] == "collapsed"
     assert_allclose(table.bic, [40 * np.log(2 * np.pi * np.e * 25) + 2 * np.log(40), np.nan])
+    with pytest.warns(ConvergenceWarning, match="wins by any criterion"):
+        fitted[1].bic(X)
+
+
+def test_groups_that_collapse_apart_are_not_tested():
+    x = np.r_[[20.0, 30.0] * 5, np.random.default_rng(0).normal([20, 30] * 100)]
+    model = SLModel(2, items=R, random_state=0)
+    table = pylod.compare_groups(model, x[:, None], np.repeat(["a", "b"], [10, 200]))
+    assert "collapsed" in table.warnings["free"].split("; ")
+    assert table.bic.isna().tolist() == [False, False, True]
+    assert table.lrt_p_value.isna().tolist() == [True, False, True]
 
 
 @pytest.mark.parametrize("distance", [1e4, 1e5])
