@@ -15,16 +15,22 @@ from typing import Any
 import numpy as np
 
 from benchmarks.belief import density_file
+from benchmarks.measuring import data_dir
 from pylod import RBM, DeepBeliefNet, Estimate, SigmoidBeliefNet, load, save
+from pylod.datasets import read_idx
 from pylod.report.figures import new_figure
 
-PARTS = ["rbm20", "rbm500", "rbm2000", "dbn", "sbn", "sbn3", "picture"]
+PARTS = ["rbm20", "rbm500", "rbm2000", "grey", "dbn", "wide_dbn", "sbn", "sbn3", "picture"]
 SGD = {"solver": "sgd", "random_state": 0}
 PCD3 = {"n_gibbs_steps": 3, "max_iter": 120, "momentum": 0, "weight_decay": 1.5e-4, **SGD}
 SMALL = RBM(20, max_iter=50, n_gibbs_steps=3, learning_rate=0.01, random_state=0)
 LARGE = RBM(500, learning_rate=0.15, **PCD3)
 WIDE = RBM(2000, learning_rate=0.1, **PCD3)
+GREY = RBM(
+    1000, visible="grey", learning_rate=0.15, **PCD3 | {"weight_decay": 5e-5, "max_iter": 90}
+)
 SECOND = RBM(2000, max_iter=50, n_gibbs_steps=5, learning_rate=0.012, momentum=0, **SGD)
+ON_WIDE = RBM(784, max_iter=25, n_gibbs_steps=5, learning_rate=0.008, momentum=0, **SGD)
 SIGMOID = SigmoidBeliefNet(
     (200,), n_samples=2, max_iter=60, learning_rate=1.0, weight_decay=4e-4, **SGD
 )
@@ -51,13 +57,18 @@ class Study:
         print(f"rbm20: exact {self.model('rbm20', SMALL.fit).score(self.held_out):.2f}")
 
     def rbm500(self) -> None:
-        self.annealed("rbm500", LARGE)
+        self.annealed("rbm500", LARGE.fit)
 
     def rbm2000(self) -> None:
-        self.annealed("rbm2000", WIDE)
+        self.annealed("rbm2000", WIDE.fit)
 
-    def annealed(self, name: str, settings: RBM) -> None:
-        rbm = self.model(name, settings.fit)
+    def grey(self) -> None:
+        """From all 60,000 grey training images, so its `valid` rows are not held out."""
+        images = read_idx(data_dir() / "mnist" / "train-images-idx3-ubyte.gz")
+        self.annealed("grey", lambda _: GREY.fit(images.swapaxes(1, 2).reshape(-1, 784) / 255))
+
+    def annealed(self, name: str, fit: Callable[[np.ndarray], RBM]) -> None:
+        rbm = self.model(name, fit)
         log_z, stderr, low, high = rbm.estimate_log_partition(**ANNEALING)
         score = rbm.score(self.held_out)
         print(
@@ -65,9 +76,15 @@ class Study:
         )
 
     def dbn(self) -> None:
-        first = DeepBeliefNet.from_rbms([self.model("rbm500", LARGE.fit)])
-        net = self.model("dbn", lambda X: first.grow(SECOND, X))
-        print(f"dbn: {shown(net.estimate_score(self.held_out, n_samples=500, **ANNEALING))}")
+        self.grown("dbn", self.model("rbm500", LARGE.fit), SECOND, n_samples=500)
+
+    def wide_dbn(self) -> None:
+        self.grown("wide_dbn", self.model("rbm2000", WIDE.fit), ON_WIDE, n_samples=100)
+
+    def grown(self, name: str, first: RBM, second: RBM, n_samples: int) -> None:
+        net = self.model(name, lambda X: DeepBeliefNet.from_rbms([first]).grow(second, X))
+        score = net.estimate_score(self.held_out, n_samples=n_samples, **ANNEALING)
+        print(f"{name}: {shown(score)}")
 
     def sbn(self) -> None:
         net = self.model("sbn", SIGMOID.fit)
