@@ -44,14 +44,14 @@ def assert_errors(ours, theirs):
     assert (abs(np.ravel(ours) - np.ravel(theirs)) <= bound).all(), (ours, theirs)
 
 
-def fitted(X, shares, profiles, weights=None, **options):
+def fitted(X, shares, profiles, weights=None, tol=1e-13, **options):
     """From near the published estimates, and which of its classes each published one is."""
     profiles = [np.array(p) for p in profiles]
     if profiles[0].ndim == 1:
         profiles = [np.column_stack([1 - p, p]) for p in profiles]
     profiles = [(p + 1e-3) / (p + 1e-3).sum(axis=1, keepdims=True) for p in profiles]
     start = np.divide(shares, sum(shares)), profiles
-    model = SLModel(len(shares), init=start, tol=1e-13, **options).fit(X, sample_weight=weights)
+    model = SLModel(len(shares), init=start, tol=tol, **options).fit(X, sample_weight=weights)
     return model, linear_sum_assignment(cdist(np.hstack(profiles), np.hstack(model.emissions_)))[1]
 
 
@@ -197,6 +197,19 @@ def test_pisa_vuong(name, study):
     test = pylod.vuong_lrt(profiles(smaller), profiles(fits[name]), data)
     assert_estimates(
         [test.statistic, test.mean, test.std], [mplus[k] for k in ("statistic", "mean", "sd")]
+    )
+    assert test.p_value == pytest.approx(mplus["p"], abs=1e-4)
+
+
+@pytest.mark.parametrize("k", [2, 3, 4])
+def test_crdc_vuong(k, study):
+    """Four classes have five probabilities of 0 or 1, and a ridge so flat that EM must run out."""
+    data, items, fits = study("crdc_vlmr")
+    to_the_end = {"tol": 0, "max_iter": 10_000}
+    models = [from_mplus(data[items], fits[f"k{n}"], **to_the_end)[0] for n in (k - 1, k)]
+    test, mplus = pylod.vuong_lrt(*models, data[items]), fits[f"k{k}"]["vlmr"]
+    assert_estimates(
+        [test.statistic, test.mean, test.std], [mplus[key] for key in ("statistic", "mean", "sd")]
     )
     assert test.p_value == pytest.approx(mplus["p"], abs=1e-4)
 
