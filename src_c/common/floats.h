@@ -64,6 +64,17 @@ INLINE fvec fvec_max(fvec a, fvec b) { return _mm256_max_ps(a, b); }
 INLINE fvec fvec_max(fvec a, fvec b) { return fvec_where(a > b, a, b); }
 #endif
 
+/* As vec_pair_sums. */
+INLINE fvec fvec_pair_sums(fvec a, fvec b)
+{
+#if FLANES == 8
+    fvec within_halves = _mm256_shuffle_ps(a, b, 0x88) + _mm256_shuffle_ps(a, b, 0xdd);
+    return (fvec)_mm256_permute4x64_pd((vec)within_halves, 0xd8);
+#else
+    return FSHUFFLE(a, b, EVEN_FLANES) + FSHUFFLE(a, b, ODD_FLANES);
+#endif
+}
+
 /* exp(-|x|), never below exp(-80), as 2^k exp(r) with |r| <= log(2) / 2. */
 INLINE fvec fvec_exp_minus_abs(fvec x)
 {

@@ -84,6 +84,16 @@ INLINE bool vec_any_below(vec a, double bound)
 INLINE vec even_lanes(vec a, vec b) { return SHUFFLE(a, b, EVEN_LANES); }
 INLINE vec odd_lanes(vec a, vec b) { return SHUFFLE(a, b, ODD_LANES); }
 
+/* The sums of neighbouring lanes: those of a, then those of b. */
+INLINE vec vec_pair_sums(vec a, vec b)
+{
+#if LANES == 4 /* AVX2 is slow to cross between a register's halves, so it does that once */
+    return _mm256_permute4x64_pd(_mm256_unpacklo_pd(a, b) + _mm256_unpackhi_pd(a, b), 0xd8);
+#else
+    return even_lanes(a, b) + odd_lanes(a, b);
+#endif
+}
+
 INLINE double vec_sum(vec a)
 {
     for (int width = LANES; width > 1; width /= 2)
@@ -106,10 +116,8 @@ INLINE vec vec_sum_each(const vec *rows)
         partial[i] = rows[i];
 #pragma GCC unroll 3
     for (int count = LANES / 2; count > 0; count /= 2)
-        for (int i = 0; i < count; i++) {
-            vec a = partial[2 * i], b = partial[2 * i + 1];
-            partial[i] = even_lanes(a, b) + odd_lanes(a, b);
-        }
+        for (int i = 0; i < count; i++)
+            partial[i] = vec_pair_sums(partial[2 * i], partial[2 * i + 1]);
     return partial[0];
 }
 

@@ -22,7 +22,7 @@ static double weigh_patterns(const layout *data, block part, const vec *paramete
 {
     const double *shares = data->shares + part.first;
     vec log_likelihood = {0};
-    double taken_out = 0;
+    double *weights = work->weight, taken_out = 0;
     for (int64_t first = 0; first < part.size; first += LANES) {
         vec evidence = sum_joint(work->joint + first, data->n_slices, work->stride);
         if (__builtin_expect(vec_any_below(evidence, SMALLEST_SAFE_EVIDENCE), false)) {
@@ -32,8 +32,12 @@ static double weigh_patterns(const layout *data, block part, const vec *paramete
             }
             evidence = sum_joint(work->joint + first, data->n_slices, work->stride);
         }
-        vec share = vec_load(shares + first);
-        vec_store(work->weight + first, share / evidence);
+        vec_store(weights + first, evidence);
+    }
+    /* Apart, because the logs are long chains, which overlap only if little lies between them. */
+    for (int64_t first = 0; first < part.size; first += LANES) {
+        vec share = vec_load(shares + first), evidence = vec_load(weights + first);
+        vec_store(weights + first, share / evidence);
         log_likelihood += share * vec_log_positive(evidence);
     }
     return vec_sum(log_likelihood) + taken_out;

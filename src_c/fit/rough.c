@@ -78,10 +78,8 @@ INLINE void sum_each_start(int width, const fvec *joint, fvec *sums)
 #pragma GCC unroll 4
     for (int summed = 2; summed <= width; summed *= 2)
 #pragma GCC unroll 4
-        for (int i = 0; i < ceil_div(TILE, summed); i++) {
-            fvec a = sums[2 * i], b = summed > TILE ? a : sums[2 * i + 1];
-            sums[i] = FSHUFFLE(a, b, EVEN_FLANES) + FSHUFFLE(a, b, ODD_FLANES);
-        }
+        for (int i = 0; i < ceil_div(TILE, summed); i++)
+            sums[i] = fvec_pair_sums(sums[2 * i], sums[summed > TILE ? 2 * i : 2 * i + 1]);
 }
 
 INLINE vec widened_half(fvec values, int half)
