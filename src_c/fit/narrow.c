@@ -25,8 +25,8 @@ void scatter_narrow(const layout *data, block part, workspace *work)
 {
     const int64_t n_groups = data->n_groups;
     const double *weight = work->weight;
-    for (int64_t s = 0; s < data->n_slices; s++) {
-        vec *tallies = work->tallies + s * data->n_table_rows;
+    vec *tallies = work->tallies;
+    for (int64_t s = 0; s < data->n_slices; s++, tallies += data->n_table_rows) {
         const tile_rows *rows = rows_from(data, part.first);
         /* Read a turn ahead: the processor holds a load back behind stores that it may overlap. */
         tile_rows next = *rows;
