@@ -81,11 +81,13 @@ static bool is_safe(const course *self, point landed, point before)
     return landed.objective >= before.objective;
 }
 
+/* Wake-sleep's objective may turn, so its parameters must settle. With real values that is not
+ * enough: a variance can fall a thousandfold and change by less than tol. */
 static bool has_converged(const course *self)
 {
-    double change = self->plan->product_posterior
-                        ? largest_change(self, self->now)
-                        : fabs(self->now.objective - self->earlier_objective);
+    double change = fabs(self->now.objective - self->earlier_objective);
+    if (self->plan->product_posterior)
+        change = fmax(largest_change(self, self->now), self->shape->n_reals ? change : 0);
     return isfinite(self->now.objective) && change < self->plan->tol;
 }
 

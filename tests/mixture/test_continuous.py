@@ -196,6 +196,29 @@ def test_tight_classes_far_apart_are_no_collapse(distance):
     assert_allclose(model.emissions_[0][:, 1], [rows[:300].var(), rows[300:].var()], rtol=1e-4)
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_wake_sleep_follows_a_collapse_to_its_end(seed):
+    rows = [[20.5, 1.5], [30.5, 4.5]] * 20
+    model = pylod.CIModel(2, items=R, n_init=3, random_state=seed).fit(rows)
+    with pytest.warns(ConvergenceWarning, match="wins by any criterion"):
+        model.bic(rows)
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("model", [pylod.CIModel, pylod.ICIModel])
+def test_wake_sleep_settles_on_tight_classes_far_apart(model, seed):
+    rng = np.random.default_rng(0)
+    near = np.r_[rng.normal(0, 1, (300, 2)), rng.normal(3, 1, (200, 2))]
+    far = rng.normal(1e5, 1, (100, 2))
+    rows = np.r_[near, far]
+    two_normals = sum(
+        len(part) * (np.log(len(part) / 600) - np.log(2 * np.pi * np.e * part.var(0)).sum() / 2)
+        for part in (near, far)
+    )
+    fitted = model(2, items=R, n_init=3, random_state=seed).fit(rows)
+    assert fitted.score(rows) > two_normals / 600 - 1e-4
+
+
 def test_one_huge_code_takes_a_class_and_leaves_the_others_alone():
     rows = np.r_[np.random.default_rng(0).normal(size=299), 999_999][:, None]
     model = SLModel(2, items=R, variances="equal", random_state=0).fit(rows)
