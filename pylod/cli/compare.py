@@ -117,7 +117,8 @@ def run(arguments: argparse.Namespace) -> None:
         if arguments.choose or results.folder:
             result = summarised(model, analysis, arguments)
             reason = "as chosen" if arguments.choose else "by the lowest BIC"
-            reason += ", and its type by the lowest BIC" * bool(arguments.choose and choices[1:])
+            if arguments.choose and choices[1:] and bic[chosen] < inf:
+                reason += ", and its type by the lowest BIC"
             sizes = table["states"]
             tried = table["model"] + " " + sizes if arguments.model[1:] else sizes
             result.method["Classes"] = f"{tried[chosen]} among {', '.join(tried)}, {reason}"
