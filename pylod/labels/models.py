@@ -291,8 +291,8 @@ class CIModel(WakeSleepModel):
         it takes `max_iter` steps of 256 samples per phase, ignores `tol` and `accelerate`, leaves
         `converged_` false, and needs complete rows and a small observed space.
     tol : float
-        A start has converged when a step changes no p(y) or p(x_i, y) by this much, nor, with
-        continuous items or counts, the mean objective.
+        A start has converged when a step changes no p(y) or p(x_i, y) by this much. With
+        continuous items or counts, the mean objective must have settled as closely.
     lod_weight : float
         As for `SLModel`, but the objective also loses max(1, λ) times the posterior's divergence
         from the product of its marginals, and L-BFGS stops at a gain of `tol` / 1000 per step.

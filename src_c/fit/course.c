@@ -72,13 +72,16 @@ static void extrapolate(const course *self, const vec *a, const vec *b, const ve
     confine_leap(self->shape, c, leap);
 }
 
-/* EM must not descend. Wake-sleep may, so it must not move much faster than before. */
+/* EM must not descend. Wake-sleep may, so it must not move much faster than before. For a class
+ * with a tiny variance, only the objective shows that. */
 static bool is_safe(const course *self, point landed, point before)
 {
-    if (self->plan->product_posterior && self->shape->n_latents > 1)
-        return landed.objective > -INFINITY &&
-               largest_change(self, landed) <= MAX_SPEED_UP * largest_change(self, before);
-    return landed.objective >= before.objective;
+    if (!self->plan->product_posterior || self->shape->n_latents == 1)
+        return landed.objective >= before.objective;
+    double fall = fmax(self->earlier_objective - before.objective, 0);
+    double longest_fall = self->shape->n_reals ? MAX_SPEED_UP * self->leap * fall : INFINITY;
+    return landed.objective > before.objective - longest_fall &&
+           largest_change(self, landed) <= MAX_SPEED_UP * largest_change(self, before);
 }
 
 /* Wake-sleep's objective may turn, so its parameters must settle. With real values that is not

@@ -204,12 +204,22 @@ def test_wake_sleep_follows_a_collapse_to_its_end(seed):
         model.bic(rows)
 
 
+def near_and_far(distance):
+    rng = np.random.default_rng(0)
+    near = np.r_[rng.normal(0, 1, (300, 2)), rng.normal(3, 1, (200, 2))]
+    return near, rng.normal(distance, 1, (100, 2))
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_leaps_do_not_keep_wake_sleep_in_a_cycle(seed):
+    model = pylod.ICIModel(2, items=R, variances="equal", random_state=seed)
+    assert model.fit(np.vstack(near_and_far(1e3))).converged_
+
+
 @pytest.mark.parametrize("seed", range(4))
 @pytest.mark.parametrize("model", [pylod.CIModel, pylod.ICIModel])
 def test_wake_sleep_settles_on_tight_classes_far_apart(model, seed):
-    rng = np.random.default_rng(0)
-    near = np.r_[rng.normal(0, 1, (300, 2)), rng.normal(3, 1, (200, 2))]
-    far = rng.normal(1e5, 1, (100, 2))
+    near, far = near_and_far(1e5)
     rows = np.r_[near, far]
     two_normals = sum(
         len(part) * (np.log(len(part) / 600) - np.log(2 * np.pi * np.e * part.var(0)).sum() / 2)
