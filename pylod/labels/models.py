@@ -49,7 +49,7 @@ class SLModel(LabelModel):
         A start has converged when its mean objective gains less than this. With `tol=0` and
         `accelerate=False`, exactly `max_iter` plain steps are taken.
     accelerate : bool
-        Extrapolate along the steps, and keep the result only if it is no worse.
+        Extrapolate along the steps, and keep a leap only if it is safe: for EM, no worse.
     init : "random", "kmeans" or (prior, emissions)
         Dirichlet draws (flat up to 16 columns, closer to uniform beyond, so that a few states
         do not take every row at once), clusters that k-means finds, or a single start from these
