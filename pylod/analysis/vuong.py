@@ -63,7 +63,7 @@ def vuong_lrt(
     It takes the arguments of `bootstrap_lrt`, but needs no simulation and accepts a
     `SurveyDesign`. As in Mplus, it uses each model's sandwich variance. Latent GOLD uses the
     inverse Hessian, which can give a much smaller p-value. The test rejects a true null model too
-    often, so prefer `bootstrap_lrt` where there is no design: docs/statistics.md has the figures.
+    often, so prefer `bootstrap_lrt` where there is no design: docs/simulations.md has the figures.
     """
     models = as_models([null, alternative], fixed_seed(random_state), as_given)
     entries = [fit_or_recipe(model) for model in models]

@@ -48,7 +48,7 @@ def read_survey(
     path : path
         Text may be compressed. The other formats need the extra `formats`.
     codebook : path, DataFrame or fitted model
-        How the columns are read: see docs/command-line.md. The next six arguments change its
+        How the columns are read: see docs/reading-files.md. The next six arguments change its
         cells. With a model, the rows are read as its training file was, ready for it to score.
         Its weights and IDs are not remembered: name their columns again.
     columns, exclude : list of str
