@@ -19,8 +19,8 @@ from pylod.belief.distributions.pairwise import Pairwise, free_pairs
 from pylod.belief.distributions.units import States, Units
 from pylod.belief.inference.annealing import MAX_STEPS
 from pylod.belief.inference.encoders import LogPriorEncoder, check_posterior_size
-from pylod.belief.inference.estimated import say_estimated
 from pylod.belief.inference.pairwise_annealing import anneal, clamped_log_mass
+from pylod.belief.inference.score_warnings import say_estimated
 from pylod.belief.inputs import encode_rows
 from pylod.belief.learning.doubts import check_machine
 from pylod.belief.learning.options import (

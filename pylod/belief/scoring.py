@@ -4,7 +4,7 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
-from pylod.belief.inference.estimated import accepting_estimates
+from pylod.belief.inference.score_warnings import accepting_estimates
 
 
 def likelihood_scorer(

@@ -17,7 +17,7 @@ from pylod.data.sequence_rows import SequenceRows
 from pylod.data.sequences import Counts, are_series, edges_of
 
 # Calls a function on each part of the rows, and lists the results.
-Gather: TypeAlias = Callable[[Callable[[SequenceRows], Any]], list[Any]]
+GatherSequences: TypeAlias = Callable[[Callable[[SequenceRows], Any]], list[Any]]
 
 MAX_ABSENT_STEPS = 10**8
 _JITTER = 0.05  # of a step; times such as months in years have often been rounded
@@ -60,7 +60,7 @@ class Clock:
 
     @classmethod
     def learn(
-        cls, column: Hashable, gather: Gather, by_wave: bool, questions: list[Question]
+        cls, column: Hashable, gather: GatherSequences, by_wave: bool, questions: list[Question]
     ) -> Self:
         """Finds the steps, and adds any doubts to `questions`.
 

@@ -8,7 +8,7 @@ from typing import Any
 from pylod._support.labels import listed
 from pylod._support.messages import Advice, Message
 from pylod._support.types import Floats
-from pylod.data.columns import AS_NUMBERS
+from pylod.data.columns import IF_MEASUREMENT
 from pylod.data.questions import Question
 
 MANY_LEVELS = 20
@@ -41,7 +41,7 @@ def about_many_levels(
     if all(isinstance(x, NUMBERS) for x in levels):
         if len(levels) > MANY_LEVELS or looks_continuous(levels, counts.sum()):
             finding = f"column {column!r} looks continuous or like an ID: it holds {len(levels):,}"
-            yield Question("many numbers", f"{finding} different numbers", AS_NUMBERS, column)
+            yield Question("many numbers", f"{finding} different numbers", IF_MEASUREMENT, column)
     elif len(levels) >= _MOST_WORDS or any((counts <= n).sum() > most for n, most in _RARE):
         finding = (
             f"column {column!r} looks like an ID, a name or free text: it holds {len(levels):,} "

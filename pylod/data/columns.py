@@ -15,7 +15,7 @@ from pylod.data.integers import read_small_integers
 
 MAX_LEVELS = 32_767
 MAX_COLUMNS = 500_000
-AS_NUMBERS = Message(
+IF_MEASUREMENT = Message(
     "If it is a measurement, pass ",
     Advice("continuous", "items={column: 'continuous'} to a label model"),
     "; if it is an ID, leave it out",
@@ -185,6 +185,6 @@ def check_level_count(n_values: int, title: str) -> None:
         raise ValueError(
             Message(
                 f"{title} has {n_values:,} different values, and the limit is {MAX_LEVELS:,}. ",
-                AS_NUMBERS,
+                IF_MEASUREMENT,
             )
         )

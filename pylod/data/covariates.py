@@ -27,7 +27,7 @@ _FEWER_LEVELS = "If they are numbers, convert the column; if not, merge them or 
 _COLLINEAR = 1e-10  # of a term's variance, left unexplained by those before it
 
 # Calls a function of (frame, weights) on each part of the rows, and lists the results.
-Gather: TypeAlias = Callable[[Callable[[pd.DataFrame, Floats | None], Any]], list[Any]]
+GatherFrames: TypeAlias = Callable[[Callable[[pd.DataFrame, Floats | None], Any]], list[Any]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,7 +51,7 @@ class Covariates:
         return cls.gathered(tuple(frame.columns), lambda function: [function(frame, weights)])
 
     @classmethod
-    def gathered(cls, names: tuple[Hashable, ...], gather: Gather) -> Self:
+    def gathered(cls, names: tuple[Hashable, ...], gather: GatherFrames) -> Self:
         found = [part for part in gather(_levels_in) if part is not None]
         if not found:
             raise ValueError("no row has all the covariates")
@@ -124,7 +124,7 @@ class Covariates:
             *(x[own] for x in (self.centres, self.scales, self.lowest, self.highest)),
         )
 
-    def require_apart(self, parts: Sequence["Moments"], where: str) -> None:
+    def require_apart(self, parts: Sequence["TermMoments"], where: str) -> None:
         """Raises unless the terms can be told apart in some of the rows, which `where` names."""
         _check_rank(self.terms, Spread.pooled([part.spread for part in parts]), parts, where)
 
@@ -149,7 +149,7 @@ class Covariates:
         return self.names, [x if x is None else x.tolist() for x in self.levels]
 
 
-def about_covariates(gather: Gather) -> Iterator[Question]:
+def about_covariates(gather: GatherFrames) -> Iterator[Question]:
     """The questions about gap codes and free text in columns such as covariates or outcomes."""
     parts = gather(_count_words)
     if not parts:
@@ -180,7 +180,7 @@ def _count_words(frame: pd.DataFrame, weights: Any) -> dict[Hashable, pd.Series 
     }
 
 
-def _gather_numbers(gather: Gather, name: Hashable, function: Any) -> list[Any]:
+def _gather_numbers(gather: GatherFrames, name: Hashable, function: Any) -> list[Any]:
     def on_numbers(frame: pd.DataFrame, weights: Any) -> Any:
         weights = None if weights is None else np.asarray(weights)
         return function(read_reals(frame[[name]]), weights)
@@ -188,7 +188,7 @@ def _gather_numbers(gather: Gather, name: Hashable, function: Any) -> list[Any]:
     return gather(on_numbers)
 
 
-class Moments(NamedTuple):
+class TermMoments(NamedTuple):
     spread: Spread
     scatter: Floats  # Σ w (z - mean)(z - mean)ᵀ
     lowest: Floats
@@ -281,7 +281,7 @@ def _matrix(
 
 def _moments(
     names: Sequence[Hashable], levels: Sequence[Labels | None], frame: pd.DataFrame, weights: Any
-) -> Moments | None:
+) -> TermMoments | None:
     matrix = _matrix(names, levels, frame)
     is_complete = ~np.isnan(matrix[:, 0])
     if not is_complete.any():
@@ -290,7 +290,7 @@ def _moments(
     matrix = matrix[is_complete]
     for term, values in zip(_term_names(names, levels), matrix.T, strict=True):
         _check_range(term, np.unique(values))
-    return Moments.of(matrix, weights)
+    return TermMoments.of(matrix, weights)
 
 
 def _check_range(term: str, values: Floats) -> None:
@@ -309,7 +309,7 @@ def _check_range(term: str, values: Floats) -> None:
 
 
 def _check_rank(
-    terms: list[str], spread: Spread, parts: Sequence[Moments], where: str = ""
+    terms: list[str], spread: Spread, parts: Sequence[TermMoments], where: str = ""
 ) -> None:
     scales = np.sqrt(spread.variances)
     if scales.min() < 1 / MAX_MAGNITUDE:

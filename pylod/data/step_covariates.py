@@ -9,7 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from pylod.data.clock import Placement
-from pylod.data.covariates import Covariates, Moments
+from pylod.data.covariates import Covariates, TermMoments
 from pylod.data.questions import Question
 from pylod.data.respondents import Positions
 from pylod.data.sequences import Counts, Sequences
@@ -102,6 +102,8 @@ def require_effects(
                 covariates.only(names).require_apart(parts, where)
 
 
-def _moments(columns: list[int], first: int, end: int, cases: Sequences) -> tuple[Moments | None]:
+def _moments(
+    columns: list[int], first: int, end: int, cases: Sequences
+) -> tuple[TermMoments | None]:
     steps = cases.steps.taken((cases.positions >= first) & (cases.positions < end))
-    return (Moments.of(steps.values[:, columns], steps.weights) if len(steps) else None,)
+    return (TermMoments.of(steps.values[:, columns], steps.weights) if len(steps) else None,)

@@ -41,7 +41,7 @@ NUMBER_KINDS = AS_NUMBERS, "count", "multinomial"
 KINDS = CATEGORICAL, "ordinal", *NUMBER_KINDS, TICK_BOX, CHOICES
 NO_YES = ["no", "yes"]
 
-Source: TypeAlias = str | os.PathLike[str] | pd.DataFrame
+CodebookSource: TypeAlias = str | os.PathLike[str] | pd.DataFrame
 
 FIELDS = "name", "label", "role", "kind", "levels", "missing", "recode", "separator", "reason"
 # This stands for the columns that have no row, and for the answers that a recoding does not name.
@@ -119,7 +119,7 @@ def range_of(text: str) -> tuple[float, float] | None:
     )
 
 
-def as_table(entries: Iterable[Entry]) -> pd.DataFrame:
+def codebook_frame(entries: Iterable[Entry]) -> pd.DataFrame:
     """The codebook as a frame. A column without a name gets a row only if it holds the IDs."""
     return pd.DataFrame([e.cells() for e in entries if e.name or e.role == ID], columns=[*FIELDS])
 
@@ -129,7 +129,7 @@ def for_spreadsheet(table: pd.DataFrame) -> pd.DataFrame:
     return table.map(lambda cell: _MARKED.sub(r"\1''", cell))
 
 
-def read_codebook(source: Source) -> list[Entry]:
+def read_codebook(source: CodebookSource) -> list[Entry]:
     if isinstance(source, pd.DataFrame):
         title, header = "the codebook", [as_text(name) for name in source.columns]
         rows = [(i, list(map(as_text, row))) for i, *row in source.itertuples()]

@@ -42,7 +42,7 @@ from pylod.files.codebook import (
     TICK_BOX,
     TIME,
     WEIGHT,
-    as_table,
+    codebook_frame,
 )
 from pylod.files.numbers import Numbers
 from pylod.files.panel import Steps, about_order_of_times, sequences_in, times_in
@@ -198,7 +198,7 @@ class SurveyReader:
         return Steps(n_rows, sequences, times)
 
     def codebook(self) -> pd.DataFrame:
-        return as_table([*self.entries, *self.plan.about_rows])
+        return codebook_frame([*self.entries, *self.plan.about_rows])
 
     def _drop_weightless_levels(self, X: pd.DataFrame, is_counted: Any) -> None:
         """Drop the levels that only rows of weight 0 have, which would count as parameters."""

@@ -34,8 +34,8 @@ from pylod.files.codebook import (
     TICK_BOX,
     TIME,
     WEIGHT,
+    CodebookSource,
     Entry,
-    Source,
     read_codebook,
 )
 from pylod.files.exporters import records
@@ -70,7 +70,7 @@ class Scorer:
 class Request:
     """The arguments of `read_survey`. `roles` and `kinds` list the columns that have each."""
 
-    codebook: Source | None = None
+    codebook: CodebookSource | None = None
     columns: Sequence[str] | None = None
     roles: Mapping[str, Sequence[str]] = field(default_factory=dict)
     kinds: Mapping[str, Sequence[str]] = field(default_factory=dict)

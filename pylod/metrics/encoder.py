@@ -29,7 +29,7 @@ from pylod.metrics.rows import NumberedRows
 
 Posterior: TypeAlias = Literal["generative", "recognition"]
 POSTERIORS = get_args(Posterior)
-Positions = NDArray[np.int32]  # These are latent codes, of shape (positions, rows).
+LatentCodes = NDArray[np.int32]  # The shape is (positions, rows).
 
 
 class Encoder(ABC):
@@ -131,7 +131,7 @@ class Encoder(ABC):
         with np.errstate(divide="ignore"):
             return float(-np.log(prior.max())), float(-np.log(prior.min()))
 
-    def hard_codes(self, codes: Codes) -> Positions | None:
+    def hard_codes(self, codes: Codes) -> LatentCodes | None:
         """Each row's one latent state, if the encoder is sure of it and lists no states."""
         return None
 

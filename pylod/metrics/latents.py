@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 from pylod._support.draws import draw_categories
 from pylod._support.types import Floats
 from pylod.data.cases import Cases
-from pylod.metrics.encoder import Encoder, Positions
+from pylod.metrics.encoder import Encoder, LatentCodes
 
 _ROWS_FOR_WEIGHTS = 100_000
 
@@ -28,7 +28,7 @@ def marginals(encoder: Encoder, cases: Cases, rng: np.random.Generator) -> list[
 
 def draw_latents(
     encoder: Encoder, cases: Cases, rng: np.random.Generator
-) -> tuple[Positions, Floats]:
+) -> tuple[LatentCodes, Floats]:
     """A weighted sample of the aggregate posterior, with a draw for each time that a row counts."""
     if (hard := encoder.hard_codes(cases.codes)) is not None:
         return hard, cases.weights
@@ -49,7 +49,7 @@ def unweighted_rows(weights: Floats, rng: np.random.Generator) -> NDArray[np.int
     return edges.searchsorted(np.arange(n_rows) + rng.uniform(0.01, 0.99))
 
 
-def draw_positions(probabilities: Floats, rng: np.random.Generator) -> Positions:
+def draw_positions(probabilities: Floats, rng: np.random.Generator) -> LatentCodes:
     """One code for each row and position of probabilities of shape (rows, positions, codes)."""
     tables = probabilities.reshape(-1, probabilities.shape[2])
     drawn = draw_categories(tables, np.arange(len(tables)), rng)

@@ -10,7 +10,7 @@ from pylod._support.warnings import warn
 from pylod.data.cases import Cases
 from pylod.metrics.encoder import Encoder
 from pylod.metrics.estimate import DrawnEstimate, Estimate, carried_by, normal_estimate
-from pylod.metrics.proposal import UNIFORM_SHARE, Proposal
+from pylod.metrics.proposal import UNIFORM_SHARE, StateProposal
 
 SAMPLES_PER_ROW = 16
 _PILOT_SAMPLES = 4
@@ -51,7 +51,7 @@ def bounded_log_normaliser(
     C / |X| is the uniform mean of exp(-f), which lies within the range of the prior. So the
     interval can allow for all that the draws have missed, however rare it is.
     """
-    (least, most), proposal = encoder.surprise_range(), Proposal(encoder, cases, rng)
+    (least, most), proposal = encoder.surprise_range(), StateProposal(encoder, cases, rng)
     log_scale, floor = -least, math.exp(least - most)
 
     def heights(codes: Codes) -> Floats:
@@ -136,7 +136,7 @@ def noisy_log_normaliser(
 
     The largest value of the prior is unknown, so nothing bounds C from above.
     """
-    proposal, n_rows = Proposal(encoder, cases, rng), max(n_draws // SAMPLES_PER_ROW, 2)
+    proposal, n_rows = StateProposal(encoder, cases, rng), max(n_draws // SAMPLES_PER_ROW, 2)
     parts = []
     for codes, log_weights in proposal.draws(n_rows, rng):
         n_extra = SAMPLES_PER_ROW * len(codes) // 2

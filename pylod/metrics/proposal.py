@@ -19,7 +19,7 @@ _MAX_PROPOSAL_CELLS = 2**22
 _CELLS_PER_DRAW = 1 << 22
 
 
-class Proposal:
+class StateProposal:
     """A mixture of the uniform distribution, the model, and flattened copies of the model.
 
     The uniform part bounds every importance weight. The model finds what is rare in a small

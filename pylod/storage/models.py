@@ -10,7 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from pylod.storage.archive import Archive, Refusal, write_archive
 from pylod.storage.atomic import PathLike, atomic_file
-from pylod.storage.pickles import is_model
+from pylod.storage.pickles import is_public_model
 from pylod.storage.values import decode, encode
 
 Model = TypeVar("Model")
@@ -35,7 +35,7 @@ def save(model: Any, path: PathLike) -> None:
     >>> pylod.load("chain.npz", pylod.MarkovChain).stationary()
     array([0.75, 0.25])
     """
-    if not is_model(model):
+    if not is_public_model(model):
         raise TypeError(
             f"save(model, path) takes one of pylod's models, got {type(model).__name__}"
         )
@@ -72,7 +72,7 @@ def load(path: PathLike, kind: type = object) -> Any:
             archive = Archive(file)
             with np.errstate(all="ignore"):
                 model = decode(archive.model, archive.take)
-            if not is_model(model):
+            if not is_public_model(model):
                 raise ValueError("it holds no model")
             if hasattr(model, "get_params"):
                 check_is_fitted(model)

@@ -31,7 +31,7 @@ class Savable:
         return twin
 
     def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
-        if not is_model(self):  # Pickle finds a user's subclass by its own module.
+        if not is_public_model(self):  # Pickle finds a user's subclass by its own module.
             return super().__reduce_ex__(protocol)
         return object.__new__, (_PublicClass(type(self).__name__),), self.__getstate__()
 
@@ -82,7 +82,7 @@ def model_class(name: Any) -> Any:
     return cls if isinstance(cls, type) and issubclass(cls, Savable) else None
 
 
-def is_model(value: Any) -> bool:
+def is_public_model(value: Any) -> bool:
     return model_class(type(value).__name__) is type(value)
 
 

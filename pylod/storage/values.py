@@ -22,7 +22,7 @@ from pylod.data.columns import MAX_LEVELS
 from pylod.data.levels import Levels
 from pylod.storage.archive import PLAIN_KINDS, Refusal
 from pylod.storage.migration import absent_settings
-from pylod.storage.pickles import is_model, model_class
+from pylod.storage.pickles import is_public_model, model_class
 
 _BIT_GENERATORS = "PCG64", "PCG64DXSM", "MT19937", "Philox", "SFC64"
 
@@ -159,7 +159,7 @@ def encode(value: Any, arrays: list[NDArray[Any]]) -> Any:
         return {"array" if isinstance(value, np.ndarray) else "scalar": len(arrays) - 1}
     if cls in _TAGS:
         return {_TAGS[cls]: encode(list(_TYPES[_TAGS[cls]].split(value)), arrays)}
-    if is_model(value):
+    if is_public_model(value):
         return {"model": [cls.__name__, *encode(_model_parts(value), arrays)]}
     # These containers occur only in settings, where a list, frame or dict means the same.
     if isinstance(value, pd.Index | pd.Series | pd.api.extensions.ExtensionArray):

@@ -7,7 +7,7 @@ import pylod
 from pylod.data.cases import enumerate_states
 from pylod.metrics.dispatch import as_encoder
 from pylod.metrics.normaliser import least_mean
-from pylod.metrics.proposal import Proposal
+from pylod.metrics.proposal import StateProposal
 from tests.metrics.traps import random_rbm, trap
 
 
@@ -45,7 +45,7 @@ def test_the_proposal_draws_what_its_weights_assume(n_levels):
     emissions = [rng.dirichlet(np.full(n, 0.3), 3) for n in n_levels]
     model = pylod.SLModel.from_parameters([0.6, 0.3, 0.1], emissions)
     encoder = as_encoder(model)
-    proposal = Proposal(encoder, encoder.cases(model.sample(9, 0)[0], None), rng)
+    proposal = StateProposal(encoder, encoder.cases(model.sample(9, 0)[0], None), rng)
     [(codes, log_weights)] = proposal.draws(200_000, rng)
     mass = np.bincount(np.ravel_multi_index(codes.T, n_levels), np.exp(log_weights)) / 200_000
     np.testing.assert_allclose(mass, 1 / np.prod(n_levels), rtol=0.08)

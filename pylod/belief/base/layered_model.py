@@ -18,7 +18,7 @@ from pylod.belief.base.units_model import read_only
 from pylod.belief.distributions.net import MAX_LAYER_STATES, MAX_PAIRS_OF_STATES
 from pylod.belief.distributions.units import States
 from pylod.belief.inference import annealing, importance
-from pylod.belief.inference.estimated import say_estimated
+from pylod.belief.inference.score_warnings import say_estimated
 from pylod.belief.learning.clustering import with_modes
 from pylod.estimator import check_fitted
 from pylod.metrics.encoder import Encoder

@@ -19,7 +19,7 @@ from pylod.belief import inputs
 from pylod.belief.distributions.gaps import Completions, bits_in_gaps, every_completion
 from pylod.belief.distributions.units import Cells, States, Units
 from pylod.belief.inference.annealing import Verdict
-from pylod.belief.inference.estimated import say_estimated
+from pylod.belief.inference.score_warnings import say_estimated
 from pylod.belief.learning.cases import VisibleCases
 from pylod.data.columns import Table
 from pylod.data.levels import Declared, Levels
@@ -31,7 +31,7 @@ from pylod.metrics.encoder import Encoder
 from pylod.mixture.saved import restored_weighting
 
 MAX_SAMPLED_CELLS = 2**28
-MAX_GAP_BITS = 16
+MAX_COMPLETION_BITS = 16
 
 
 class UnitsModel(TransformerMixin, DiscreteEstimator, ABC):
@@ -197,10 +197,10 @@ class UnitsModel(TransformerMixin, DiscreteEstimator, ABC):
     def _completions(self, codes: Codes) -> Iterator[Completions]:
         """Every way to fill in each row's gaps, with the likelihood of each way."""
         cells = self._cells_of(codes)
-        if bits_in_gaps(self._visible, cells).max() > MAX_GAP_BITS:
+        if bits_in_gaps(self._visible, cells).max() > MAX_COMPLETION_BITS:
             raise ValueError(
                 f"a {type(self).__name__} tries every way to fill in a row, and the limit is "
-                f"{2**MAX_GAP_BITS:,} ways: for more gaps, use an RBM or a label model"
+                f"{2**MAX_COMPLETION_BITS:,} ways: for more gaps, use an RBM or a label model"
             )
         for row in cells:
             ways = every_completion(self._visible, row)

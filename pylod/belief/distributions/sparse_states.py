@@ -39,7 +39,7 @@ class SparseStates:
         raise TypeError("this needs every cell of X at once, and X is sparse: pass X.toarray()")
 
 
-def rows_of(states: Any, is_kept: NDArray[np.bool_]) -> Any:
+def kept_rows(states: Any, is_kept: NDArray[np.bool_]) -> Any:
     """The rows where `is_kept` is true, which stay sparse if `states` is sparse."""
     is_sparse = isinstance(states, SparseStates)
     return SparseStates(states.cells[is_kept]) if is_sparse else states[is_kept]

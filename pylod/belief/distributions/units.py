@@ -13,7 +13,7 @@ from pylod._support.blocks import blocks
 from pylod._support.types import MISSING, Codes, Floats
 from pylod.data.cases import enumerate_states
 
-# Shape (rows, units), C order, all 0 or 1.
+# States are all 0 or 1, in C order. Their last axis runs over the units.
 States: TypeAlias = NDArray[np.uint8]
 # Cells are `States`, or else floats, which may be grey and are NaN in every unit of a gap.
 Cells: TypeAlias = NDArray[Any]

@@ -39,7 +39,7 @@ _MOST_STARTS = 512
 _NEGLIGIBLE = 30  # nats below the best mode
 
 
-def climb(
+def mean_field_peaks(
     machine: Bipartite, n_starts: int, n_steps: int, generator: np.random.Generator
 ) -> tuple[Floats, Floats]:
     """Mean-field ascent from random hidden states, and from the data's modes or single units.
@@ -70,7 +70,7 @@ def climb(
 def base_of(machine: Bipartite, n_starts: int, generator: np.random.Generator) -> Modes:
     """The modes of the data, the RBM's own, and one broad class that covers them all."""
     visible, data = machine.visible, machine.modes
-    logits, bounds = climb(machine, n_starts, 20, generator)
+    logits, bounds = mean_field_peaks(machine, n_starts, 20, generator)
     room = MAX_CLASSES - 1 - (0 if data is None else len(data.shares))
     n = min(room, int((bounds >= bounds[0] - _NEGLIGIBLE).sum()))
     means, shares = visible.probabilities(logits[:n]), (softmax(bounds[:n]) + 1 / n) / 2

@@ -20,7 +20,7 @@ from pylod.belief.distributions.gaps import (
 from pylod.belief.distributions.net import Net
 from pylod.belief.distributions.units import Cells, States
 from pylod.belief.inference.annealing import Annealer, known_modes
-from pylod.belief.inference.estimated import say_estimated
+from pylod.belief.inference.score_warnings import say_estimated
 
 # A sum over this many hidden units costs about as much for each row as annealing does.
 MAX_HIDDEN_BITS = 16

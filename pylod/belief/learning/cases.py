@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from pylod._support.types import Floats
 from pylod.belief.distributions.net import Net
-from pylod.belief.distributions.sparse_states import SparseStates, rows_of
+from pylod.belief.distributions.sparse_states import SparseStates, kept_rows
 from pylod.belief.distributions.units import Cells, States, Units, drawn_bits
 from pylod.data.weighting import Weighting
 
@@ -65,7 +65,7 @@ class VisibleCases:
         n_copies = np.ceil(self.weights.clip(max=2**50) * (1 - 1e-9)).astype(np.int64)
         taken = generator.binomial(n_copies, share) / n_copies
         rest, held = (
-            type(self)(rows_of(self.states, part > 0), (self.weights * part)[part > 0])
+            type(self)(kept_rows(self.states, part > 0), (self.weights * part)[part > 0])
             for part in (1 - taken, taken)
         )
         return rest, held

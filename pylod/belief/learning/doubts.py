@@ -51,7 +51,7 @@ def check_fit(
         if machine.is_quick_to_sum:
             log_z = machine.log_partition(n_threads)
         else:  # a lower bound
-            log_z = annealing.climb(machine, 80, 11, generator)[1][0]
+            log_z = annealing.mean_field_peaks(machine, 80, 11, generator)[1][0]
         if not net.depth:
             log_mass = Conditioner(machine, n_threads, roughly=True).log_mass(some)
         elif all(units.n_units <= _QUICK_HIDDEN for units in net.layers[1:-1]):

@@ -16,9 +16,10 @@ from scipy.special import logsumexp, xlog1py, xlogy
 
 from pylod._support.seeds import kernel_seed
 from pylod._support.types import Floats
+from pylod.belief.distributions.units import States
 from pylod.belief.noisy_or import inference
 from pylod.belief.noisy_or.findings import Findings
-from pylod.belief.noisy_or.network import Network, States
+from pylod.belief.noisy_or.network import Network
 
 # Few distinct rows share this many chains, or their tallies would be mostly noise.
 FEWEST_CHAINS = 2000
@@ -69,13 +70,13 @@ class Task:
         return self.smoothing * float(terms.sum() + np.log(others * (1 - others)).sum() / 2)
 
 
-class Outcome(NamedTuple):
+class EmResult(NamedTuple):
     network: Network
     trace: list[float]  # the mean objective, from the start on
     converged: bool
 
 
-def exact_em(task: Task, network: Network, max_iter: int, tol: float) -> Outcome:
+def exact_em(task: Task, network: Network, max_iter: int, tol: float) -> EmResult:
     """Each iteration is two steps of EM and a leap along them (SQUAREM), kept only if it gains."""
     objective, first = _exact_step(task, network)
     trace, longest = [objective], 4.0
@@ -92,8 +93,8 @@ def exact_em(task: Task, network: Network, max_iter: int, tol: float) -> Outcome
         trace.append(objective)
         task.on_step()
         if len(trace) > 2 and abs(trace[-1] - trace[-3]) < 2 * tol:
-            return Outcome(network, trace, True)
-    return Outcome(network, trace, False)
+            return EmResult(network, trace, True)
+    return EmResult(network, trace, False)
 
 
 def _exact_step(task: Task, network: Network) -> tuple[float, Network]:

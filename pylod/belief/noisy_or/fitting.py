@@ -74,7 +74,7 @@ def fit_network(
     plan: FitSettings, rows: Findings, weights: Floats, rng: np.random.Generator
 ) -> tuple[Network, int, bool | None]:
     """The network, the iterations of the last stage and, if that was exact, its convergence."""
-    n_steps = search.count_steps(plan.n_rounds, plan.allowed is None) + plan.max_iter
+    n_steps = search.planned_steps(plan.n_rounds, plan.allowed is None) + plan.max_iter
     with progress(plan.verbose, n_steps, "step") as report:
         steps = count(1)
         task = Task(

@@ -11,9 +11,10 @@ from pylod._support.blocks import blocks
 from pylod._support.draws import draw_categories
 from pylod._support.seeds import kernel_seed
 from pylod._support.types import Floats
+from pylod.belief.distributions.units import States
 from pylod.belief.inference.importance import log_mean
 from pylod.belief.noisy_or.findings import Findings
-from pylod.belief.noisy_or.network import Network, States
+from pylod.belief.noisy_or.network import Network
 from pylod.data.cases import enumerate_states
 from pylod.metrics.estimate import Estimate
 

@@ -19,15 +19,16 @@ from pylod._support.types import Codes, Floats, Labels, Seed
 from pylod._support.warnings import warn
 from pylod.belief import inputs
 from pylod.belief.base.units_model import MAX_SAMPLED_CELLS, read_only
+from pylod.belief.distributions.units import States
 from pylod.belief.inference.encoders import check_posterior_size
-from pylod.belief.inference.estimated import say_estimated
+from pylod.belief.inference.score_warnings import say_estimated
 from pylod.belief.learning.options import check_flag
 from pylod.belief.noisy_or import inference
 from pylod.belief.noisy_or.encoder import CauseEncoder, FactorisedCauseEncoder, check_enumerable
 from pylod.belief.noisy_or.findings import Findings, signs
 from pylod.belief.noisy_or.fitting import FitSettings, about_small_weights, fit_network
 from pylod.belief.noisy_or.levels import ThirdLevelError, about_on, check_pairs, off_and_on
-from pylod.belief.noisy_or.network import Network, States
+from pylod.belief.noisy_or.network import Network
 from pylod.data.cases import Cases
 from pylod.data.columns import Table, as_table, column_names, column_title
 from pylod.data.levels import Declared, Levels, UnknownPolicy, choose_levels, declared_per_column

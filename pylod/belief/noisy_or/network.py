@@ -11,9 +11,8 @@ from scipy.sparse import csr_array
 from pylod._kernels.noisy_or import EDGE, MAX_ENUMERATED, Problem
 from pylod._support.blocks import blocks
 from pylod._support.types import Codes, Floats
+from pylod.belief.distributions.units import States
 from pylod.belief.noisy_or.findings import Findings
-
-States = NDArray[np.uint8]  # the last axis runs over the causes
 
 
 @dataclass(frozen=True, eq=False)

@@ -19,7 +19,7 @@ from pylod.belief.noisy_or.network import Network
 GROWING_STEPS, HEALING_STEPS, N_CUTS = 50, 12, 3
 
 
-def count_steps(n_rounds: int, prunes: bool) -> int:
+def planned_steps(n_rounds: int, prunes: bool) -> int:
     return n_rounds * (GROWING_STEPS + prunes * N_CUTS * HEALING_STEPS)
 
 

@@ -13,11 +13,11 @@ from pylod._support.types import Auto, Floats, Seed
 from pylod.data.columns import Table
 from pylod.data.respondents import Respondents
 from pylod.metrics.codes.function import CodeFunction
-from pylod.metrics.codes.given import GivenPrior, fitted_copy, is_model, model_prior
+from pylod.metrics.codes.given import GivenPrior, fitted_copy, is_density_model, model_prior
 from pylod.metrics.codes.inputs import Inputs
 from pylod.metrics.codes.measured import Coding, PositionEncoder, signature_of
 from pylod.metrics.codes.tree import MAX_TREE_POSITIONS, TreePrior, fit_tree
-from pylod.metrics.encoder import Encoder, Positions
+from pylod.metrics.encoder import Encoder, LatentCodes
 from pylod.metrics.foreign import MAX_LATENT_STATES
 from pylod.metrics.latents import draw_positions, unweighted_rows
 from pylod.metrics.rows import as_numpy, counted_rows, require_counts
@@ -128,7 +128,7 @@ def make_code_encoder(
     chosen: TreePrior | GivenPrior
     if isinstance(prior, str):
         chosen = fit_tree(*draw(), n_codes, rng, has_edges=prior == "tree", smoothing=pseudo_count)
-    elif is_model(prior):
+    elif is_density_model(prior):
         model = prior if prior.__sklearn_is_fitted__() else fitted_copy(prior, *draw(), n_codes)
         chosen = model_prior(model, function.n_positions, n_codes)
     else:
@@ -139,7 +139,7 @@ def make_code_encoder(
 
 def _draw_codes(
     function: CodeFunction, rows: Table, counted: Respondents, rng: np.random.Generator
-) -> tuple[Positions, Floats]:
+) -> tuple[LatentCodes, Floats]:
     """The rows' codes and weights. A soft code is drawn once for each time its row counts."""
     if function.is_hard:
         return function.hard_codes(rows, counted.rows), counted.weights
@@ -156,7 +156,7 @@ def check_code_size(n_positions: int, n_codes: int, *, is_tree: bool) -> None:
 
 def _check_prior(prior: Any, smoothing: float | str) -> float | None:
     """Check both arguments, and return the pseudo-count, or None if the evidence is to choose."""
-    if not (is_model(prior) or callable(prior)):
+    if not (is_density_model(prior) or callable(prior)):
         check_choice("prior, unless a pylod model or a function,", prior, ("tree", "independent"))
     if isinstance(smoothing, str):
         check_choice("smoothing, unless a number,", smoothing, ("auto",))

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from pylod._support.progress import progress
 from pylod.data.columns import Table
 from pylod.metrics.codes.inputs import Inputs
-from pylod.metrics.encoder import Positions
+from pylod.metrics.encoder import LatentCodes
 from pylod.metrics.foreign import sum_tolerance
 from pylod.metrics.rows import as_numpy, take_rows
 
@@ -62,7 +62,7 @@ class CodeFunction:
 
     def hard_codes(
         self, rows: Table, numbers: NDArray[np.intp] | None = None, source: str = "X"
-    ) -> Positions:
+    ) -> LatentCodes:
         codes = np.empty((self.n_positions, len(rows if numbers is None else numbers)), np.int32)
         for at, batch in enumerate(self.batches(rows, numbers, source)):
             codes[:, at * self.batch_size :][:, : len(batch)] = batch.T

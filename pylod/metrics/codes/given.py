@@ -13,7 +13,7 @@ from pylod._support.blocks import blocks
 from pylod._support.draws import draw_categories
 from pylod._support.types import Floats
 from pylod.metrics.dispatch import as_encoder
-from pylod.metrics.encoder import Positions
+from pylod.metrics.encoder import LatentCodes
 from pylod.metrics.rows import as_numpy
 
 _ROUNDING = 1e-5
@@ -27,11 +27,11 @@ class GivenPrior:
 
     optimism = 0.0  # How much a given prior flatters the rows that it was fitted to is unknown.
 
-    def log_probability(self, codes: Positions) -> Floats:
+    def log_probability(self, codes: LatentCodes) -> Floats:
         parts = blocks(codes.shape[1], len(codes))
         return np.concatenate([self._ask(codes[:, some].T) for some in parts])
 
-    def check_total(self, codes: Positions) -> None:
+    def check_total(self, codes: LatentCodes) -> None:
         """Refuse a prior that gives some of these codes a total probability above 1."""
         some = np.unique(codes[:, :_CHECKED_CODES], axis=1)
         if logsumexp(self.log_probability(some)) > 1e-3:
@@ -70,11 +70,11 @@ class GivenPrior:
         return logs
 
 
-def is_model(prior: Any) -> bool:
+def is_density_model(prior: Any) -> bool:
     return all(hasattr(prior, name) for name in ("score_samples", "__sklearn_is_fitted__"))
 
 
-def fitted_copy(model: Any, codes: Positions, weights: Floats, n_codes: int) -> Any:
+def fitted_copy(model: Any, codes: LatentCodes, weights: Floats, n_codes: int) -> Any:
     """A copy of the model, fitted to the codes with every code as a level, seen or not."""
     copy = clone(model).set_params(categories=[range(n_codes)] * len(codes))
     return copy.fit(codes.T, sample_weight=weights)

@@ -17,7 +17,7 @@ from pylod.data.columns import Table
 from pylod.metrics.codes.function import CodeFunction
 from pylod.metrics.codes.given import GivenPrior
 from pylod.metrics.codes.tree import TreePrior
-from pylod.metrics.encoder import Encoder, Positions
+from pylod.metrics.encoder import Encoder, LatentCodes
 from pylod.metrics.rows import NumberedRows, flat
 
 _FLATTERY = 0.1  # nats
@@ -47,7 +47,7 @@ class _Reading(NamedTuple):
     codes: Codes
     surprise: Floats
     entropy: Floats | float  # of each row's posterior
-    hard: Positions | None
+    hard: LatentCodes | None
 
 
 class PositionEncoder(Encoder):
@@ -114,7 +114,7 @@ class PositionEncoder(Encoder):
         assert isinstance(prior, GivenPrior)
         return np.vstack([prior.sample_surprise(batch, n_samples, rng) for batch in batches])
 
-    def hard_codes(self, codes: Codes) -> Positions | None:
+    def hard_codes(self, codes: Codes) -> LatentCodes | None:
         return self._read(codes).hard if self.function.is_hard else None
 
     def factors(self, codes: Codes, rng: np.random.Generator) -> Iterator[Floats]:

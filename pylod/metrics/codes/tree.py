@@ -21,7 +21,7 @@ from scipy.special import gammaln
 
 from pylod._kernels import codes as kernel
 from pylod._support.types import Floats
-from pylod.metrics.encoder import Positions
+from pylod.metrics.encoder import LatentCodes
 from pylod.metrics.latents import unweighted_rows
 
 MAX_TREE_POSITIONS = 4096
@@ -63,7 +63,7 @@ class TreePrior:
     optimism: float
     smoothing: Smoothing | None = None  # The pickles of earlier releases lack it.
 
-    def log_probability(self, codes: Positions) -> Floats:
+    def log_probability(self, codes: LatentCodes) -> Floats:
         total = np.zeros(codes.shape[1])
         for terms, column in zip(self.terms, codes, strict=True):
             total += terms[column]
@@ -109,7 +109,7 @@ class TreePrior:
 
 
 def fit_tree(
-    codes: Positions,
+    codes: LatentCodes,
     weights: Floats,
     n_codes: int,
     rng: np.random.Generator,
@@ -209,7 +209,7 @@ class _Counts(NamedTuple):
 
 
 def _strongest_tree(
-    codes: Positions, weights: Floats, n_codes: int, rng: np.random.Generator
+    codes: LatentCodes, weights: Floats, n_codes: int, rng: np.random.Generator
 ) -> list[tuple[int, int]]:
     """The (parent, child) edges of the best tree, from position 0 down.
 
