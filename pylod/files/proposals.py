@@ -7,7 +7,7 @@ No guess makes a gap of a common answer, or an item of an ID, a timer or a weigh
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from itertools import islice
 from typing import Any
@@ -15,7 +15,6 @@ from typing import Any
 import numpy as np
 
 from pylod._support.labels import listed
-from pylod._support.messages import Aside, Message
 from pylod._support.types import Floats
 from pylod.data.column_names import suggested_use
 from pylod.data.column_questions import MANY_LEVELS, about_many_levels, looks_continuous
@@ -23,7 +22,6 @@ from pylod.data.gap_codes import (
     OtherColumns,
     is_plain_gap,
     is_sure_gap,
-    says_no_answer,
     suspected_ends,
     suspected_gaps,
     suspected_gaps_by_column,
@@ -32,8 +30,7 @@ from pylod.data.gap_codes import (
 from pylod.data.questions import AsGiven
 from pylod.data.scales import scale_order
 from pylod.files.answers import MANY_ANSWERS, Answers
-from pylod.files.arguments import CODEBOOK, COLUMNS
-from pylod.files.cells import as_text, is_date, meaning
+from pylod.files.cells import as_text, meaning
 from pylod.files.choices import find_separator
 from pylod.files.codebook import (
     ANALYSED_ROLES,
@@ -53,22 +50,25 @@ from pylod.files.codebook import (
     STUDY_ROLES,
     TICK_BOX,
     WEIGHT,
-    Entry,
 )
 from pylod.files.numbers import Numbers
 from pylod.files.questions import AS_GIVEN, GAP_CODES, GUESS, UNFIT_FOR_ROLE, ColumnQuestion
-
-_CLOCK = re.compile(r"\d{1,2}:\d\d(:\d\d(\.\d+)?)?( ?[ap]m)?", re.IGNORECASE)
-_ADDRESS = re.compile(
-    r"[^\s@]{1,64}@[^\s@]{1,255}\.\w+|https?://\S+|\d{1,3}(\.\d{1,3}){3}"
-    r"|^([+0(]([ ()/-]{0,2}\d){9,14}|\d{3}[ -]\d{3}-\d{4})$"  # telephone numbers
-    r"|^(~?/[^\s/]+/|[A-Z]:\\).+"  # paths
+from pylod.files.signs import (
+    ADDRESS,
+    are_alike,
+    describes_people,
+    is_in_a_battery,
+    is_short_scale,
+    is_tick,
+    mean_and_spread,
+    numbers_people,
+    why_no_item,
 )
+
 _PLAINLY_WEIGHTS = re.compile(r"(?i)([pfas]|final|post)?_?(weights?|wt|wgt)(_?(final|post))?")
 _WIDE_SCALE = 10  # This many different numbers may be a measurement, as on a scale from 0 to 10.
 # Fewer items than this identify no classes, so the columns beside them are items too.
 _ENOUGH_ITEMS = 3
-_SEXES = {"male", "female"}, {"man", "woman"}, {"m", "f"}, {"männlich", "weiblich"}
 _LONGEST_CODE = 8  # A word of up to this many letters may be guessed to mark a gap.
 _RARE_CODE, _RARE_WORD = 0.15, 0.05  # Up to these shares of the answers, the guess is a gap.
 
@@ -126,9 +126,9 @@ class Proposal:
             if entry.role not in ("", ITEM) or entry.kind or len(entry.levels) > 1:
                 continue
             is_listed = isinstance(self.as_given, list) and entry.name in self.as_given
-            reason = "" if entry.role or entry.levels or is_listed else _why_no_item(column)
+            reason = "" if entry.role or entry.levels or is_listed else why_no_item(column)
             has_words = not column.value_labels and not column.is_given_up and column.words
-            if is_lone[j] and _is_tick(column, sum(is_lone[max(j - 1, 0) : j + 2]) > 1, reason):
+            if is_lone[j] and is_tick(column, sum(is_lone[max(j - 1, 0) : j + 2]) > 1, reason):
                 column.change(role=ITEM, kind=TICK_BOX, reason="tick boxes become yes/no items")
             elif has_words and reason in ("", "keys", "free text") and not is_listed:
                 separator = find_separator({as_text(x): n for x, n in column.counts.items()})
@@ -146,7 +146,7 @@ class Proposal:
             self._ask_about_text(column)
         measures = dict.fromkeys(filter(self._is_measure, self._open()))
         items = [c for c in self.columns if c.entry.role in ("", ITEM) and c not in measures]
-        background = dict.fromkeys(filter(_describes_people, items))
+        background = dict.fromkeys(filter(describes_people, items))
         others = [c for c in items if c not in background]
         for column in measures:
             self._ask_about_numbers(column, measures, has_items=bool(others))
@@ -154,7 +154,7 @@ class Proposal:
         n_measured = sum(role in ("", ITEM) for role in roles)
         if len(others) + n_measured >= _ENOUGH_ITEMS or (n_measured and not others):
             for column in background:
-                if not (column.entry.role or column.is_settled or _is_in_a_battery(column, others)):
+                if not (column.entry.role or column.is_settled or is_in_a_battery(column, others)):
                     finding = "may describe the respondents, and be no item"
                     self.ask(column, "background", finding, LEFT_OUT)
         for column in self._open():
@@ -215,7 +215,7 @@ class Proposal:
             is_free &= not (column.n_empty or column.has_twins)
             finding = "may belong to the design of the study, and be no item"
             self.ask(column, "names", finding, use if is_free else LEFT_OUT)
-        elif use == "weight" and numbers and not _is_short_scale(numbers):
+        elif use == "weight" and numbers and not is_short_scale(numbers):
             self._ask_about_weights(column)
         elif use == "timer" and max(column.without_codes, default=0) > _WIDE_SCALE:
             self.ask(column, "many numbers", "may hold the times that answering took", LEFT_OUT)
@@ -228,7 +228,7 @@ class Proposal:
     def _ask_about_weights(self, column: Answers) -> None:
         gaps = tuple(x for x in column.counts if (isinstance(x, str) or x < 0) and is_sure_gap(x))
         numbers = Counter({x: n for x, n in column.numbers.items() if x not in gaps})
-        mean, spread = _moments(numbers or column.numbers)
+        mean, spread = mean_and_spread(numbers or column.numbers)
         # People's own weights vary less than sampling weights, unless those are near 1.
         is_likely = min(numbers, default=-1) >= 0 and (0.5 < mean < 2 or spread > 0.35 * mean)
         is_likely &= not column.words and not {SAMPLING_WEIGHT, WEIGHT} & self.roles
@@ -241,7 +241,7 @@ class Proposal:
         if not 1 < len(numbers) < _WIDE_SCALE or min(numbers) <= 0:
             return False
         is_named = bool(_PLAINLY_WEIGHTS.fullmatch(column.entry.name))
-        are_near_one = any(x % 0.5 for x in numbers) and abs(_moments(numbers)[0] - 1) < 0.2
+        are_near_one = any(x % 0.5 for x in numbers) and abs(mean_and_spread(numbers)[0] - 1) < 0.2
         others = (c.numbers.keys() for c in self.columns if c is not column)
         return (is_named or are_near_one) and numbers.keys() not in others
 
@@ -266,7 +266,7 @@ class Proposal:
             has_some = len(own) > 2 or any(x.count(" ") > (0 if x in remarks else 4) for x in own)
             n_rows = counts.total() + column.n_empty
             is_doubtful = len(own) > 5 or (has_some and n_rows >= MANY_ANSWERS)
-            is_doubtful |= len(words) > MANY_LEVELS or any(map(_ADDRESS.search, lone))
+            is_doubtful |= len(words) > MANY_LEVELS or any(map(ADDRESS.search, lone))
         if is_doubtful:
             finding = f"looks like an ID, a name or free text: it has {len(counts):,} values"
             self.ask(column, "rare text", finding, LEFT_OUT)
@@ -298,18 +298,22 @@ class Proposal:
             guess = CATEGORICAL if len(numbers) < _WIDE_SCALE else AS_NUMBERS
             self.ask(column, "codes or numbers", f"{finding}, which may be mere codes", guess)
             return
-        lowest, mean, use = min(numbers), _moments(numbers)[0], suggested_use(column.entry.name)
+        lowest, mean, use = (
+            min(numbers),
+            mean_and_spread(numbers)[0],
+            suggested_use(column.entry.name),
+        )
         is_whole = not any(x % 1 for x in numbers)
         reach = (max(numbers) - mean) / (mean - lowest)  # which is 1 without a long upper tail
         # Items come in sets on one scale. Beside other items, a lone measurement is seldom one,
         # and positive numbers that have a long tail, or lie around 1, are mostly times or weights.
         unnamed = (c for c in alike if c is not column and not suggested_use(c.entry.name))
-        is_in_a_set = any(_are_alike(numbers, other.without_codes) for other in islice(unnamed, 50))
+        is_in_a_set = any(are_alike(numbers, other.without_codes) for other in islice(unnamed, 50))
         may_weigh = (lowest > 0 and reach > 2) or (
             lowest >= 0 and not is_whole and 0.9 < mean < 1.1
         )
         is_item = not has_items or (is_in_a_set and not may_weigh)
-        if use not in ("", "background") or _numbers_people(column) or column.words:
+        if use not in ("", "background") or numbers_people(column) or column.words:
             guess = LEFT_OUT
         elif role or (is_item and not use):
             guess = "count" if is_whole and lowest == 0 and reach > 3 else AS_NUMBERS
@@ -375,71 +379,6 @@ class Proposal:
         return OtherColumns([np.array(sorted(column.numbers)) for column in used])
 
 
-def notices(entries: Sequence[Entry], columns: Sequence[Answers]) -> Iterator[str]:
-    """One message that says what pylod has done unasked, if it has done anything."""
-    done: dict[tuple[bool, str], list[str]] = {}
-    for entry in entries:
-        is_plain = entry.reason and not (entry.place or entry.reason.startswith(GUESS))
-        if is_plain and entry.name and entry.role != WEIGHT:
-            done.setdefault((entry.role == LEFT_OUT, entry.reason), []).append(entry.name)
-    if twins := [c.entry.name for c in columns if c.has_twins and c.entry.role != LEFT_OUT]:
-        done[False, "spellings of one answer are merged"] = twins
-    parts, left_out = (
-        [f"{reason}: {listed(names, 8)}" for (is_out, reason), names in done.items() if is_out == x]
-        for x in (False, True)
-    )
-    if left_out:
-        parts.append(f"columns are left out ({'; '.join(left_out)})")
-    if parts:
-        advice = Aside(". To choose otherwise, use ", COLUMNS, " or ", CODEBOOK)
-        yield Message("; ".join(parts), advice)
-
-
-def _why_no_item(column: Answers) -> str:
-    values, n_answers, use = (
-        list(column.counts),
-        column.counts.total(),
-        suggested_use(column.entry.name),
-    )
-    if not values:
-        return "empty"
-    first = [as_text(value) for value in values[: MANY_LEVELS + 1]]
-    if all(map(is_date, first)) or (first[MANY_LEVELS:] and all(map(_CLOCK.fullmatch, first))):
-        return "times"
-    are_own = column.is_given_up or len(values) == n_answers
-    if are_own and len(values) > 2 and (use == "id" or (not use and _numbers_people(column))):
-        return "keys"
-    if len(column.words) <= len(column.numbers) or (column.value_labels and not column.words):
-        return ""
-    are_mostly_own = len(values) > 0.75 * n_answers
-    if all(map(_ADDRESS.fullmatch, first)) or (use == "personal" and are_mostly_own):
-        return "names and addresses"
-    # Few fill in a box for comments, and each in their own words.
-    is_sparse = column.n_empty > max(MANY_LEVELS, n_answers) and (
-        len(values) > 1 or " " in first[0]
-    )
-    if column.is_given_up or (are_mostly_own and (is_sparse or len(values) > MANY_LEVELS)):
-        return "free text" if is_sparse or any(" " in text for text in first) else "keys"
-    return ""
-
-
-def _describes_people(column: Answers) -> bool:
-    answers = {str(x).casefold() for x in column.counts}
-    has_sexes = len(answers) < 6 and any(pair <= answers for pair in _SEXES)
-    return has_sexes or suggested_use(column.entry.name) == "background"
-
-
-def _is_in_a_battery(column: Answers, items: Sequence[Answers]) -> bool:
-    """Whether the column shares another item's worded answers, as in "satisfied with: health".
-
-    Shared numbers tell nothing, since regions too are coded from 1 to 5.
-    """
-    answers = column.counts.keys()
-    if column.numbers or column.entry.name.casefold() in _SEXES[0]:
-        return False
-    return any(answers <= other.counts.keys() for other in items)
-
-
 def _is_likely_gap(code: Any, share: float) -> bool:
     """Whether to guess that a code marks a gap.
 
@@ -448,40 +387,3 @@ def _is_likely_gap(code: Any, share: float) -> bool:
     if isinstance(code, str):
         return (share <= _RARE_WORD and len(code) <= _LONGEST_CODE) or is_sure_gap(code)
     return share <= _RARE_CODE or is_sure_gap(code)
-
-
-def _numbers_people(column: Answers) -> bool:
-    """Whether many whole numbers rise down the file, fill a range evenly, or are all long."""
-    values = list(column.numbers)
-    if len(values) <= MANY_LEVELS or any(x % 1 for x in values):
-        return False
-    is_even = max(values) - min(values) < len(values) and len({*column.numbers.values()}) == 1
-    is_long = min(values) >= 1e7 and len(values) == column.numbers.total()
-    steps = np.diff(values)
-    return is_even or is_long or (steps.min() > 0 and steps.max() <= 5 * np.median(steps) < 10)
-
-
-def _is_tick(column: Answers, is_in_a_set: bool, reason_to_leave_out: str) -> bool:
-    [(answer, count)] = column.counts.items()
-    if says_no_answer(answer) if isinstance(answer, str) else as_text(answer).startswith("-"):
-        return False
-    title, word = f"{column.entry.name} {column.entry.label}", re.escape(as_text(answer))
-    is_named = isinstance(answer, str) and re.search(rf"(?i)(?<!\w){word}(?!\w)", title)
-    return bool(is_named) or (is_in_a_set and count > 1 and not reason_to_leave_out)
-
-
-def _is_short_scale(numbers: Counter[Any]) -> bool:
-    rest = set(numbers).difference(suspected_gaps(list(numbers)))
-    return rest <= set(range(8))
-
-
-def _are_alike(first: Counter[Any], second: Counter[Any]) -> bool:
-    means, spreads = zip(_moments(first), _moments(second), strict=True)
-    are_whole = {not any(x % 1 for x in numbers) for numbers in (first, second)}
-    return max(spreads) <= 2 * min(spreads) >= abs(means[0] - means[1]) and len(are_whole) == 1
-
-
-def _moments(numbers: Counter[Any]) -> tuple[float, float]:
-    values, counts = np.array(list(numbers.items()), np.float64).T
-    mean = np.average(values, weights=counts)
-    return mean, np.sqrt(np.average(np.square(values - mean), weights=counts))

@@ -15,7 +15,7 @@ from xopen import xopen
 
 import pylod
 from pylod.files import cells as raw_cells
-from pylod.files import reader, streams
+from pylod.files import scan, streams
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 
@@ -447,7 +447,7 @@ def test_counting_in_chunks_matches_a_group_by(tmp_path, monkeypatch):
     frame.assign(w=(weights := rng.integers(0, 4, 3000) / 4)).to_csv(tmp_path / "x", index=False)
     monkeypatch.setattr(raw_cells, "_CELLS_PER_READ", 800)
     # Far too little room for the rows, and enough for the patterns.
-    monkeypatch.setattr(reader, "MAX_HELD_CELLS", 8 * 300)
+    monkeypatch.setattr(scan, "MAX_HELD_CELLS", 8 * 300)
     survey = pylod.read_survey(tmp_path / "x", weight_column="w", collapse=True, as_given=["w"])
     numbers = frame.replace("", "0").astype(float)
     expected = pd.Series(weights).groupby([numbers[c] for c in "abc"]).sum().drop((0, 0, 0))
