@@ -246,9 +246,9 @@ class DeepBeliefNet(LayeredModel):
         n_hidden, visible = check_count("n_hidden", stage.n_hidden), net.top.hidden
         check_net_size([units.n_units for units in net.layers] + [n_hidden])
         is_random = False
-        if not stage.__sklearn_is_fitted__():
+        if not (is_fitted := stage.__sklearn_is_fitted__()):
             stage._is_grey = is_grey(stage.visible)
-        if stage.__sklearn_is_fitted__():
+        if is_fitted:
             _check_stages([*below, stage])
             starts = [_loosened(stage._distribution, generator)]
         elif self._starts_transposed(net.top.visible.n_units, net.top.visible.is_binary, n_hidden):

@@ -151,13 +151,13 @@ class Scrutiny:
         def gather(function: Any) -> list[Any]:
             return over_parts(cases, lambda c: function(c.values[:, : len(columns)], c.weights))
 
-        if is_new and len(columns):  # Ordinary rows are cleared by one cheap test.
+        if not len(columns):
+            return
+        if is_new:  # Ordinary rows are cleared by one cheap test.
             centre, reach = centres[columns], -_NEAR[0] * scales[columns]
             if not any(gather(lambda values, _: (np.abs(values - centre) > reach).any())):
                 return
-        for slot, codes in (
-            suspected_gaps_by_column(gather, is_new) if len(columns) else {}
-        ).items():
+        for slot, codes in suspected_gaps_by_column(gather, is_new).items():
             i = columns[slot]
             if is_new:
                 low, high = centres[i] + np.array(_NEAR) * scales[i]

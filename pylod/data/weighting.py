@@ -100,9 +100,12 @@ class Weighting(NamedTuple):
 
     def saved(self) -> dict[str, Any]:
         """The form that a model's file holds."""
-        state = {"kind": self.kind, "n_rows": self.n_rows, "total": self.total}
-        state |= {"units_per_row": self.units_per_row} if self.units_per_row != 1 else {}
-        return state | ({"design_parts": list(self.design_parts)} if self.design_parts else {})
+        state: dict[str, Any] = {"kind": self.kind, "n_rows": self.n_rows, "total": self.total}
+        if self.units_per_row != 1:
+            state["units_per_row"] = self.units_per_row
+        if self.design_parts:
+            state["design_parts"] = list(self.design_parts)
+        return state
 
     def questions(self, fitted: "Weighting | None" = None) -> Iterator[Question]:
         """The questions that arise if the total weight is taken for the size of the sample.

@@ -312,8 +312,9 @@ class Answers:
         counts.update(
             self._uses_of_choices() if is_split else {as_text(x): n for x, n in self.counts.items()}
         )
-        n_not_ticked = self.n_empty * (self.entry.kind in (TICK_BOX, CHOICES))
-        counts.update({"(empty)": n_not_ticked} if n_not_ticked else {})
+        n_not_ticked = self.n_empty if self.entry.kind in (TICK_BOX, CHOICES) else 0
+        if n_not_ticked:
+            counts["(empty)"] += n_not_ticked
         return {"counts": dict(counts), "gaps": n_rows - self.counts.total() - n_not_ticked}
 
     def _meaning(self, text: str) -> Any:

@@ -60,7 +60,8 @@ def records(names: Sequence[str], exporter: str = "") -> dict[int, str]:
         is_known = any(plain[i] not in _WIDESPREAD for i in sure) or (sure and len(likely) > 2)
         are_together = program in _TOGETHER and all(_matching(x, plain) for x in _TOGETHER[program])
         is_known = is_known or program == exporter or are_together
-        likely += _matching(_QUALTRICS_PARTS, names) if program == "Qualtrics" else []
+        if program == "Qualtrics":
+            likely += _matching(_QUALTRICS_PARTS, names)
         found += sure + likely if is_known else sure
     return dict.fromkeys(found, "the survey program's records")
 

@@ -196,7 +196,8 @@ class ReadingPlan:
             if option.name in taken:
                 break
             text = taken[option.name] = answers.get(option.name, str(option.words))
-            questions += [] if option.name in answers else [question]
+            if option.name not in answers:
+                questions.append(question)
             self.layout[option.name] = int(text) if text.isdecimal() else text
             self.table = open_table(path, **self.layout)
         if taken:
@@ -237,10 +238,11 @@ class ReadingPlan:
             is_free &= entry.role not in STEP_ROLES
             if is_free and not (entry.role == ID and chosen.with_role(ID)):
                 chosen.entries[found[0]] = replace(entry, levels=())
-        for role, name in {} if self.table.waves else (scorer.steps or {}).items():
-            i = next(iter(chosen.with_role(role)), None)
-            levels = next((entry.levels for entry in kept if entry.role == role), ())
-            chosen.change(chosen.find(str(name)) if i is None else i, role=role, levels=levels)
+        if scorer.steps and not self.table.waves:
+            for role, name in scorer.steps.items():
+                i = next(iter(chosen.with_role(role)), None)
+                levels = next((entry.levels for entry in kept if entry.role == role), ())
+                chosen.change(chosen.find(str(name)) if i is None else i, role=role, levels=levels)
         if names is not None and not are_listed:
             chosen.order = [chosen.find(name) for name in names]
         positions = self._open_items()

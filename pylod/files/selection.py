@@ -93,8 +93,9 @@ class Selection:
                         f"column {self.names[i]!r} cannot have both the roles {given[i]!r} and "
                         f"{role!r}"
                     )
-                for other in self.with_role(role) if role in SINGLE_ROLES else []:
-                    self.change(other, role=LEFT_OUT)
+                if role in SINGLE_ROLES:
+                    for other in self.with_role(role):
+                        self.change(other, role=LEFT_OUT)
                 self.change(i, role=given[i], reason="")
 
     def set_kinds(self, columns_by_kind: Mapping[str, Sequence[str]]) -> None:

@@ -223,7 +223,8 @@ def _check_rows(stream: IO[str], separator: str, layout: Layout, n_above: int) -
                 found.n_padding_rows = 0
                 last.append((row, line))
                 if len(row) < width or (len(row) > width and not is_blank(row[width:])):
-                    misfits += [] if is_blank(row) else [(row, start)]
+                    if not is_blank(row):
+                        misfits.append((row, start))
                     if len(misfits) > n_footer:  # So the first of them is no part of the footer.
                         n_footer = 0
                         break

@@ -8,7 +8,6 @@ import shlex
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -86,9 +85,9 @@ def _stored_order(file: Any, name: str) -> list[str]:
     position = [column.path for column in file.schema].index(name)
     for group in range(file.num_row_groups):
         if file.metadata.row_group(group).column(position).has_dictionary_page:
-            for batch in islice(file.iter_batches(row_groups=[group], columns=[name]), 1):
-                if levels := batch[name].dictionary.to_pylist():
-                    return [as_text(level) for level in levels]
+            batch = next(file.iter_batches(row_groups=[group], columns=[name]), None)
+            if batch is not None and (levels := batch[name].dictionary.to_pylist()):
+                return [as_text(level) for level in levels]
     return []
 
 
@@ -149,8 +148,8 @@ def _readstat(path: Path, kind: str, encodings: list[str]) -> Iterator[Callable[
     child.python = shlex.join([sys.executable, "-P"])  # imports nothing from the current folder
 
     def read(**options: Any) -> dict[str, Any]:
-        for encoding in encodings:  # as iconv spells it
-            name = codecs.lookup(encoding).name.replace("_", "-").replace("iso8859", "iso-8859")
+        if encodings:  # ReadStat needs the name as iconv spells it.
+            name = codecs.lookup(encodings[0]).name.replace("_", "-").replace("iso8859", "iso-8859")
             options["encoding"] = _ICONV_NAMES.get(name, name)
         channel.send(json.dumps({"kind": kind, "path": str(path.absolute()), **options}))
         try:

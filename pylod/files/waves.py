@@ -51,7 +51,8 @@ def stacked(
         if any(each):
             merged = {code: "" for labels in each for code in labels}
             value_labels[j] = merged | {c: x for own in reversed(each) for c, x in own.items() if x}
-            questions += _about_labels(names[j], each) if j < n_items else []
+            if j < n_items:
+                questions += _about_labels(names[j], each)
 
     def chunks(wanted: Sequence[int]) -> Iterator[pd.DataFrame]:
         for chunk in table.chunks(list(dict.fromkeys(i for j in wanted for i in sources[j]))):

@@ -187,13 +187,15 @@ class ForeignEncoder(Encoder):
         output = self.predict_proba(self._rows(codes))
         answer = read_posterior(output, len(codes), len(self._prior), name)
         if answer.ndim == 1:
-            strays = [(row, answer[row]) for row in np.flatnonzero(self._prior[answer] == 0)[:1]]
+            rows = np.flatnonzero(self._prior[answer] == 0)
+            states = answer[rows]
         else:
             unused = np.flatnonzero(self._prior == 0)
-            strays = [(r, unused[at]) for r, at in np.argwhere(answer[:, unused] > _ROUNDING)[:1]]
+            rows, at = np.nonzero(answer[:, unused] > _ROUNDING)
+            states = unused[at]
             answer[:, unused] = 0
-        if strays:
-            row, state = strays[0]
+        if len(rows):
+            row, state = int(rows[0]), states[0]
             raise ValueError(
                 f"the posterior of {name(row)} puts mass on state {state}, whose prior is zero. "
                 + _UNSEEN_CODE

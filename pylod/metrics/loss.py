@@ -39,9 +39,8 @@ def surprise_loss(
     if not is_lazy_array(log_prior) and not xp.all(xp.isfinite(log_prior)):
         raise ValueError("log_prior must be finite: give every code some mass")
     _check_distributions(xp, "exp(log_prior)", xp.exp(log_prior))
-    for root in [] if parents is None or is_lazy_array(log_prior) else _roots(parents):
-        if xp.any(xp.abs(log_prior[root, ...] - log_prior[root, 0, :]) > 1e-3):
-            raise ValueError(f"position {root} is a root, so its rows of log_prior must be alike")
+    if parents is not None and not is_lazy_array(log_prior):
+        _check_roots(xp, log_prior, parents)
 
     if parents is None:
         surprise = -xp.sum(posterior * log_prior, axis=(1, 2))
@@ -53,8 +52,10 @@ def surprise_loss(
     return xp.var(reference + surprise) / xp.var(reference)
 
 
-def _roots(parents: Sequence[int]) -> list[int]:
-    return [position for position, parent in enumerate(parents) if parent < 0]
+def _check_roots(xp: Any, log_prior: Any, parents: Sequence[int]) -> None:
+    for root in (position for position, parent in enumerate(parents) if parent < 0):
+        if xp.any(xp.abs(log_prior[root, ...] - log_prior[root, 0, :]) > 1e-3):
+            raise ValueError(f"position {root} is a root, so its rows of log_prior must be alike")
 
 
 def _check_shapes(

@@ -21,7 +21,9 @@ def compare_training(plain: Study, trained: Study) -> pd.DataFrame:
     pairs = plain.three_layer.merge(trained.three_layer, on=_STACK, suffixes=("", "_trained"))
     rows = []
     for split, suffix in _SPLITS.items():
-        for layers, prefix, measure in _SCORES if f"lod{suffix}" in pairs else []:
+        if f"lod{suffix}" not in pairs:
+            continue
+        for layers, prefix, measure in _SCORES:
             column = prefix + measure + suffix
             for model, stacks in pairs.groupby("model", sort=False):
                 before, after = stacks[column], stacks[f"{column}_trained"]

@@ -86,7 +86,8 @@ def exact_em(task: Task, network: Network, max_iter: int, tol: float) -> EmResul
         objective, following = _exact_step(task, leap)
         if objective >= objective_of_first:
             network, first = leap, following
-            longest *= 2 if length == longest else 1
+            if length == longest:
+                longest *= 2
         else:
             network, first, objective = first, second, objective_of_first
             longest = max(length / 4, 1)

@@ -20,7 +20,7 @@ GROWING_STEPS, HEALING_STEPS, N_CUTS = 50, 12, 3
 
 
 def planned_steps(n_rounds: int, prunes: bool) -> int:
-    return n_rounds * (GROWING_STEPS + prunes * N_CUTS * HEALING_STEPS)
+    return n_rounds * (GROWING_STEPS + (N_CUTS * HEALING_STEPS if prunes else 0))
 
 
 def grow_and_prune(chains: Chains, n_causes: int, n_rounds: int) -> Network:

@@ -138,7 +138,8 @@ def fit_tree(
         optimism += (table.gain(alpha) - table.gain(alpha, left_out=1)) / total if alpha else 0
 
     terms, edges = np.log(marginals), []
-    for parent, child in _strongest_tree(codes, weights, n_codes, rng) if has_edges else []:
+    tree = _strongest_tree(codes, weights, n_codes, rng) if has_edges else []
+    for parent, child in tree:
         pairs: Any = scipy.sparse.csr_array(
             (weights, (codes[parent], codes[child])), (n_codes,) * 2
         )
