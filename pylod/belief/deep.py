@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import clone
 
-from pylod._support.checks import as_generator, check_choice, check_count
+from pylod._support.checks import as_generator, check_choice, check_count, check_flag, is_auto
 from pylod._support.saved_values import entry
 from pylod._support.seeds import kernel_seed
 from pylod._support.types import Auto, Seed
@@ -22,7 +22,7 @@ from pylod.belief.distributions.units import Units
 from pylod.belief.learning import exact_gradient, mixing
 from pylod.belief.learning.cases import VisibleCases
 from pylod.belief.learning.doubts import check_fit
-from pylod.belief.learning.options import check_flag, check_net_size, is_auto
+from pylod.belief.learning.options import check_net_size
 from pylod.belief.learning.stopping import trained
 from pylod.belief.rbm import RBM, Method, Visible, is_grey
 from pylod.data.levels import Declared, Levels

@@ -6,7 +6,8 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
+import pandas as pd
+from numpy.typing import ArrayLike, NDArray
 from scipy.sparse import issparse
 
 from pylod._support.messages import Argument, message_of, reworded
@@ -145,6 +146,21 @@ def encode_rows(
     with advice_for_nets():
         codes = every_row(Reader(owner), Schema.coded(levels), X).codes
     return codes if takes_gaps else _without_gaps(codes, levels)
+
+
+def held_units(levels: Levels, fixed: ArrayLike, n_rows: int) -> NDArray[np.bool_]:
+    """Turn a mask over the columns or the cells into one over the units."""
+    if isinstance(fixed, pd.DataFrame):
+        fixed = levels.select(fixed, "RBM")
+    elif isinstance(fixed, pd.Series):
+        fixed = levels.select(fixed.to_frame().T, "RBM").iloc[0]  # type: ignore[union-attr]
+    mask, n_columns = np.asarray(fixed), len(levels)
+    if mask.dtype != bool or mask.shape not in ((n_columns,), (n_rows, n_columns)):
+        raise ValueError(
+            f"fixed must hold True or False, in the shape ({n_columns},) or "
+            f"({n_rows}, {n_columns}); got {mask.dtype} in the shape {mask.shape}"
+        )
+    return mask.repeat(levels.counts - 1, axis=-1)
 
 
 @contextmanager

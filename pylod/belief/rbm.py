@@ -4,11 +4,16 @@ from dataclasses import replace
 from typing import Any, Literal, Self, TypeAlias, get_args
 
 import numpy as np
-import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 from sklearn.utils.metaestimators import available_if
 
-from pylod._support.checks import as_generator, check_choice, check_count, check_non_negative
+from pylod._support.checks import (
+    as_generator,
+    check_choice,
+    check_count,
+    check_flag,
+    check_non_negative,
+)
 from pylod._support.saved_values import check_parameter, entry
 from pylod._support.types import Auto, Codes, Floats, Seed
 from pylod.belief.base import saved
@@ -22,11 +27,12 @@ from pylod.belief.distributions.net import MAX_LAYER_STATES, Net
 from pylod.belief.distributions.units import Cells, Units
 from pylod.belief.inference import annealing
 from pylod.belief.inference.conditioning import Conditioner
+from pylod.belief.inputs import held_units
 from pylod.belief.learning import exact_gradient, mixing, streaming
 from pylod.belief.learning.cases import VisibleCases
 from pylod.belief.learning.clustering import with_modes
 from pylod.belief.learning.doubts import check_stage, warn_of_stuck_units
-from pylod.belief.learning.options import check_flag, check_iterations, check_net_size
+from pylod.belief.learning.options import check_iterations, check_net_size
 from pylod.belief.learning.training import Trainer, TrainingOptions, random_bipartite
 from pylod.belief.learning.watching import Watch
 from pylod.belief.sigmoid import SigmoidBeliefNet
@@ -350,7 +356,7 @@ class RBM(WatchedModel):
         """
         cells = self._states(X)[:]  # as dense as the result
         check_count("n_steps", n_steps, 1, annealing.MAX_STEPS)
-        is_held = None if fixed is None else _held_units(self._levels, fixed, len(cells))
+        is_held = None if fixed is None else held_units(self._levels, fixed, len(cells))
         seed = self._gibbs_seed(random_state)
         return self._decode(self._conditioner.gibbs(cells, is_held, n_steps, seed))
 
@@ -565,18 +571,3 @@ class RBM(WatchedModel):
 
 def is_grey(visible: str) -> bool:
     return check_choice("visible", visible, get_args(Visible)) == "grey"
-
-
-def _held_units(levels: Levels, fixed: ArrayLike, n_rows: int) -> NDArray[np.bool_]:
-    """Turn a mask over the columns or the cells into one over the units."""
-    if isinstance(fixed, pd.DataFrame):
-        fixed = levels.select(fixed, "RBM")
-    elif isinstance(fixed, pd.Series):
-        fixed = levels.select(fixed.to_frame().T, "RBM").iloc[0]  # type: ignore[union-attr]
-    mask, n_columns = np.asarray(fixed), len(levels)
-    if mask.dtype != bool or mask.shape not in ((n_columns,), (n_rows, n_columns)):
-        raise ValueError(
-            f"fixed must hold True or False, in the shape ({n_columns},) or "
-            f"({n_rows}, {n_columns}); got {mask.dtype} in the shape {mask.shape}"
-        )
-    return mask.repeat(levels.counts - 1, axis=-1)

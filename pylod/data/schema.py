@@ -119,12 +119,13 @@ class Roles(NamedTuple):
             is_blank[rows] = is_gap(codes[rows]).all(axis=1) & is_gap(reals[rows]).all(axis=1)
         return is_blank
 
-    def note_left_out(self, kept: float, total: float) -> None:
+    def note_left_out(self, kept: float, total: float, unit: str = "rows") -> None:
+        """Warn of the rows or sequences that `usable` has left out, or stop if none is left."""
         cause = "have no answer, or lack a covariate" if self.covariates else "have no answer"
         if not kept:
-            raise ValueError(f"all the rows of X {cause}")
-        if kept < total * (1 - 1e-12) and not self.are_steps:
-            warn(f"{total - kept:,.10g} of {total:,.10g} rows {cause}, and are left out")
+            raise ValueError(f"all the {unit} of X {cause}")
+        if kept < total * (1 - 1e-12) and not (self.are_steps and unit == "rows"):
+            warn(f"{total - kept:,.10g} of {total:,.10g} {unit} {cause}, and are left out")
 
 
 @dataclass(frozen=True, eq=False)

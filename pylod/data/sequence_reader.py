@@ -12,7 +12,7 @@ from scipy.sparse import issparse
 
 from pylod._support.labels import listed
 from pylod._support.messages import Argument, Message
-from pylod._support.warnings import recording, warn
+from pylod._support.warnings import recording
 from pylod.data.clock import Clock
 from pylod.data.columns import as_table, column_names, is_partitioned
 from pylod.data.items_by_step import row_schema, widened, widened_schema
@@ -217,7 +217,7 @@ def _usable(parts: Parts, schema: Schema, sample_weight: Any) -> tuple[Any, list
     found = parts.map(partial(usable, schema))
     census: list[Census] = found.gather(itemgetter(1))
     tally = WeightTally.pooled([part.tally for part in census])
-    _note_left_out(tally.n_rows, sum(part.n_all for part in census), schema)
+    schema.roles.note_left_out(tally.n_rows, sum(part.n_all for part in census), "sequences")
     weighting = Weighting.of(sample_weight, tally, len(census) == 1 and census[0].is_table)
     n_sequences = tally.n_rows if weighting.kind in ("fractions", "large weights") else tally.total
     mean_length = sum(part.n_steps for part in census) / tally.total
@@ -234,14 +234,6 @@ def _widened(cases: Sequences | RemoteCases, schema: Schema) -> Sequences | Remo
     if isinstance(cases, Sequences):
         return widened(cases, schema)
     return replace(cases, parts=cases.keep(partial(widened, schema=schema)).parts)
-
-
-def _note_left_out(n_kept: int, n_all: int, schema: Schema) -> None:
-    cause = "have no answer, or lack a covariate" if schema.covariates else "have no answer"
-    if not n_kept:
-        raise ValueError(f"all the sequences of X {cause}")
-    if n_kept < n_all:
-        warn(f"{n_all - n_kept:,} of {n_all:,} sequences {cause}, and are left out")
 
 
 def _require_moves(census: list[Census]) -> None:

@@ -5,7 +5,9 @@ from typing import Any, Literal, NamedTuple, Self, get_args
 
 import numpy as np
 
+from pylod._support.checks import check_choice, check_count, check_non_negative
 from pylod._support.messages import Advice, Message
+from pylod._support.saved_values import entry
 from pylod.data.design import Frequencies, SurveyDesign, Weights, parts_of_design
 from pylod.data.questions import AmbiguousDataError, Question
 from pylod.data.respondents import Respondents
@@ -145,3 +147,16 @@ class Weighting(NamedTuple):
             # Other rows, or those of the table written out one by one, need no counts.
             return self.n_rows == fitted.n_rows and self.total != fitted.total
         return True
+
+
+def restored_weighting(state: dict[str, Any]) -> Weighting | None:
+    """The weighting in a model's saved state, as `Weighting.saved` wrote it, if it has one."""
+    if (saved := state.get("weighting")) is None:
+        return None
+    kind: Any = check_choice("the kind of weights", entry(saved, "kind"), get_args(Kind))
+    total = check_non_negative("the total weight", entry(saved, "total"))
+    parts = [check_choice("a design part", p, DESIGN_PARTS) for p in saved.get("design_parts", ())]
+    units = check_non_negative("units_per_row", saved.get("units_per_row", 1))
+    return Weighting(
+        kind, check_count("n_rows", entry(saved, "n_rows")), total, tuple(parts), units
+    )

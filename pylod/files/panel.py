@@ -18,17 +18,8 @@ from pylod.data.questions import AsGiven, Question
 from pylod.data.sequence_rows import SequenceRows
 from pylod.files.arguments import CODEBOOK, ToPaste, to_paste
 from pylod.files.cells import RawTable, is_date, is_gap_word, meaning
-from pylod.files.codebook import (
-    CLUSTER,
-    COPIED,
-    ID,
-    LEFT_OUT,
-    SEQUENCE,
-    STUDY_ROLES,
-    TIME,
-    Entry,
-)
-from pylod.files.questions import AS_GIVEN, GUESS, ColumnQuestion
+from pylod.files.codebook import CLUSTER, COPIED, ID, LEFT_OUT, SEQUENCE, STUDY_ROLES, TIME, Entry
+from pylod.files.questions import AS_GIVEN, GUESS, ColumnQuestion, is_given
 from pylod.files.selection import Selection
 
 _MOST_WAVES = 50  # More times than these are no waves of a panel.
@@ -162,7 +153,7 @@ def about_long_file(table: RawTable, chosen: Selection, as_given: AsGiven) -> It
         return
     named = [i for i in chosen.with_role("", COPIED) if suggested_use(entries[i].name) == "id"]
     ids = sequences or chosen.with_role(ID) + named
-    ids = [i for i in ids if not as_given or entries[i].name not in as_given]
+    ids = [i for i in ids if not is_given(entries[i].name, as_given)]
     roles = [""] if sequences else ["", COPIED, *STUDY_ROLES]
     times = [i for i in chosen.with_role(*roles) if is_named_like_times(entries[i].name)]
     if not (pair := _repeated_in_time(table, ids, times)):

@@ -52,7 +52,14 @@ from pylod.files.codebook import (
     WEIGHT,
 )
 from pylod.files.numbers import Numbers
-from pylod.files.questions import AS_GIVEN, GAP_CODES, GUESS, UNFIT_FOR_ROLE, ColumnQuestion
+from pylod.files.questions import (
+    AS_GIVEN,
+    GAP_CODES,
+    GUESS,
+    UNFIT_FOR_ROLE,
+    ColumnQuestion,
+    is_given,
+)
 from pylod.files.signs import (
     ADDRESS,
     are_alike,
@@ -90,7 +97,7 @@ class Proposal:
         self.questions: list[ColumnQuestion] = []
 
     def is_given(self, name: Any) -> bool:
-        return name in self.as_given if isinstance(self.as_given, list) else bool(self.as_given)
+        return is_given(name, self.as_given)
 
     def ask(self, column: Any, topic: str, finding: str, guess: str = "", **more: Any) -> None:
         """Record a question, and give the entry its guess unless the column is taken as given."""

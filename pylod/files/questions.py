@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 from pylod._support.messages import Message
-from pylod.data.questions import Question
+from pylod.data.questions import AsGiven, Question
 from pylod.files.arguments import CODEBOOK, ToPaste, to_paste
 from pylod.files.codebook import (
     AS_NUMBERS,
@@ -80,6 +80,11 @@ def with_answers(questions: Sequence[ColumnQuestion], names: Sequence[str]) -> I
         if topic == "shares":
             answer, pasted = Message("Multiply it by the number of cases, and save the file"), []
         yield from (replace(q, answer=answer, pasted=tuple(pasted)) for q in group)
+
+
+def is_given(name: Any, as_given: AsGiven) -> bool:
+    """Whether the user takes this column as it is. A plan has made a list of any names."""
+    return name in as_given if isinstance(as_given, list) else bool(as_given)
 
 
 def guess_of(question: Question) -> Sequence[ToPaste]:

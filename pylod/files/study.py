@@ -25,6 +25,7 @@ from pylod.files.codebook import (
     Entry,
 )
 from pylod.files.numbers import numbers_in
+from pylod.files.questions import is_given
 from pylod.files.selection import Selection
 
 
@@ -53,13 +54,13 @@ def choose_kinds(table: RawTable, chosen: Selection, as_given: Any) -> None:
     if first is None:
         return
     for i in undecided:
-        is_given = chosen.names[i] in as_given if isinstance(as_given, list) else as_given
-        if _holds_numbers(first[i], chosen.entries[i], table.value_labels.get(i, {}), is_given):
+        entry, labels = chosen.entries[i], table.value_labels.get(i, {})
+        if _holds_numbers(first[i], entry, labels, is_given(entry.name, as_given)):
             chosen.change(i, kind=AS_NUMBERS)
 
 
 def _holds_numbers(
-    cells: pd.Series, entry: Entry, labels: Mapping[str, str], is_given: bool
+    cells: pd.Series, entry: Entry, labels: Mapping[str, str], is_taken_as_given: bool
 ) -> bool:
     """Whether to read the cells as numbers. Codes that have labels are levels instead."""
     if entry.recode or (isinstance(cells.dtype, pd.CategoricalDtype) and cells.cat.ordered):
@@ -72,7 +73,7 @@ def _holds_numbers(
     numbers = numbers_in([text for text in answers if text not in labels])
     may_be_codes = 2 < len(numbers) <= MANY_LEVELS and all(type(meaning(x)) is int for x in numbers)
     is_open = may_be_codes or any(map(says_no_answer, answers))
-    return len(numbers) > len(answers) / 2 and (is_given or not is_open)
+    return len(numbers) > len(answers) / 2 and (is_taken_as_given or not is_open)
 
 
 def design_of(carried: Mapping[str, pd.DataFrame], counts: Floats) -> SurveyDesign:

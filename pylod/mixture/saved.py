@@ -1,19 +1,19 @@
 """A fit as plain data, and back again with every shape and value checked."""
 
 from dataclasses import replace
-from typing import Any, get_args
+from typing import Any
 
 import numpy as np
 
 from pylod._support.checks import check_choice, check_count, check_non_negative
-from pylod._support.saved_values import check_parameter, entry
+from pylod._support.saved_values import check_parameter
 from pylod._support.types import Floats
 from pylod.data.covariates import Covariates
 from pylod.data.levels import Levels
 from pylod.data.notes import Notes
 from pylod.data.reals import MAX_MAGNITUDE
 from pylod.data.schema import COVARIATE, REAL, Roles, Schema
-from pylod.data.weighting import DESIGN_PARTS, Kind, Weighting
+from pylod.data.weighting import restored_weighting
 from pylod.mixture.chain.saved import chain_state, chained
 from pylod.mixture.fit import Fit
 from pylod.mixture.kinds import BAG, roles_of
@@ -86,18 +86,6 @@ def restored_fit(state: dict[str, Any], recipe: Recipe) -> Fit:
     # `partial_fit` keeps the order of the joint states, so a stream of several latents has one too.
     shape = [fit.structure.n_classes] if fit.is_streamed else fit.structure.latent_shape
     return rearranged(fit, *check_labels(classes["names"], classes["order"], shape))
-
-
-def restored_weighting(state: dict[str, Any]) -> Weighting | None:
-    if (saved := state.get("weighting")) is None:
-        return None
-    kind: Any = check_choice("the kind of weights", entry(saved, "kind"), get_args(Kind))
-    total = check_non_negative("the total weight", entry(saved, "total"))
-    parts = [check_choice("a design part", p, DESIGN_PARTS) for p in saved.get("design_parts", ())]
-    units = check_non_negative("units_per_row", saved.get("units_per_row", 1))
-    return Weighting(
-        kind, check_count("n_rows", entry(saved, "n_rows")), total, tuple(parts), units
-    )
 
 
 def _plain_fit(state: dict[str, Any], recipe: Recipe) -> Fit:

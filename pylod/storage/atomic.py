@@ -62,6 +62,10 @@ def resolved(path: PathLike) -> Path:
     return Path(os.path.realpath(os.path.expanduser(path)))
 
 
+def is_among(file: Path, inputs: Sequence[PathLike]) -> bool:
+    return any(os.path.exists(source) and file.samefile(source) for source in inputs)
+
+
 def check_replaceable(target: Path, inputs: Sequence[PathLike]) -> None:
     if not target.exists():
         return
@@ -69,7 +73,7 @@ def check_replaceable(target: Path, inputs: Sequence[PathLike]) -> None:
         raise IsADirectoryError(f"{target} is a folder, and a file of that name is to be written")
     if not target.is_file():
         raise OSError(f"{target} is not a regular file, so it cannot be replaced")
-    if any(os.path.exists(source) and target.samefile(source) for source in inputs):
+    if is_among(target, inputs):
         raise ValueError(f"writing {target} would overwrite an input: choose another place")
     if not os.access(target, os.W_OK):
         raise PermissionError(f"{target} is read-only")

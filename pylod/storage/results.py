@@ -19,6 +19,7 @@ from pylod.storage.atomic import (
     atomic_file,
     check_replaceable,
     exchange_files,
+    is_among,
     remove_if_empty,
     resolved,
     scratch_for,
@@ -75,7 +76,7 @@ def results_folder(
     with scratch_for(target, target) as scratch:
         earlier = _recorded(target / _RECORD)
         present = [name for name in earlier if _is_inside(target / name, target)]
-        kept = {n: earlier[n] for n in present if _is_among(target / n, inputs) or still_holds(n)}
+        kept = {n: earlier[n] for n in present if is_among(target / n, inputs) or still_holds(n)}
         stale = [name for name in present if name not in kept]
         check([_name(file, target) for pattern in names for file in target.glob(pattern)], stale)
         draft, spare = scratch / "new", scratch / "old"
@@ -118,10 +119,6 @@ def _recorded(record: Path) -> dict[str, str]:
 def _is_inside(file: Path, folder: Path) -> bool:
     """Whether `file` is a file within the folder. A record from elsewhere may name any path."""
     return os.path.isfile(file) and file.resolve().is_relative_to(folder)
-
-
-def _is_among(file: Path, inputs: Sequence[PathLike]) -> bool:
-    return any(os.path.exists(source) and file.samefile(source) for source in inputs)
 
 
 def _name(file: Path, folder: Path) -> str:

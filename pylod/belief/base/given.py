@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from pylod._support.checks import is_auto
 from pylod._support.saved_values import check_parameter
 from pylod.belief.distributions.bipartite import Bipartite
 from pylod.belief.distributions.pairwise import Pairwise, free_pairs
@@ -14,7 +15,7 @@ from pylod.metrics.foreign import declare_levels
 
 def declared_levels(categories: Declared, n_units: int) -> Levels:
     """The levels that `categories` lists or, for "auto", one binary column for each unit."""
-    if isinstance(categories, str) and categories == "auto":
+    if is_auto(categories):
         return Levels.numbered([2] * n_units)
     if not isinstance(categories, list | tuple) or not categories:
         raise ValueError("categories must be 'auto', or a list with the levels of each column")

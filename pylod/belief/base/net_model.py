@@ -6,7 +6,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from pylod._kernels.runtime import thread_count
-from pylod._support.checks import as_generator, check_choice, check_count, check_non_negative
+from pylod._support.checks import (
+    as_generator,
+    check_choice,
+    check_count,
+    check_flag,
+    check_non_negative,
+)
 from pylod._support.saved_values import entry
 from pylod._support.types import Floats, Seed
 from pylod.belief.base import saved
@@ -18,13 +24,7 @@ from pylod.belief.inference import annealing
 from pylod.belief.inference.annealing import Annealer, Verdict
 from pylod.belief.inference.encoders import BipartiteEncoder, LayerEncoder
 from pylod.belief.learning.cases import VisibleCases
-from pylod.belief.learning.options import (
-    MAX_BATCH_CELLS,
-    check_epochs,
-    check_flag,
-    check_net_size,
-    check_rate,
-)
+from pylod.belief.learning.options import MAX_BATCH_CELLS, check_epochs, check_net_size, check_rate
 from pylod.belief.learning.training import TrainingOptions
 from pylod.data.columns import Table
 from pylod.data.levels import Levels

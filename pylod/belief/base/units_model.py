@@ -25,10 +25,9 @@ from pylod.data.columns import Table
 from pylod.data.levels import Declared, Levels
 from pylod.data.questions import AsGiven
 from pylod.data.reader import Reader
-from pylod.data.weighting import Weighting
+from pylod.data.weighting import Weighting, restored_weighting
 from pylod.estimator import DiscreteEstimator, check_fitted
 from pylod.metrics.encoder import Encoder
-from pylod.mixture.saved import restored_weighting
 
 MAX_SAMPLED_CELLS = 2**28
 MAX_COMPLETION_BITS = 16

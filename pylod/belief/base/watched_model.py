@@ -10,14 +10,14 @@ from typing import Any, ClassVar, Self, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pylod._support.checks import check_count
+from pylod._support.checks import check_count, check_flag, is_auto
 from pylod._support.saved_values import check_parameter
 from pylod._support.types import Floats
 from pylod.belief.base.net_model import NetModel
 from pylod.belief.distributions.net import Net
 from pylod.belief.distributions.units import Units
 from pylod.belief.learning.cases import VisibleCases
-from pylod.belief.learning.options import check_flag, is_auto, safe_updates
+from pylod.belief.learning.options import safe_updates
 from pylod.belief.learning.stopping import trained
 from pylod.belief.learning.training import Trainer, TrainingOptions
 from pylod.belief.learning.watching import Watch

@@ -13,7 +13,13 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils import Tags
 
 from pylod._kernels.runtime import thread_count
-from pylod._support.checks import as_generator, check_count, check_non_negative, check_weights
+from pylod._support.checks import (
+    as_generator,
+    check_count,
+    check_non_negative,
+    check_weights,
+    is_auto,
+)
 from pylod._support.labels import listed
 from pylod._support.saved_values import check_parameter, entry
 from pylod._support.types import Auto, Floats, Labels, Seed
@@ -26,7 +32,7 @@ from pylod.belief.classifier.training import LabelledCases, learn_stages, learn_
 from pylod.belief.classifier.unit_coding import UnitCoding
 from pylod.belief.inference.annealing import MAX_STEPS
 from pylod.belief.inputs import plain_weights
-from pylod.belief.learning.options import MAX_BATCH_CELLS, check_net_size, is_auto
+from pylod.belief.learning.options import MAX_BATCH_CELLS, check_net_size
 from pylod.belief.learning.training import TrainingOptions
 from pylod.data.cases import weighted_rows
 from pylod.data.columns import Table, as_table

@@ -130,5 +130,5 @@ def _with_random_top(
     if net is None:
         return Net(random_bipartite(units, n_hidden, rows.rates(units), generator))
     drawn = rows.ascended(net, 1000, generator, n_threads)[-1]
-    rates = VisibleCases(drawn, np.ones(len(drawn))).rates(net.top.hidden)
+    rates = VisibleCases.each_once(drawn).rates(net.top.hidden)
     return net.under(random_bipartite(net.top.hidden, n_hidden, rates, generator))

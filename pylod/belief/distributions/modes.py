@@ -29,6 +29,11 @@ class Modes:
     n_rows: int = 1000
 
     @classmethod
+    def independent(cls, units: Units, logits: Floats) -> Self:
+        """The distribution of independent variables, as a single class."""
+        return cls(units, logits[None], np.ones(1))
+
+    @classmethod
     def blend(cls, parts: list[tuple[float, Self]]) -> Self:
         shares = np.concatenate([weight * part.shares for weight, part in parts])
         logits = np.vstack([part.logits for _, part in parts])

@@ -12,7 +12,7 @@ from scipy.special import softmax, stdtrit
 
 from pylod._kernels.layers import MAX_CLASSES, Network
 from pylod._support.blas import single_blas_thread
-from pylod._support.checks import check_count
+from pylod._support.checks import check_count, is_auto
 from pylod._support.seeds import kernel_seed
 from pylod._support.types import Floats
 from pylod._support.warnings import warn
@@ -81,7 +81,7 @@ def base_of(machine: Bipartite, n_starts: int, generator: np.random.Generator) -
 
 
 def _one_class(visible: Units, rates: Floats) -> Modes:
-    return Modes(visible, visible.logits(visible.towards_uniform(rates, 0.01))[None], np.ones(1))
+    return Modes.independent(visible, visible.logits(visible.towards_uniform(rates, 0.01)))
 
 
 def known_modes(machine: Bipartite, generator: np.random.Generator) -> Modes:
@@ -116,7 +116,7 @@ class Annealer:
         check_count("n_steps", n_steps, 1, MAX_STEPS)
         if machine.rates is None:  # the modes alone may be far from where most of the mass is
             logits = machine.visible_bias + machine.weights.sum(axis=1) / 2
-            halfway = Modes(machine.visible, logits[None], np.ones(1))
+            halfway = Modes.independent(machine.visible, logits)
             states, _ = cls(machine, halfway, generator, n_threads).forward(100, n_steps // 10 + 1)
             machine = replace(machine, rates=states.mean(axis=0))
         base = base_of(machine, int(np.clip(n_steps // 8, 32, _MOST_STARTS)), generator)
@@ -271,7 +271,7 @@ def anneal(
         settled = from_modes.settled(int(np.clip(n_chains // 3, 16, 1000)), n_steps // 10 + 20)
         return forward, annealer.backward(settled, n_steps)
 
-    if isinstance(n_steps, str) and n_steps == "auto":
+    if is_auto(n_steps):
         return until_reliable(both_ways)
     return reconciled(*both_ways(check_count("n_steps, unless 'auto',", n_steps, 1, MAX_STEPS)))
 

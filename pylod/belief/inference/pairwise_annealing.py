@@ -60,7 +60,7 @@ def _both_ways(
     if modes is not None:
         rates = modes.shares @ units.probabilities(modes.logits)
     base = units.logits(units.towards_uniform(rates, 1 if modes is None else 0.01))
-    broad = Modes(units, base[None], np.ones(1))
+    broad = Modes.independent(units, base)
     proposals = broad if modes is None else Modes.blend([(1, broad), (2, modes)])
 
     betas, log_z = np.linspace(0, 1, n_steps + 1), units.log_normaliser(base)

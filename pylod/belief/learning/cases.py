@@ -23,6 +23,10 @@ class VisibleCases:
     weights: Floats
     weighting: Weighting | None = None  # of the rows as they were read
 
+    @classmethod
+    def each_once(cls, states: Cells) -> Self:
+        return cls(states, np.ones(len(states)))
+
     @property
     def shares(self) -> Floats:
         return self.weights / self.weights.sum()
@@ -46,7 +50,7 @@ class VisibleCases:
 
     def some(self, generator: np.random.Generator, n: int = 1000) -> Self:
         """A sample of the rows, by default large enough to find rough means."""
-        return type(self)(self.states[self.order(n, generator)], np.ones(n))
+        return self.each_once(self.states[self.order(n, generator)])
 
     def completed(self, net: Net, generator: np.random.Generator) -> States:
         """The states, with draws in place of any grey values and gaps."""

@@ -52,9 +52,9 @@ def find_modes(
     units: Units, cells: Cells, n_classes: int, n_steps: int, generator: np.random.Generator
 ) -> Modes:
     """Fit modes by EM from rows that lie far apart, and merge those that differ only by noise."""
-    rates = VisibleCases(cells, np.ones(len(cells))).rates(units)
+    rates = VisibleCases.each_once(cells).rates(units)
     if not units.n_units:
-        return Modes(units, rates[None], np.ones(1))
+        return Modes.independent(units, rates)
     cells = cells.astype(np.float32)
     gaps = np.isnan(cells)
     values, known = np.where(gaps, 0, cells), (~gaps).astype(np.float32) if gaps.any() else None

@@ -68,7 +68,7 @@ def check_stage(net: Net, rows: VisibleCases, settings: TrainingOptions) -> None
     finding = _WORSE
     if net.depth and _is_promised(net, settings):
         drawn = rows.ascended(net, 1000, np.random.default_rng(0), settings.n_threads)[-2]
-        rows = VisibleCases(drawn, np.ones(len(drawn)))
+        rows = VisibleCases.each_once(drawn)
         finding = f"stage {net.depth + 1} fits the layer below it worse than independent units"
     check_fit(Net(net.top), rows, settings, finding)
 
@@ -100,7 +100,7 @@ def _is_promised(net: Net, settings: TrainingOptions) -> bool:
 
 
 def _independent(units: Units, rows: VisibleCases, some: Cells) -> Floats:
-    return Modes(units, units.logits(rows.rates(units))[None], np.ones(1)).log_joint(some)[:, 0]
+    return Modes.independent(units, units.logits(rows.rates(units))).log_joint(some)[:, 0]
 
 
 def _stop_if_worse(ours: Floats, independent: Floats, finding: str, remedy: str) -> None:

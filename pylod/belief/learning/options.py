@@ -4,9 +4,7 @@ import math
 from itertools import pairwise
 from typing import Any
 
-import numpy as np
-
-from pylod._support.checks import check_count, check_non_negative
+from pylod._support.checks import check_count, check_non_negative, is_auto
 from pylod.belief.learning.cases import VisibleCases
 
 FEWEST_AUTO_EPOCHS = 10
@@ -17,16 +15,6 @@ _AUTO_BATCHES = 50
 _FEWEST_TO_HOLD_OUT = 30  # distinct rows
 MAX_WEIGHTS = 2**27
 MAX_BATCH_CELLS = 2**27  # rows of a batch, with their samples, times the units of all layers
-
-
-def is_auto(value: Any) -> bool:
-    return isinstance(value, str) and value == "auto"
-
-
-def check_flag(name: str, value: Any) -> bool:
-    if not isinstance(value, bool | np.bool_):
-        raise ValueError(f"{name} must be True or False, got {value!r}")
-    return bool(value)
 
 
 def check_iterations(max_iter: Any) -> int:

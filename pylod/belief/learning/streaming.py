@@ -49,7 +49,7 @@ def with_shares_of_modes(net: Net, n_threads: int | None) -> Net:
     assert modes is not None
     n_rows = int(np.clip(_MOST_CELLS // modes.units.n_units, 500, _STAND_INS))
     states = modes.draw(n_rows, generator)
-    return balanced(net, VisibleCases(states, np.ones(len(states))), generator, n_threads)
+    return balanced(net, VisibleCases.each_once(states), generator, n_threads)
 
 
 def _followed(modes: Modes, rows: VisibleCases, generator: np.random.Generator) -> Modes:

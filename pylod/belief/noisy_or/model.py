@@ -13,7 +13,7 @@ from sklearn.base import TransformerMixin
 from sklearn.utils import Tags
 
 from pylod._support.blocks import blocks
-from pylod._support.checks import as_generator, check_choice, check_count
+from pylod._support.checks import as_generator, check_choice, check_count, check_flag
 from pylod._support.saved_values import check_parameter, entry
 from pylod._support.types import Codes, Floats, Labels, Seed
 from pylod._support.warnings import warn
@@ -22,7 +22,6 @@ from pylod.belief.base.units_model import MAX_SAMPLED_CELLS, read_only
 from pylod.belief.distributions.units import States
 from pylod.belief.inference.encoders import check_posterior_size
 from pylod.belief.inference.score_warnings import say_estimated
-from pylod.belief.learning.options import check_flag
 from pylod.belief.noisy_or import inference
 from pylod.belief.noisy_or.encoder import CauseEncoder, FactorisedCauseEncoder, check_enumerable
 from pylod.belief.noisy_or.findings import Findings, signs
@@ -36,11 +35,10 @@ from pylod.data.questions import AmbiguousDataError, AsGiven, Question, ask
 from pylod.data.reader import Reader
 from pylod.data.schema import Schema
 from pylod.data.sparse import SparseRows
-from pylod.data.weighting import Weighting
+from pylod.data.weighting import Weighting, restored_weighting
 from pylod.estimator import DiscreteEstimator, check_fitted
 from pylod.metrics.encoder import POSTERIORS, Encoder
 from pylod.metrics.estimate import Estimate, exactly
-from pylod.mixture.saved import restored_weighting
 
 _WORRYING_GAP = 0.1  # nats a row between annealing forwards and in reverse
 _SCORE_STEPS = 100, 400, 1600
