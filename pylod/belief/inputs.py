@@ -10,7 +10,7 @@ import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 from scipy.sparse import issparse
 
-from pylod._support.messages import Argument, message_of, reworded
+from pylod._support.messages import Message, message_of
 from pylod._support.types import MISSING, Codes, Floats, Labels
 from pylod._support.warnings import remark
 from pylod.belief.distributions.sparse_states import SparseStates
@@ -18,7 +18,7 @@ from pylod.belief.distributions.units import Cells, Units
 from pylod.data.cases import Cases
 from pylod.data.columns import as_table, column_title
 from pylod.data.design import SurveyDesign, parts_of_design
-from pylod.data.levels import Levels
+from pylod.data.levels import UNKNOWN_LEVEL, Levels
 from pylod.data.questions import Question
 from pylod.data.reader import Reader, Rows
 from pylod.data.schema import REAL, Roles, Schema
@@ -30,7 +30,8 @@ _ROUNDING = 1e-6  # A scaler may miss 0 or 1 by this much.
 # scaled at all if more than this share of their nonzero values lie this far outside.
 _FAR_OUTSIDE, _MOST_FAR_OUTSIDE = 0.5, 0.2
 _BINARISE = "binarise grey values first, for instance with X > threshold"
-_HANDLE_UNKNOWN = Argument("handle_unknown", "'missing'")
+DECLARE_IT = "Recode it, or declare it in categories and fit again"
+_FOR_NETS = f"{DECLARE_IT}. An RBM also takes NaN in its place. For images, {_BINARISE}"
 
 
 def learn_cases(
@@ -164,15 +165,15 @@ def held_units(levels: Levels, fixed: ArrayLike, n_rows: int) -> NDArray[np.bool
 
 
 @contextmanager
-def advice_for_nets() -> Iterator[None]:
-    """Reword the error about an unknown level, which names a setting that the nets lack."""
+def advice_for_nets(remedy: str = _FOR_NETS) -> Iterator[None]:
+    """Give this remedy for an unknown level, as the usual one names a setting that nets lack."""
     try:
         yield
     except ValueError as error:
-        if _HANDLE_UNKNOWN not in getattr(message := message_of(error), "parts", ()):
-            raise
-        remedy = f"NaN (in an RBM); {_BINARISE}"
-        raise ValueError(reworded(message, lambda _: remedy)) from None
+        message = message_of(error)
+        if isinstance(message, Message) and message.topic == UNKNOWN_LEVEL:
+            raise ValueError(f"{message.parts[0]}{remedy}") from None
+        raise
 
 
 def _without_gaps(codes: Codes, levels: Levels) -> Codes:

@@ -36,6 +36,11 @@ ChooseLevels: TypeAlias = Callable[[Any, Sequence[Labels], Sequence[bool], list[
 
 UnknownPolicy: TypeAlias = Literal["error", "missing"]
 UNKNOWN_POLICIES = get_args(UnknownPolicy)
+UNKNOWN_LEVEL = "unknown level"  # The first part of an error on this topic is the finding alone.
+_DECLARE_OR_SKIP = (
+    "Declare it in categories, or treat it as a gap with ",
+    Argument("handle_unknown", "'missing'"),
+)
 _FEW_ROWS = 64  # Up to this many rows, looking up each cell is faster than calling pandas.
 
 
@@ -153,15 +158,11 @@ class Levels:
         for i, seen in enumerate(_seen(columns)):
             unknown = columns.values[i][seen & np.equal(new_codes[i], MISSING)]
             if len(unknown):
-                raise ValueError(
-                    Message(
-                        f"{column_title(self.names, i)} holds {listed(python_labels(unknown))}, "
-                        "which is not among its levels "
-                        f"({listed(python_labels(self.categories[i]))}). "
-                        "Declare it in categories, or treat it as a gap with ",
-                        Argument("handle_unknown", "'missing'"),
-                    )
+                finding = (
+                    f"{column_title(self.names, i)} holds {listed(python_labels(unknown))}, which "
+                    f"is not among its levels ({listed(python_labels(self.categories[i]))}). "
                 )
+                raise ValueError(Message(finding, *_DECLARE_OR_SKIP, topic=UNKNOWN_LEVEL))
 
     def _refuse_wrong_type(self, columns: Columns, new_codes: list[list[int]]) -> None:
         """Text where the levels are numbers, or the reverse, would blank a column unnoticed."""

@@ -348,3 +348,22 @@ def test_a_damaged_state_is_refused(damage):
 )
 def test_scikit_learn_contract(estimator, check):
     check(estimator)
+
+
+def test_an_unseen_level_gets_advice_that_the_classifier_can_follow():
+    frame = pd.DataFrame({"size": [0.1, 0.9] * 5, "colour": ["red", "blue"] * 5})
+    new, labels = frame.assign(colour="green"), [0, 1] * 5
+    with pytest.raises(ValueError, match=r"'colour' holds 'green'.*'red'\)\. Recode.*fit again$"):
+        clone(TINY).fit(frame, labels).predict(new)
+    declared = clone(TINY).set_params(categories={"colour": ["blue", "green", "red"]})
+    assert declared.fit(frame, labels).predict(new).shape == (10,)
+
+
+def test_labels_of_two_types_are_named():
+    mixed = np.array(["a", 1, -1], object)[Y]
+    with pytest.raises(ValueError, match="such as 'a', with labels of another type, such as 1"):
+        clone(TINY).fit(X, mixed)
+    model = clone(TINY).fit(X, mixed.astype(str))
+    assert model.classes_.tolist() == ["1", "a"]
+    with pytest.raises(ValueError, match=r"another type than the classes \('1', 'a'\)"):
+        model.score(X, Y)

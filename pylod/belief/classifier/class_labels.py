@@ -12,6 +12,7 @@ from pylod._support.labels import listed
 from pylod._support.types import MISSING, Labels
 from pylod.data.columns import MAX_LEVELS
 from pylod.data.design import Frequencies, SurveyDesign
+from pylod.data.levels import python_labels
 from pylod.data.questions import AmbiguousDataError, AsGiven, Question, ask
 
 
@@ -27,7 +28,19 @@ def read_labels(y: Any, n_rows: int) -> Labels:
         raise ValueError(f"y has {len(labels):,} labels, but X has {n_rows:,} rows")
     if pd.isna(labels).any() or (labels.dtype.kind == "f" and np.isinf(labels).any()):
         raise ValueError("y holds NaN or infinity: mark a row that has no label with -1")
+    if labels.dtype == object:
+        _refuse_mixed_types(labels[~is_marked(labels)])
     return labels
+
+
+def check_like_classes(labels: Labels, classes: Labels) -> None:
+    """Refuse text where the classes are numbers, or the reverse, as no row could be right."""
+    [label], known = python_labels(labels[:1]), python_labels(classes)
+    if isinstance(label, str) != isinstance(known[0], str):
+        raise ValueError(
+            f"y holds labels such as {label!r}, which are of another type than the classes "
+            f"({listed(known)}): convert them"
+        )
 
 
 def is_marked(labels: Labels) -> NDArray[np.bool_]:
@@ -52,6 +65,15 @@ def learn_classes(labels: Labels, as_given: AsGiven) -> tuple[Labels, NDArray[np
     class_of_row = np.full(len(labels), MISSING, np.int32)
     class_of_row[has_label] = numbers
     return classes, class_of_row
+
+
+def _refuse_mixed_types(labels: Labels) -> None:
+    is_text = np.array([isinstance(label, str) for label in labels], bool)
+    if is_text.any() and not is_text.all():
+        raise ValueError(
+            f"y mixes text, such as {labels[is_text][0]!r}, with labels of another type, such as "
+            f"{labels[~is_text][0]!r}: give them all one type, for instance with y.astype(str)"
+        )
 
 
 def _plain(labels: Labels) -> Labels:

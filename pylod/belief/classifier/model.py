@@ -26,7 +26,12 @@ from pylod._support.types import Auto, Floats, Labels, Seed
 from pylod.belief.base import saved
 from pylod.belief.base.layered_model import check_hidden_sizes
 from pylod.belief.base.units_model import MAX_SAMPLED_CELLS
-from pylod.belief.classifier.class_labels import is_marked, learn_classes, read_labels
+from pylod.belief.classifier.class_labels import (
+    check_like_classes,
+    is_marked,
+    learn_classes,
+    read_labels,
+)
 from pylod.belief.classifier.labelled_net import LabelledNet
 from pylod.belief.classifier.training import LabelledCases, learn_stages, learn_with_labels
 from pylod.belief.classifier.unit_coding import UnitCoding
@@ -215,6 +220,7 @@ class DeepBeliefClassifier(ClassifierMixin, DiscreteEstimator):
             weights = weights * ~is_marked(labels)
         if not weights.any():
             raise ValueError("no row has a label to score: every one is marked -1")
+        check_like_classes(labels[weights > 0], self.classes_)
         is_right = predicted.astype(object) == labels.astype(object)
         return float(np.average(is_right, weights=weights))
 

@@ -57,7 +57,7 @@ class UnitCoding:
         table = as_table(X)
         declared = declared_per_column(reader.categories, column_names(table), table.shape[1])
         is_number = _hold_numbers(table) & [levels is None for levels in declared]
-        with inputs.advice_for_nets():
+        with inputs.advice_for_nets(inputs.DECLARE_IT):
             schema, cases = reader.learn(table, sample_weight, None, partial(_roles, is_number))
         _refuse_gaps(schema, cases.codes, cases.values)
         found = schema.interleaved(schema.levels.categories, list(cases.values.T))
@@ -111,7 +111,7 @@ class UnitCoding:
 
     def cells(self, reader: Reader, X: Any) -> Cells:
         """The visible layer for each row of X. A number outside its range is taken as the end."""
-        with inputs.advice_for_nets():
+        with inputs.advice_for_nets(inputs.DECLARE_IT):
             cases = inputs.every_row(reader, self._schema, X)
         _refuse_gaps(self._schema, cases.codes, cases.values)
         shades = (cases.values - self._schema.centres) / self._schema.scales
