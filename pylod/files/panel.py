@@ -17,7 +17,7 @@ from pylod.data.column_names import is_named_like_times, suggested_use
 from pylod.data.questions import AsGiven, Question
 from pylod.data.sequence_rows import SequenceRows
 from pylod.files.arguments import CODEBOOK, ToPaste, to_paste
-from pylod.files.cells import RawTable, is_date, is_gap_word, meaning
+from pylod.files.cells import RawTable, is_date, is_error, is_gap_word, meaning
 from pylod.files.codebook import CLUSTER, COPIED, ID, LEFT_OUT, SEQUENCE, STUDY_ROLES, TIME, Entry
 from pylod.files.questions import AS_GIVEN, GUESS, ColumnQuestion, is_given
 from pylod.files.selection import Selection
@@ -25,6 +25,9 @@ from pylod.files.selection import Selection
 _MOST_WAVES = 50  # More times than these are no waves of a panel.
 _MONTH = re.compile(r"\d{4}-(0\d|1[0-2])")
 _NUMBERED = re.compile(r"(\D*)(\d{1,9})(\D*)")
+_COUNTS_DOWN = re.compile(r"(?i) [-−]\d|\b(ago|before|prior)\b")  # as in "day -2" or "2 years ago"
+_OFFSET = re.compile(r"(?<=:\d\d) ?(Z|[+-]\d\d:?\d\d)$")
+_ENOUGH_ANSWERS = 20  # Two waves with this many answers each share some, if they are coded alike.
 
 
 class Steps:
@@ -86,11 +89,38 @@ class Steps:
         answer = Message("If they are the waves of a panel, pass ", by_step)
         return [replace(q, answer=answer) if q.topic == "uneven times" else q for q in found]
 
+    def about_codings(self, items: pd.DataFrame) -> Iterator[Question]:
+        """Ask about an item of which two waves share no answer, as with yes/no and then 1/0."""
+        if self.time is None:
+            return
+        wave_of_row, times = pd.factorize(self.columns[self.time], sort=True)
+        if len(times) > _MOST_WAVES:
+            return
+        for name, cells in items.select_dtypes("category").items():
+            levels, codes = cells.cat.categories, cells.cat.codes.to_numpy()
+            pairs = (wave_of_row * len(levels) + codes)[codes >= 0]
+            counts = np.bincount(pairs, minlength=len(times) * len(levels)).reshape(len(times), -1)
+            is_used = counts > 0
+            is_telling = (counts.sum(axis=1) >= _ENOUGH_ANSWERS) & (is_used.sum(axis=1) > 1)
+            apart = np.argwhere(~(is_used @ is_used.T) & np.outer(is_telling, is_telling))
+            if len(apart):
+                first, second = (
+                    f"{listed(levels[is_used[t]].tolist())} at time {times[t]}" for t in apart[0]
+                )
+                finding = f"column {name!r} holds only {first}, and only {second}"
+                answer = Message("If those are the same answers, recode them alike in ", CODEBOOK)
+                yield Question("codings of waves", finding, answer, name)
+
 
 def sequences_in(texts: pd.Series, entry: Entry) -> pd.Series:
     """Each row's sequence, as categories in the order in which the file first has them."""
-    _require_filled(texts == "", entry)
-    return texts.astype(pd.CategoricalDtype(texts.unique()))
+    ids = texts.unique()
+    gaps = [x for x in ids if not re.search(r"\d", x) or is_error(x)]
+    # Among IDs that have no digits, "NA" may be Namibia.
+    if not all(map(_is_gap, gaps)):
+        gaps = [x for x in gaps if not x or is_error(x)]
+    _require_filled(texts.isin(gaps), entry)
+    return texts.astype(pd.CategoricalDtype(ids))
 
 
 def times_in(
@@ -102,7 +132,7 @@ def times_in(
     their order.
     """
     codes, found = pd.factorize(texts)
-    _require_filled(np.array([not x or is_gap_word(x) for x in found])[codes], entry)
+    _require_filled(np.array([_is_gap(x) for x in found])[codes], entry)
     return pd.Series(_times(list(found), entry, labels, decimal)[codes], name=texts.name)
 
 
@@ -117,12 +147,24 @@ def _times(texts: list[str], entry: Entry, labels: Mapping[str, str], decimal: s
         return pd.Categorical(words, order, ordered=True)
     if all(map(is_date, texts)) or all(map(_MONTH.fullmatch, texts)):
         with suppress(ValueError):
-            return pd.to_datetime(texts, format="ISO8601")
+            return _dates(texts)
         raise entry.mistake("write its dates as in 2024-03-31, so that day and month are clear")
     parts = [found for text in texts if (found := _NUMBERED.fullmatch(text.casefold()))]
-    if len(parts) == len(texts) and len({(x[1], x[3]) for x in parts}) == 1:  # as in "wave 2"
+    are_numbered = len(parts) == len(texts) and len({(x[1], x[3]) for x in parts}) == 1
+    if are_numbered and not _COUNTS_DOWN.search(texts[0]):  # as in "wave 2"
         return pd.Index([int(x[2]) for x in parts])
     return pd.Categorical(texts, texts)
+
+
+def _dates(texts: list[str]) -> pd.DatetimeIndex:
+    """The dates, whose offsets from UTC may differ because of summer time.
+
+    If all have one time of day, they are counted by the local clock, and otherwise in UTC.
+    """
+    local = pd.to_datetime([_OFFSET.sub("", text) for text in texts], format="ISO8601")
+    if len(set(local.time)) == 1 or not any(map(_OFFSET.search, texts)):
+        return local
+    return pd.to_datetime(texts, format="ISO8601", utc=True)
 
 
 def about_order_of_times(times: pd.Series) -> Question:
@@ -134,10 +176,14 @@ def about_order_of_times(times: pd.Series) -> Question:
     return replace(question, answer=Message(answer, CODEBOOK))
 
 
+def _is_gap(text: str) -> bool:
+    return not text or is_gap_word(text) or is_error(text)
+
+
 def _require_filled(is_empty: Any, entry: Entry) -> None:
     if is_empty.any():
         raise entry.mistake(
-            f"it is empty in row {is_empty.argmax() + 1:,} of the answers, and every row of a "
+            f"it has no value in row {is_empty.argmax() + 1:,} of the answers, and every row of a "
             f"panel needs its {entry.role}"
         )
 

@@ -66,7 +66,7 @@ class SurveyReader:
         )
         self.steps: Steps | None = None  # of a panel, once it is read
         self._moves_by_step = request.moves_by_step
-        self._about_times: list[Question] = []
+        self._about_steps: list[Question] = []
 
     def read(self, collapse: bool) -> Survey:
         has_design = bool(self.plan.chosen.with_role(*DESIGN_ROLES))
@@ -84,7 +84,7 @@ class SurveyReader:
                 is_given = all(self._proposal.is_given(q.column) for q in on_weights)
                 are_counts |= self.plan.weights is not None and is_given
                 questions += [q for q in found if are_counts or q not in on_weights]
-                questions += self._about_times
+                questions += self._about_steps
             check_items(self._columns, whole)
             if self.plan.known:
                 check_known(self._columns, self.policy)
@@ -141,7 +141,7 @@ class SurveyReader:
         with self._naming_the_file():
             whole = self._settled(collapse=not self.plan.may_be_panel)
             on_columns = with_answers(self._proposal.questions, self.plan.chosen.names)
-            found = [*self.table.questions, *on_columns, *self._about_times]
+            found = [*self.table.questions, *on_columns, *self._about_steps]
             questions = [q for q in found if not self._proposal.is_given(q.column)]
             warn_of_choices(self._columns)
         for q in questions:  # These columns are not read as answers, so only their role is guessed.
@@ -205,6 +205,9 @@ class SurveyReader:
             self._scan.n_padding_rows = 0
             self._place(whole)
         whole = self._columns.in_levels(whole)
+        if self.steps and not self.plan.known:
+            found = self.steps.about_codings(self._columns.frames(whole)[0])
+            self._about_steps += [q for q in found if not self._proposal.is_given(q.column)]
         if self.plan.weights is not None and not self.plan.known:
             self._ask_about_weights(self.entries[self.plan.weights].name, whole)
         return whole
@@ -244,7 +247,7 @@ class SurveyReader:
 
     def _place(self, whole: CodedRows) -> None:
         """Find the `steps` of a panel. If it is a panel only by a guess, errors are held back."""
-        self._about_times = []
+        self._about_steps = []
         if not self.plan.may_be_panel:
             return
         with nullcontext() if self.plan.is_panel else suppress(ValueError):
@@ -252,7 +255,7 @@ class SurveyReader:
             found = [] if self.plan.known else self.steps.questions(self._moves_by_step)
             # The questions about columns that are taken as given are left to the model, which
             # records them.
-            self._about_times += [q for q in found if not self._proposal.is_given(q.column)]
+            self._about_steps += [q for q in found if not self._proposal.is_given(q.column)]
 
     def _steps(self, whole: CodedRows) -> Steps:
         plan, n_rows = self.plan, len(whole.codes)
@@ -268,7 +271,7 @@ class SurveyReader:
             times = times_in(times, self.entries[i], labels, plan.decimal)
             if times.dtype == "category":
                 if not times.cat.ordered:
-                    self._about_times.append(about_order_of_times(times))
+                    self._about_steps.append(about_order_of_times(times))
                 self.entries[i] = replace(self.entries[i], levels=tuple(times.cat.categories))
                 times = times.cat.as_ordered()
         return Steps(n_rows, sequences, times)

@@ -49,10 +49,11 @@ def stacked(
     for j, source in enumerate(sources):
         each = [table.value_labels.get(i, {}) for i in source]
         if any(each):
-            merged = {code: "" for labels in each for code in labels}
+            # The longest list gives the order, since another wave may lack a level in the middle.
+            merged = {code: "" for own in sorted(each, key=len, reverse=True) for code in own}
             value_labels[j] = merged | {c: x for own in reversed(each) for c, x in own.items() if x}
             if j < n_items:
-                questions += _about_labels(names[j], each)
+                questions += [*_about_labels(names[j], each)] or _about_codes(names[j], each)
 
     def chunks(wanted: Sequence[int]) -> Iterator[pd.DataFrame]:
         for chunk in table.chunks(list(dict.fromkeys(i for j in wanted for i in sources[j]))):
@@ -151,4 +152,15 @@ def _about_labels(name: str, each: list[dict[str, str]]) -> Iterator[Question]:
             finding = f"the waves of {name!r} label the code {code} {listed([*words.values()])}"
             answer = "Recode them alike. Taken as given, a code has the first of its labels"
             yield Question("labels of waves", finding, answer, name)
+            return
+
+
+def _about_codes(name: str, each: list[dict[str, str]]) -> Iterator[Question]:
+    """Ask about a label whose code differs between waves, which would make two levels of it."""
+    for label in dict.fromkeys(x.casefold() for own in each for x in own.values() if x):
+        codes = [{code for code, x in own.items() if x.casefold() == label} for own in each]
+        if (every := set().union(*codes)) not in codes:
+            finding = f"the waves of {name!r} give the label {label!r} the codes "
+            answer = "Recode them alike. Taken as given, each code is a level of its own"
+            yield Question("labels of waves", finding + " and ".join(sorted(every)), answer, name)
             return

@@ -10,6 +10,7 @@ import struct
 import tempfile
 import zipfile
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -20,6 +21,8 @@ from pylod.cli.output import write_csv
 from pylod.datasets.idx import read_idx
 from pylod.files import cells
 from pylod.files.codebook import for_spreadsheet
+from pylod.files.reader import SurveyReader
+from pylod.files.request import Request
 from tests.storage.examples import FIXTURES, X, results
 from tests.storage.test_models import parts_of, write_parts
 
@@ -31,6 +34,13 @@ _PIECES = [
     b"1e99",
     b"sep=",
     b"Total",
+]
+_TIMES = [
+    [-1, 0, 1, 2],
+    [0.5, 1, 1.5, 2],
+    ["W8", "W9", "W10", "W11"],
+    ["2020-11", "2020-12", "2021-01", "2021-02"],
+    ["2024-02-28", "2024-02-29", "2024-03-01", "2024-03-02"],
 ]
 _EXTREMES = [b"\xff\xff\xff\x7f", b"\xff" * 4, bytes(4), b"\0\0\0\x80", b"\0\0\0\1"]
 _VALUES = [None, True, 0, -1, 1, 2, 3, 70, 10**9, 2**64, 0.5, 1e308, "", "auto", [], [[]], [0, 0]]
@@ -157,7 +167,48 @@ def codebook_reader(rng, path):
         str(pylod.read_survey(data, skip=0, codebook=path, collapse=rng.random() < 0.5))
 
 
-_READERS = idx_reader, model_loader, text_reader, format_reader, codebook_reader
+def panel_reader(rng, path):
+    """A random panel must come back exactly from either form, and damage must not crash it."""
+    n_people, n_waves = rng.randint(1, 9), rng.randint(2, 4)
+    pools = {name: rng.sample(["x", "y z", "é", "7", "a;b", ""], 3) for name in ("a", "b")}
+    times = rng.choice(_TIMES)[:n_waves]
+    long = pd.DataFrame(
+        {"id": f"p{i}", "wave": time} | {name: rng.choice(pool) for name, pool in pools.items()}
+        for i in range(n_people)
+        for time in times
+    )
+    expected, is_wide = long[["a", "b"]].to_numpy().tolist(), rng.random() < 0.5
+    waves = [[f"{name}_w{t + 1}" for name in pools] for t in range(n_waves)]
+    if is_wide:
+        table = pd.DataFrame(np.reshape(expected, (n_people, -1)), columns=np.ravel(waves))
+        table = table.assign(id=long.id.unique())
+        request = Request(roles={"id": ["id"]}, waves=waves)
+    else:
+        table = long.sample(frac=1, random_state=rng.randrange(2**32))
+        request = Request(roles={"sequence": ["id"], "time": ["wave"]})
+    table = table[rng.sample(list(table), table.shape[1])]
+    data = table.to_csv(index=False, sep=rng.choice(",;\t")).encode()
+    cells._CELLS_PER_READ, before = rng.choice([16, 48, 2**21]), cells._CELLS_PER_READ
+    try:
+        if all(map(any, zip(*expected, strict=True))):
+            path.write_bytes(data)
+            layout = {"skip": 0, "header_rows": 1, "footer_rows": 0}
+            sure = replace(request, kinds={"categorical": ["a", "b"]}, layout=layout)
+            X = SurveyReader(path, sure).read(collapse=True).X
+            X = X if is_wide else X.astype({"id": str}).sort_values(["id", "wave"])
+            assert X[["a", "b"]].astype(object).fillna("").astype(str).values.tolist() == expected
+        path.write_bytes(damaged(data, rng, [*_PIECES, b"W", b"2024-", b"99999999999"]))
+        changes = rng.choice([{}, {"as_given": True}, {"moves_by_step": True}, {"roles": {}}])
+        with _clear_refusal(path):
+            SurveyReader(path, replace(request, **changes)).inspect()
+            reader = SurveyReader(path, replace(request, **changes))
+            n_rows = len(reader.read(collapse=False).X)
+            assert sum(len(X) for _, X in reader.rows()) == n_rows
+    finally:
+        cells._CELLS_PER_READ = before
+
+
+_READERS = idx_reader, model_loader, text_reader, format_reader, codebook_reader, panel_reader
 TARGETS = {f.__name__: f for f in _READERS}
 
 
