@@ -25,7 +25,9 @@ MOST_WORK, LEAST_MULTIPLE = 5e11, 1.5
 
 # A round is of one size on any machine, and large enough to share among threads.
 _ROUND, _PARENTS, _MOVES_PER_PARENT = 20, 4, 4
-_MOST_UNSOUND = 100  # After so many starts without a sound one, the search gives up.
+# After so many starts without a sound one, the search gives up. On real data that have a good sound
+# fit, as few as three starts in a hundred may be sound.
+_MOST_UNSOUND = 500
 
 
 def search(

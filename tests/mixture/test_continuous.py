@@ -380,6 +380,15 @@ def test_saving_keeps_the_fit_whatever_the_settings_have_become(rows, tmp_path):
         assert repr(pylod.summary(loaded, rows)) == repr(pylod.summary(model, rows))
 
 
+@pytest.mark.filterwarnings("ignore:the search spent its budget")
+def test_a_search_goes_on_though_its_first_hundred_starts_collapse(data_dir):
+    case = json.loads((data_dir / "studies/reference.json").read_text())["cases"]["pisa_profiles"]
+    rows = pd.read_csv(data_dir / "studies" / case["data"])
+    model = SLModel(4, items=R, variances="free", random_state=13).fit(rows)  # an unlucky seed
+    mplus = case["fits"]["free_k4"]["loglik"]
+    assert model.log_likelihood_ * len(rows) == pytest.approx(mplus, abs=0.002)
+
+
 @pytest.mark.parametrize("name", [f"{v}_k{k}" for v in ("equal", "free") for k in range(1, 5)])
 def test_the_pisa_profiles_of_mplus(name, data_dir):
     case = json.loads((data_dir / "studies/reference.json").read_text())["cases"]["pisa_profiles"]
