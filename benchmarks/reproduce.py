@@ -31,14 +31,14 @@ def search() -> None:
 
 def main() -> None:
     pylod.run_study(n_latents=[1], n_init=1)  # imports are not fitting
-    print_header("Work", "Time", "Target")
-    for name, work, target in [
-        ("Sections 4.1 and 4.2, fitted and scored, two jobs", study, "10 s"),
-        ("The same, one job", lambda: study(1), ""),
-        ("The whole command, with start-up, figures and page", command, "30 s"),
-        ("`best_assignment`, 27,644,437 partitions of 13 states", search, ""),
+    print_header("Work", "Time")
+    for name, work in [
+        ("Sections 4.1 and 4.2, fitted and scored, two jobs", study),
+        ("The same, one job", lambda: study(1)),
+        ("The whole command, with start-up, figures and page", command),
+        ("`best_assignment`, 27,644,437 partitions of 13 states", search),
     ]:
-        print_row([name, duration(median_time(work, BUDGET, 5)[0]), target])
+        print_row([name, duration(median_time(work, BUDGET, 5)[0])])
 
     print_header("Bijection", "Log-likelihood of Y, K_z = 2", "All K_z", "X–Z LOD", "X–Z MI")
     for bijection in "random", "swaps":

@@ -16,18 +16,18 @@ def main() -> None:
     test = partial(bootstrap_lrt, 3, 4, X, n_replicates=200, random_state=0)
     errors = partial(standard_errors, model, X, method="bootstrap", random_state=0)
     jobs = [
-        ("compare 1 to 6 classes, without LOD", partial(compare, lod=False), "1 s"),
-        ("the same, with LOD and its range", compare, ""),
-        ("the same, without LOD, with 10 folds", partial(compare, lod=False, cv=10), ""),
-        ("bootstrap test of 3 against 4 classes, 200 replicates", test, "30 s"),
-        ("the same, with n_jobs=-1", partial(test, n_jobs=-1), ""),
-        ("summary of 3 classes", partial(summary, model, X), ""),
-        ("bootstrap standard errors of 3 classes, 200 replicates", errors, ""),
+        ("compare 1 to 6 classes, without LOD", partial(compare, lod=False)),
+        ("the same, with LOD and its range", compare),
+        ("the same, without LOD, with 10 folds", partial(compare, lod=False, cv=10)),
+        ("bootstrap test of 3 against 4 classes, 200 replicates", test),
+        ("the same, with n_jobs=-1", partial(test, n_jobs=-1)),
+        ("summary of 3 classes", partial(summary, model, X)),
+        ("bootstrap standard errors of 3 classes, 200 replicates", errors),
     ]
-    print(f"20 starts per fit, {thread_count()} threads; median wall time, after import.")
-    print_header("job", "time", "target")
-    for name, work, target in jobs:
-        print_row([name, duration(median_time(work, budget=3)[0]), target])
+    print(f"Default settings, {thread_count()} threads; median wall time, after import.")
+    print_header("Work", "Time")
+    for name, work in jobs:
+        print_row([name, duration(median_time(work, budget=3)[0])])
 
 
 if __name__ == "__main__":
