@@ -1,4 +1,5 @@
-/* One core's best rates, in nanoseconds per operation on a 64-byte vector. */
+/* Measures one core's best rates, in nanoseconds per operation on a 64-byte vector. It prints four:
+ * a multiply-add, a read from the cache, an update in the cache, and a read from main memory. */
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>

@@ -25,7 +25,7 @@ MAX_ITEMS = C_MAX_ITEMS
 
 
 def search(const double[::1] shares not None, int most_blocks, *, bint by_lod, n_threads=None):
-    """Each item's block in the best partition, and the number of partitions tried."""
+    """Return each item's block in the best partition, and the number of partitions tried."""
     require(1 <= most_blocks <= shares.shape[0] <= C_MAX_ITEMS, "a bad number of items or blocks")
     cdef Job running = Job(n_threads)
     cdef assign_problem problem = assign_problem(&shares[0], shares.shape[0], most_blocks, by_lod)

@@ -1,4 +1,4 @@
-"""Pairs of positions in long tables of codes."""
+"""Scores for pairs of positions in long tables of codes; see src_c/codes/codes.h."""
 
 import numpy as np
 
@@ -27,7 +27,7 @@ cdef extern from "codes/codes.h" nogil:
 
 
 def score_pairs(const int32_t[:, ::1] codes not None, int64_t n_codes, *, n_threads=None):
-    """The dependence of each pair of positions i < j, from codes of shape (positions, rows)."""
+    """Score the dependence of each pair of positions i < j. `codes` is (positions, rows)."""
     require(codes.shape[0] > 0 and 0 < codes.shape[1] < 2**31, "a bad number of rows or positions")
     require(0 <= np.min(codes) and np.max(codes) < n_codes < 2**30, "a code is out of range")
     cdef code_table table = code_table(&codes[0, 0], codes.shape[0], codes.shape[1], n_codes)
@@ -44,7 +44,7 @@ def add_entries(
     const double[::1] values not None, const int32_t[::1] rows not None,
     const int32_t[::1] columns not None, double[::1] totals not None,
 ):
-    """totals += table[rows, columns], for a CSR table whose `entries` are sorted columns."""
+    """Add table[rows, columns] to `totals`, for a CSR table whose `entries` are sorted columns."""
     require(rows.shape[0] == columns.shape[0] == totals.shape[0] > 0, "lengths differ")
     require(entries.shape[0] == values.shape[0] > 0, "the table is empty or ragged")
     require(0 <= np.min(rows) and np.max(rows) < starts.shape[0] - 1, "a row is out of range")

@@ -1,4 +1,4 @@
-"""EM and exact wake-sleep."""
+"""Fitting the label models by EM or by exact wake-sleep; see src_c/fit/fit.h."""
 
 import numpy as np
 
@@ -61,10 +61,13 @@ TILE = 8  # as in src_c/common/slices.h
 
 
 cdef class Bundles:
-    """How cases form sequences; see `chain_table` in src_c/fit/fit.h. The last axes have TILE."""
+    """Says how cases form sequences; see `chain_table` in src_c/fit/fit.h.
+
+    The last axis of `lengths`, `is_start` and both arrays of terms has TILE entries.
+    """
 
     cdef chain_table c
-    cdef object arrays, sizes
+    cdef object arrays, n_terms
     cdef int64_t n_cases, longest
 
     def __cinit__(
@@ -77,22 +80,26 @@ cdef class Bundles:
         require(np.shape(lengths) == np.shape(is_start) == (len(n_steps), TILE), "bad pieces")
         is_within = (np.asarray(lengths) >= 0) & (np.asarray(lengths) <= n_steps[:, None])
         require(is_within.all(), "a piece does not fit its bundle")
-        require(cuts[0] == 0 and (np.diff(cuts) > 0).all() and cuts[n_cut] <= len(n_steps), "bad cuts")
+        is_rising = cuts[0] == 0 and (np.diff(cuts) > 0).all()
+        require(is_rising and cuts[n_cut] <= len(n_steps), "a cut is out of place")
         self.arrays = edges, lengths, is_start, cuts, first_terms, move_terms
-        self.n_cases, self.longest, self.sizes = n_steps.sum() * TILE, n_steps.max(), [0, 0]
+        self.n_cases, self.longest, self.n_terms = n_steps.sum() * TILE, n_steps.max(), [0, 0]
         self.c = chain_table(
             len(n_steps), &edges[0], &lengths[0, 0], &is_start[0, 0], n_cut, &cuts[0], NULL, NULL
         )
         if first_terms is not None:
             require(np.shape(first_terms)[::2] == (len(n_steps), TILE), "bad terms")
-            self.c.first_terms, self.sizes[0] = &first_terms[0, 0, 0], first_terms.shape[1]
+            self.c.first_terms, self.n_terms[0] = &first_terms[0, 0, 0], first_terms.shape[1]
         if move_terms is not None:
             require(np.shape(move_terms)[::2] == (n_steps.sum(), TILE), "bad terms")
-            self.c.move_terms, self.sizes[1] = &move_terms[0, 0, 0], move_terms.shape[1]
+            self.c.move_terms, self.n_terms[1] = &move_terms[0, 0, 0], move_terms.shape[1]
 
     cdef int check(self, Shape shape, int64_t n_cases) except -1:
-        n_tables, *sizes = shape.terms[0][3][:3].tolist()
-        require(n_cases == self.n_cases and sizes == self.sizes, "the bundles are of other cases")
+        """Raise unless the bundles suit these cases and the settings of the shape's chain."""
+        *_, settings = shape.terms[0]
+        n_tables, *n_terms = settings[:3].tolist()
+        require(n_cases == self.n_cases, "the bundles are of other cases")
+        require(n_terms == self.n_terms, "the bundles have other covariates than the chain")
         is_covered = n_tables == 1 or (self.longest <= n_tables + 1 and not self.c.n_cut)
         return require(is_covered, "a sequence has more steps than the chain")
 
@@ -151,7 +158,7 @@ cdef class LaidOut:
     def expect(
         self, const double[:, ::1] parameters not None, *, bint product_posterior, n_threads=None
     ):
-        """One E-step: the table of statistics, and Σ_x share(x) log p(x)."""
+        """Take one E-step, and return the table of statistics and Σ_x share(x) log p(x)."""
         self.shape.check(parameters)
         cdef Job running = Job(n_threads)
         cdef double[:, ::1] statistics = np.empty((self.shape.c.n_statistics, parameters.shape[1]))
@@ -240,5 +247,5 @@ def fit(
 
 
 cdef const fit_kernels *kernels_for(Job running, Shape shape) noexcept nogil:
-    """Up to four states fill an AVX2 vector; wider ones would only double the tables."""
+    """Choose the kernels. Up to four states fit AVX2, so AVX-512 would only double the tables."""
     return fit_kernels_for(min(running.isa, 1) if shape.c.n_states <= 4 else running.isa)

@@ -1,4 +1,4 @@
-"""Exact inference in a label model."""
+"""Exact inference in a label model; see src_c/infer/infer.h."""
 
 import math
 
@@ -36,14 +36,15 @@ cdef class Scorer:
 
 
 cdef Scorer scorer_for(Shape shape, parameters, int isa):
-    """The shape remembers that of a read-only table, so that a call for one row is cheap."""
+    """Make a scorer. The shape keeps that of a read-only table, so a call for one row is cheap."""
     cdef Scorer made = shape.last_scorer
-    if made is not None and made.parameters is parameters and made.kernels == infer_kernels_for(isa):
+    cdef const infer_kernels *kernels = infer_kernels_for(isa)
+    if made is not None and made.parameters is parameters and made.kernels == kernels:
         return made
     shape.check(parameters)
     cdef const double[:, ::1] table = parameters
     made = Scorer()
-    made.parameters, made.kernels = parameters, infer_kernels_for(isa)
+    made.parameters, made.kernels = parameters, kernels
     with nogil:
         made.c = made.kernels.open_scorer(&shape.c, &table[0, 0])
     if not made.c:
@@ -56,7 +57,7 @@ cdef Scorer scorer_for(Shape shape, parameters, int isa):
 def posterior(
     Shape shape not None, parameters, codes, reals=None, *, bint keep=True, n_threads=None
 ):
-    """log p(x) for each row, and p(y|x), which has no rows unless it is to be kept."""
+    """Return log p(x) and p(y|x) for each row. Without `keep`, the second has no rows."""
     if isinstance(codes, ModelEntries):
         return codes.posterior(parameters, keep=keep, n_threads=n_threads)
     cdef Job running = Job(n_threads)
@@ -74,7 +75,7 @@ def posterior(
 
 
 def log_joint(Shape shape not None, parameters, codes, reals=None, *, n_threads=None):
-    """log p(x, y), with a row for each row and a column for each state."""
+    """Return log p(x, y), with a row for each row and a column for each state."""
     cdef Job running = Job(n_threads)
     cdef Scorer model = scorer_for(shape, parameters, running.isa)
     cdef CaseTable cases = CaseTable(shape, codes, None, reals)
@@ -87,7 +88,7 @@ def log_joint(Shape shape not None, parameters, codes, reals=None, *, n_threads=
 
 
 def log_normaliser(Shape shape not None, parameters, values, *, n_threads=None):
-    """log Σ_x exp(-Σ_y p(y|x) values[y]) over every state of X."""
+    """Return log Σ_x exp(-Σ_y p(y|x) values[y]) over every state of X."""
     values = np.asarray(values, np.float64)
     require(values.shape == shape.table[1:] and np.isfinite(values).all(), "bad values")
     least = values.min()
@@ -97,7 +98,7 @@ def log_normaliser(Shape shape not None, parameters, values, *, n_threads=None):
 
 
 def observed_entropy(Shape shape not None, parameters, *, n_threads=None):
-    """H(X) = -Σ_x p(x) log p(x) over every state of X."""
+    """Return H(X) = -Σ_x p(x) log p(x) over every state of X."""
     return sum_over_space(shape, parameters, NULL, n_threads)
 
 

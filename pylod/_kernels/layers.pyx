@@ -53,23 +53,23 @@ cdef extern from "layers/layers.h" nogil:
         double first_rate, last_rate, momentum, weight_decay, centre_rate
 
     ctypedef struct layers_kernels:
-        status (*train)(job *, const network *, const training *, const mixture *, evidence,
-                        uint8_t *, const int32_t *, const int64_t *, int64_t, uint8_t *, int64_t *,
-                        uint64_t) nogil
-        status (*ascend)(job *, const network *, uint8_t **, int64_t, uint64_t) nogil
-        status (*weigh)(job *, const network *, const uint8_t *, int64_t, int64_t, double *,
-                        uint64_t) nogil
-        status (*anneal)(job *, const network *, const mixture *, evidence, const schedule *,
-                         uint8_t *, int64_t, double *, uint64_t) nogil
+        status (*train)(const network *, const training *, const mixture *, evidence, uint8_t *,
+                        const int32_t *, const int64_t *, int64_t, uint8_t *, int64_t *, uint64_t,
+                        job *) nogil
+        status (*ascend)(const network *, uint8_t **, int64_t, uint64_t, job *) nogil
+        status (*weigh)(const network *, const uint8_t *, int64_t, int64_t, double *, uint64_t,
+                        job *) nogil
+        status (*anneal)(const network *, const mixture *, evidence, const schedule *, uint8_t *,
+                         int64_t, double *, uint64_t, job *) nogil
 
-    const layers_kernels *layers_for(int isa)
+    const layers_kernels *layers_kernels_for(int isa)
 
 
 MAX_CLASSES = PANEL
 
 
 cdef void *address(array) except? NULL:
-    """Where an array begins, even an empty one: a layer may have no units."""
+    """Return where an array begins. It may be empty, because a layer may have no units."""
     return <void *><uintptr_t>array.ctypes.data
 
 
@@ -129,27 +129,27 @@ cdef class Projection:
         joined[-1] = self.biases[table, :self.n_outputs]
 
     def parameters(self):
-        """The weights and the bias, in double precision."""
+        """Return the weights and the bias, in double precision."""
         joined = np.empty((self.n_inputs + 1, self.n_outputs))
         self.unpack(0, joined)
         return joined[:-1], joined[-1]
 
     def memory(self, bias_only=False):
-        """The centre, and the gradient's two moments with the bias as their last row."""
+        """Return the centre, and the gradient's two moments with the bias as their last row."""
         moments = np.empty((2, 1 if bias_only else self.n_inputs + 1, self.n_outputs), np.float32)
         self.unpack(1, moments[0])
         self.unpack(2, moments[1])
         return {"centre": self.centre[:self.n_inputs].copy(), "moments": moments}
 
     def largest(self):
-        """The size of the largest weight; NaN if a weight or a bias is not finite."""
+        """Return the size of the largest weight, or NaN if a weight or a bias is not finite."""
         if not np.isfinite(self.biases[0]).all():
             return np.nan
         return float(np.maximum(self.panels[0].max(initial=0), -self.panels[0].min(initial=0)))
 
 
 cdef class Mixture:
-    """q(x, k) = exp(offsets[k] + logits[k] · x), with its shares; see layers/modes.h."""
+    """The mixture q(x, k) = exp(offsets[k] + logits[k] · x); see src_c/layers/modes.h."""
 
     cdef mixture c
     cdef Projection classes
@@ -179,8 +179,9 @@ cdef const float *table_of_floats(array, n_rows, n_columns) except? NULL:
 
 
 cdef class Network:
-    """`up[k]` leads from layer k to k + 1 and `down[k]` back; the last pair is an RBM's.
+    """A stack of layers, and the projections between them.
 
+    `up[k]` leads from layer k to k + 1, and `down[k]` leads back. The last pair is an RBM's.
     `ends[k]` says where the units of each of layer k's variables end.
     """
 
@@ -249,7 +250,7 @@ cdef class Network:
     def train(self, data, const int64_t[::1] order, chains, int64_t n_updates, training settings,
               uint64_t seed, n_threads, Mixture modes=None, given=None,
               const int32_t[::1] labels=None):
-        """One pass over `data[order]`. Moves `chains`, and returns the new count of updates.
+        """Train for one pass over `data[order]`, move `chains`, and return the count of updates.
 
         `labels` says for each row which unit of the RBM's last visible variable is on.
         """
@@ -284,17 +285,16 @@ cdef class Network:
         for k in range(0 if settings.learn_directed else self.c.depth, self.c.depth + 1):
             require(self.c.up[k].bias.mean and self.c.down[k].bias.mean, "learning needs a memory")
         cdef Job running = Job(n_threads)
-        cdef status outcome
         with nogil:
-            outcome = layers_for(running.isa).train(
-                &running.c, &self.c, &settings, proposal, known, rows, label_of_row, first,
-                order.shape[0], hidden, &n_updates, seed,
+            outcome = layers_kernels_for(running.isa).train(
+                &self.c, &settings, proposal, known, rows, label_of_row, first, order.shape[0],
+                hidden, &n_updates, seed, &running.c,
             )
         running.finish(outcome)
         return n_updates
 
     def ascend(self, data, uint64_t seed, n_threads):
-        """Every layer, bottom first, drawn upwards from the data."""
+        """Draw the layers upwards from the data, and return them all, with the data first."""
         self.states(data, 0)
         cdef int64_t n_rows = len(data)
         layers = [data] + [
@@ -304,30 +304,30 @@ cdef class Network:
         addresses = np.array([layer.ctypes.data for layer in layers], np.uintp)
         cdef uint8_t **states = <uint8_t **>address(addresses)
         cdef Job running = Job(n_threads)
-        cdef status outcome
         with nogil:
-            outcome = layers_for(running.isa).ascend(&running.c, &self.c, states, n_rows, seed)
+            outcome = layers_kernels_for(running.isa).ascend(
+                &self.c, states, n_rows, seed, &running.c
+            )
         running.finish(outcome)
         return layers
 
     def weigh(self, data, int64_t n_samples, uint64_t seed, n_threads):
-        """log p*(x, h) - log q(h | x), of shape (rows, samples)."""
+        """Return log p*(x, h) - log q(h | x), of shape (rows, samples)."""
         cdef const uint8_t *rows = self.states(data, 0)
         cdef int64_t n_rows = len(data)
         log_weights = np.empty((n_rows, n_samples))
         cdef double *out = <double *>address(log_weights)
         cdef Job running = Job(n_threads)
-        cdef status outcome
         with nogil:
-            outcome = layers_for(running.isa).weigh(
-                &running.c, &self.c, rows, n_rows, n_samples, out, seed
+            outcome = layers_kernels_for(running.isa).weigh(
+                &self.c, rows, n_rows, n_samples, out, seed, &running.c
             )
         running.finish(outcome)
         return log_weights
 
     def anneal(self, start, const double[::1] betas, uint64_t seed, n_threads, Mixture base=None,
                int64_t jump_period=0, given=None):
-        """Where an RBM's chains end after a step at each of `betas[1:]`, and their log weights."""
+        """Step an RBM's chains at each of `betas[1:]`, and return their ends and log weights."""
         require(self.c.depth == 0 and len(betas), "annealing needs an RBM and a schedule")
         visible = np.array(start, order="C")
         cdef uint8_t *states = self.states(visible, 0)
@@ -344,10 +344,9 @@ cdef class Network:
         log_weights = np.zeros(n_chains)
         cdef double *out = <double *>address(log_weights)
         cdef Job running = Job(n_threads)
-        cdef status outcome
         with nogil:
-            outcome = layers_for(running.isa).anneal(
-                &running.c, &self.c, modes, known, &plan, states, n_chains, out, seed
+            outcome = layers_kernels_for(running.isa).anneal(
+                &self.c, modes, known, &plan, states, n_chains, out, seed, &running.c
             )
         running.finish(outcome)
         return visible, log_weights

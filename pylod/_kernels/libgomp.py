@@ -1,4 +1,4 @@
-"""Loading GCC's OpenMP library into a process that may have been forked, or pinned by a copy."""
+"""Loads GCC's OpenMP library into a process that may have been forked, or pinned by a copy."""
 
 import ctypes
 import importlib
@@ -12,6 +12,7 @@ _threaded_process: int | None = None
 
 
 def load() -> None:
+    """Load the kernels' OpenMP library, and note whether this process may start threads with it."""
     global _threaded_process
     before = _copies()
     with unpinned():
@@ -21,13 +22,16 @@ def load() -> None:
 
 
 def can_start_threads() -> bool:
-    """libgomp's pool does not survive a fork: a child that used its parent's would hang."""
+    """Tell whether the pool of threads is this process's own. A forked child's would hang."""
     return os.getpid() == _threaded_process
 
 
 @contextmanager
 def unpinned() -> Iterator[None]:
-    """Under OMP_PLACES or OMP_PROC_BIND, each copy pins the thread that loads it to one place."""
+    """Let this thread use all of OpenMP's places for a while.
+
+    Under OMP_PLACES or OMP_PROC_BIND, each copy of libgomp pins the thread that loads it to one.
+    """
     cpus = {cpu for path in _copies() for cpu in _cpus_of_places(path)}
     if not cpus:
         yield
@@ -50,16 +54,16 @@ def _cpus_of_places(path: str) -> Iterator[int]:
 
 
 def _copies() -> set[str]:
-    """Wheels, such as scikit-learn's, bring their own."""
-    lines = _own("maps").splitlines()
+    """List the loaded copies of libgomp. Wheels, such as scikit-learn's, bring their own."""
+    lines = _read_proc("maps").splitlines()
     return {line[line.index("/") :] for line in lines if "/libgomp" in line}
 
 
 def _is_forked() -> bool:
-    return bool(int(_own("stat").rpartition(")")[2].split()[6]) & _FORKED_WITHOUT_EXEC)
+    return bool(int(_read_proc("stat").rpartition(")")[2].split()[6]) & _FORKED_WITHOUT_EXEC)
 
 
-def _own(name: str) -> str:
+def _read_proc(name: str) -> str:
     try:
         return os.fsdecode(Path("/proc/self", name).read_bytes())
     except OSError:  # not Linux

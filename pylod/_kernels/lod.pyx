@@ -1,4 +1,4 @@
-"""The objective of training for LOD, and its gradient (see lod/lod.h)."""
+"""The objective of training for LOD, and its gradient; see src_c/lod/lod.h."""
 
 import math
 
@@ -48,7 +48,7 @@ cdef class Objective:
         self.c = lod_problem(&shape.c, &self.rows.c, &lod_shares[0], lod_weight, gap_weight)
 
     def evaluate(self, const double[:, ::1] logs not None):
-        """(mean log p(x), mean f, log C, mean gap), and the objective's gradient in `logs`."""
+        """Return (mean log p(x), mean f, log C, mean gap), and the gradient in `logs`."""
         array = np.asarray(logs)
         require(array.shape == self.shape.table, "logs have the wrong shape")
         require(array.min() >= -700 and array.max() <= 1, "a log is out of range")

@@ -16,31 +16,30 @@ cdef extern from "markov/markov.h" nogil:
         const int32_t *ends
 
     ctypedef struct markov_kernels:
-        status (*equilibrium)(job *, double *, int64_t, double *) nogil
-        status (*walk)(job *, const double *, int64_t, int64_t *, int64_t, int64_t, uint64_t) nogil
-        status (*sweep)(job *, const pairwise *, int64_t, uint8_t *, int64_t, int64_t,
-                        uint64_t) nogil
+        status (*equilibrium)(double *, int64_t, double *, job *) nogil
+        status (*walk)(const double *, int64_t, int64_t *, int64_t, int64_t, uint64_t, job *) nogil
+        status (*sweep)(const pairwise *, int64_t, uint8_t *, int64_t, int64_t, uint64_t,
+                        job *) nogil
 
-    const markov_kernels *markov_for(int isa)
+    const markov_kernels *markov_kernels_for(int isa)
 
 
 def equilibrium(transition, n_threads):
-    """The equilibrium of an irreducible chain; NaN if every link between two parts underflows."""
+    """Return an irreducible chain's equilibrium, or NaN if underflow splits the chain in two."""
     cdef double[:, ::1] table = np.array(transition, np.float64, order="C")
     require(table.shape[0] == table.shape[1] > 0, "the table must be square")
     cdef double[::1] out = np.empty(table.shape[0])
     cdef Job running = Job(n_threads)
-    cdef status outcome
     with nogil:
-        outcome = markov_for(running.isa).equilibrium(
-            &running.c, &table[0, 0], table.shape[0], &out[0]
+        outcome = markov_kernels_for(running.isa).equilibrium(
+            &table[0, 0], table.shape[0], &out[0], &running.c
         )
     running.finish(outcome)
     return np.asarray(out)
 
 
 def walk(transition, starts, int64_t n_steps, uint64_t seed):
-    """One path for each start, of shape (starts, n_steps + 1)."""
+    """Draw one path from each start, into an array of shape (starts, n_steps + 1)."""
     cdef const double[:, ::1] sums = np.ascontiguousarray(np.cumsum(transition, axis=1))
     require(sums.shape[0] == sums.shape[1] and n_steps >= 0, "the table must be square")
     require(len(starts) and 0 <= np.min(starts) <= np.max(starts) < len(sums), "no such state")
@@ -48,10 +47,9 @@ def walk(transition, starts, int64_t n_steps, uint64_t seed):
     result[:, 0] = starts
     cdef int64_t[:, ::1] paths = result
     cdef Job running = Job(1)
-    cdef status outcome
     with nogil:
-        outcome = markov_for(running.isa).walk(
-            &running.c, &sums[0, 0], sums.shape[0], &paths[0, 0], paths.shape[0], n_steps + 1, seed
+        outcome = markov_kernels_for(running.isa).walk(
+            &sums[0, 0], sums.shape[0], &paths[0, 0], paths.shape[0], n_steps + 1, seed, &running.c
         )
     running.finish(outcome)
     return result
@@ -59,7 +57,7 @@ def walk(transition, starts, int64_t n_steps, uint64_t seed):
 
 def sweep(const double[:, ::1] weights, const double[::1] bias, const int32_t[::1] ends,
           int64_t first_free, start, int64_t n_sweeps, uint64_t seed, n_threads):
-    """The states after Gibbs sweeps over the variables from `first_free` on."""
+    """Return the states after Gibbs sweeps over the variables from `first_free` on."""
     result = np.array(start, np.uint8, order="C")
     cdef uint8_t[:, ::1] states = result
     cdef int64_t n_units = bias.shape[0], n_variables = ends.shape[0]
@@ -70,10 +68,9 @@ def sweep(const double[:, ::1] weights, const double[::1] bias, const int32_t[::
     require(n_variables and ends[n_variables - 1] == n_units and first_free >= 0, "no such unit")
     cdef pairwise model = pairwise(&weights[0, 0], &bias[0], n_units, n_variables, &ends[0])
     cdef Job running = Job(n_threads)
-    cdef status outcome
     with nogil:
-        outcome = markov_for(running.isa).sweep(
-            &running.c, &model, first_free, &states[0, 0], states.shape[0], n_sweeps, seed
+        outcome = markov_kernels_for(running.isa).sweep(
+            &model, first_free, &states[0, 0], states.shape[0], n_sweeps, seed, &running.c
         )
     running.finish(outcome)
     return result

@@ -40,16 +40,16 @@ cdef extern from "noisy_or/noisy_or.h" nogil:
         uint64_t seed
 
     ctypedef struct noisy_or_kernels:
-        status (*enumerate)(job *, const network *, const sparse_rows *, double *, double *,
-                            double *, const tallies *) nogil
-        status (*anneal)(job *, const network *, const sparse_rows *, const chains *,
-                         const double *, int64_t, double *, double *) nogil
-        status (*draw_tallies)(job *, const network *, const sparse_rows *, const chains *,
-                               const tallies *) nogil
-        status (*appraise)(job *, const network *, const sparse_rows *, const chains *, int64_t,
-                           double *) nogil
+        status (*enumerate)(const network *, const sparse_rows *, double *, double *, double *,
+                            const tallies *, job *) nogil
+        status (*anneal)(const network *, const sparse_rows *, const chains *, const double *,
+                         int64_t, double *, double *, job *) nogil
+        status (*draw_tallies)(const network *, const sparse_rows *, const chains *,
+                               const tallies *, job *) nogil
+        status (*appraise)(const network *, const sparse_rows *, const chains *, int64_t, double *,
+                           job *) nogil
 
-    const noisy_or_kernels *noisy_or_for(int isa)
+    const noisy_or_kernels *noisy_or_kernels_for(int isa)
 
 
 EDGE = NOISY_OR_EDGE
@@ -103,7 +103,10 @@ cdef class Problem:
         return 0
 
     def enumerate(self, weights=None, bint with_posterior=False):
-        """log p(x) and the marginals; the posterior or None; given weights, the tallies."""
+        """Return log p(x), the marginals, the posterior and the tallies.
+
+        The posterior is None without `with_posterior`, and the tallies are None without `weights`.
+        """
         require(self.net.n_causes <= MAX_ENUMERATED_CAUSES, "too many causes to enumerate")
         n_rows, n_causes = self.rows.n_rows, self.net.n_causes
         log_likelihood, marginals = np.empty(n_rows), np.zeros((n_rows, n_causes))
@@ -115,16 +118,15 @@ cdef class Problem:
         cdef double *means = data_of(marginals)
         cdef double *table = data_of(posterior) if with_posterior else NULL
         cdef Job running = Job(self.n_threads)
-        cdef status outcome
         with nogil:
-            outcome = noisy_or_for(running.isa).enumerate(
-                &running.c, &self.net, &self.rows, logs, means, table, sums_or_null
+            outcome = noisy_or_kernels_for(running.isa).enumerate(
+                &self.net, &self.rows, logs, means, table, sums_or_null, &running.c
             )
         running.finish(outcome)
         return log_likelihood, marginals, posterior, totals
 
     def anneal(self, states, keys, seed, const double[::1] betas):
-        """Moves `states`, and returns each chain's log weight and marginals."""
+        """Move `states` along `betas`, and return each chain's log weight and marginals."""
         cdef chains walks
         self.set_chains(states, keys, seed, &walks)
         log_weights, marginals = np.zeros(states.shape[:2]), np.zeros(states.shape)
@@ -132,40 +134,37 @@ cdef class Problem:
         cdef double *means = data_of(marginals)
         cdef const double *schedule = &betas[0]
         cdef Job running = Job(self.n_threads)
-        cdef status outcome
         with nogil:
-            outcome = noisy_or_for(running.isa).anneal(
-                &running.c, &self.net, &self.rows, &walks, schedule, betas.shape[0], logs, means
+            outcome = noisy_or_kernels_for(running.isa).anneal(
+                &self.net, &self.rows, &walks, schedule, betas.shape[0], logs, means, &running.c
             )
         running.finish(outcome)
         return log_weights, marginals
 
     def draw_tallies(self, states, keys, seed, weights):
-        """Moves `states`, one a row, by a step, and returns their tallies."""
+        """Move each row's one state by a step, and return the tallies of the new states."""
         cdef chains walks
         cdef tallies sums
         self.set_chains(states[:, None], keys, seed, &walks)
         totals = self.new_tallies(weights, &sums)
         cdef Job running = Job(self.n_threads)
-        cdef status outcome
         with nogil:
-            outcome = noisy_or_for(running.isa).draw_tallies(
-                &running.c, &self.net, &self.rows, &walks, &sums
+            outcome = noisy_or_kernels_for(running.isa).draw_tallies(
+                &self.net, &self.rows, &walks, &sums, &running.c
             )
         running.finish(outcome)
         return totals
 
     def appraise(self, states, keys, seed, int64_t n_steps):
-        """Moves `states`, one a row, and returns what each row would lose with each cause."""
+        """Move each row's one state, and return what its log p(x) would lose without each cause."""
         cdef chains walks
         self.set_chains(states[:, None], keys, seed, &walks)
         losses = np.empty(states.shape)
         cdef double *first = data_of(losses)
         cdef Job running = Job(self.n_threads)
-        cdef status outcome
         with nogil:
-            outcome = noisy_or_for(running.isa).appraise(
-                &running.c, &self.net, &self.rows, &walks, n_steps, first
+            outcome = noisy_or_kernels_for(running.isa).appraise(
+                &self.net, &self.rows, &walks, n_steps, first, &running.c
             )
         running.finish(outcome)
         return losses

@@ -19,9 +19,9 @@ cdef extern from "partition/partition.h" nogil:
         int64_t n_variables
 
     ctypedef struct partition_kernels:
-        status (*log_normalisers)(job *, const half_tables *, double *) nogil
+        status (*log_normalisers)(const half_tables *, double *, job *) nogil
 
-    const partition_kernels *partition_for(int isa)
+    const partition_kernels *partition_kernels_for(int isa)
 
 
 LARGEST_LOGIT = LARGEST_HALF_LOGIT
@@ -29,7 +29,10 @@ LARGEST_LOGIT = LARGEST_HALF_LOGIT
 
 def log_normalisers(const double[:, ::1] high, const double[:, ::1] low, const int32_t[::1] ends,
                     n_threads):
-    """The layer's log normaliser under the logits high[i] + low[j], none above LARGEST_LOGIT."""
+    """Return the layer's log normaliser under the logits high[i] + low[j], for every i and j.
+
+    No entry of `high` or `low` may be above LARGEST_LOGIT.
+    """
     require(len(high) and len(low) and len(ends), "the tables must not be empty")
     require((np.diff(ends, prepend=0) > 0).all(), "every variable needs a unit")
     require(high.shape[1] == low.shape[1] == ends[len(ends) - 1], "the tables' widths differ")
@@ -40,8 +43,7 @@ def log_normalisers(const double[:, ::1] high, const double[:, ::1] low, const i
     )
     cdef double *first = &out[0, 0]
     cdef Job running = Job(n_threads)
-    cdef status outcome
     with nogil:
-        outcome = partition_for(running.isa).log_normalisers(&running.c, &tables, first)
+        outcome = partition_kernels_for(running.isa).log_normalisers(&tables, first, &running.c)
     running.finish(outcome)
     return table

@@ -59,7 +59,7 @@ cdef class HiddenChain:
         return require(np.shape(table) == (self.n_steps, self.c.n_states), "a misshapen table")
 
     def filter(self, double[:, ::1] table not None, *, bint smooth):
-        """Turns log p(x_t|y_t), in place, into the logs of filtered states, or into smoothed ones.
+        """Turn log p(x_t|y_t), in place, into the logs of filtered states, or into smoothed ones.
 
         Returns each sequence's log-likelihood, and how many of its first steps are possible.
         """
@@ -75,9 +75,9 @@ cdef class HiddenChain:
         return log_likelihood.base, n_possible.base
 
     def best_paths(self, double[:, ::1] table not None):
-        """The state of each step, and how many of each sequence's first steps are possible.
+        """Return each step's state, and how many of each sequence's first steps are possible.
 
-        `table` comes with log p(x_t|y_t), and is overwritten.
+        `table` must hold log p(x_t|y_t), and is overwritten.
         """
         self.check(table)
         cdef int64_t[::1] n_possible = np.empty(self.c.n_sequences, np.int64)
@@ -91,7 +91,7 @@ cdef class HiddenChain:
         return states.base, n_possible.base
 
     def draw_paths(self, rng):
-        """A state for each step, from the prior."""
+        """Draw a state for each step from the prior."""
         cdef const double[::1] draws = rng.random(self.n_steps)
         cdef int64_t[::1] states = np.zeros(self.n_steps, np.int64)
         cdef Job running = Job(self.n_threads)
@@ -104,7 +104,7 @@ cdef class HiddenChain:
 
 
 def carry(const double[:, :, ::1] origins not None, double[:, :, ::1] sums not None):
-    """sums[t, j] += Σ_i origins[t, i, j] sums[t - 1, i], for t = 1, 2, … in turn and in place."""
+    """Add Σ_i origins[t, i, j] sums[t - 1, i] to sums[t, j], for t = 1, 2, … in turn."""
     cdef int64_t n_steps = sums.shape[0], n = sums.shape[1], width = sums.shape[2]
     require(np.shape(origins) == (n_steps, n, n), "origins have the wrong shape")
     if not np.size(sums):

@@ -18,12 +18,12 @@ cdef extern from "reals/reals.h" nogil:
         const double *scales
         const double *log_scales
 
-    ctypedef struct real_kernels:
+    ctypedef struct reals_kernels:
         bint (*tidy)(real_table, double) nogil
         void (*spread)(real_table, const double *, double *, double *, double *) nogil
         void (*standardise)(real_table, scaling, real_table, double *) nogil
 
-    const real_kernels *real_kernels_for(int isa)
+    const reals_kernels *reals_kernels_for(int isa)
 
 
 cdef real_table as_table(const double[:, ::1] values) except *:
@@ -37,19 +37,19 @@ def tidy(double[:, ::1] values not None, double limit):
     cdef real_table table = as_table(values)
     cdef int isa = Job(1).isa
     with nogil:
-        is_within = real_kernels_for(isa).tidy(table, limit)
+        is_within = reals_kernels_for(isa).tidy(table, limit)
     return is_within
 
 
 def spread(const double[:, ::1] values not None, const double[::1] weights not None):
-    """Three rows: the weight of each column's answers, their mean and their variance."""
+    """Return three rows: the weight of each column's answers, their mean and their variance."""
     require(values.shape[0] == weights.shape[0], "weights needs one entry per row")
     cdef real_table table = as_table(values)
     cdef double[:, ::1] out = np.zeros((3, table.n_columns))
     cdef int isa = Job(1).isa
     if table.n_rows:
         with nogil:
-            real_kernels_for(isa).spread(table, &weights[0], &out[0, 0], &out[1, 0], &out[2, 0])
+            reals_kernels_for(isa).spread(table, &weights[0], &out[0, 0], &out[1, 0], &out[2, 0])
     return out.base
 
 
@@ -57,7 +57,7 @@ def standardise(
     const double[:, ::1] values not None, const int64_t[::1] columns not None,
     const double[::1] centres not None, const double[::1] scales not None,
 ):
-    """(x - centre) / scale in those columns, and the log of the Jacobian of each row's answers."""
+    """Return (x - centre) / scale in those columns, and the log Jacobian of each row's answers."""
     require(0 < columns.shape[0] == centres.shape[0] == scales.shape[0], "lengths differ")
     for i in range(columns.shape[0]):
         require(0 <= columns[i] < values.shape[1], "a column is out of range")
@@ -69,5 +69,5 @@ def standardise(
     cdef int isa = Job(1).isa
     if source.n_rows:
         with nogil:
-            real_kernels_for(isa).standardise(source, by, target, &log_jacobians[0])
+            reals_kernels_for(isa).standardise(source, by, target, &log_jacobians[0])
     return out.base, log_jacobians.base

@@ -30,14 +30,14 @@ cdef extern from "rows/rows.h" nogil:
         int16_t lowest, highest
         bint are_all_valid
 
-    ctypedef struct row_kernels:
+    ctypedef struct rows_kernels:
         code_range (*encode)(number_table, int16_t *, job *) nogil
         void (*find_ranges)(code_table, int16_t *, int16_t *) nogil
         status (*mark_seen)(code_table, const int64_t *, uint8_t *, job *) nogil
         status (*recode)(code_table, const int64_t *, const int16_t *, job *) nogil
         status (*collapse)(code_table, const double *, distinct_rows *, job *) nogil
 
-    const row_kernels *row_kernels_for(int isa)
+    const rows_kernels *rows_kernels_for(int isa)
 
 
 MAX_ROWS = 2**31 - 2
@@ -51,7 +51,7 @@ cdef code_table as_table(const int16_t[:, ::1] codes) except *:
 
 
 def encode(numbers, const int16_t[::1] firsts, const int16_t[::1] counts, int16_t[:, ::1] codes):
-    """codes = numbers - firsts, with -1 for NaN. `firsts` and `counts` repeat along the cells.
+    """Set `codes` to numbers - firsts, or -1 for NaN. `firsts` and `counts` repeat along the cells.
 
     Returns the lowest and the highest code of an answer, or None if some number is not among the
     `counts` from its `firsts` on. Those must lie within ±MAX_NUMBER.
@@ -66,7 +66,7 @@ def encode(numbers, const int16_t[::1] firsts, const int16_t[::1] counts, int16_
     )
     cdef Job running = Job(1)
     with nogil:
-        found = row_kernels_for(running.isa).encode(read, table.codes, &running.c)
+        found = rows_kernels_for(running.isa).encode(read, table.codes, &running.c)
     running.finish(STATUS_OK)
     return (found.lowest, found.highest) if found.are_all_valid else None
 
@@ -79,13 +79,13 @@ def check_codes(const int16_t[:, ::1] codes, n_levels):
     cdef int16_t[:, ::1] out = ranges
     cdef int isa = Job(1).isa
     with nogil:
-        row_kernels_for(isa).find_ranges(table, &out[0, 0], &out[1, 0])
+        rows_kernels_for(isa).find_ranges(table, &out[0, 0], &out[1, 0])
     require(ranges[0].min() >= -1 and (ranges[1] < n_levels).all(), "a code is out of range")
     return ranges[0] < 0
 
 
 def seen_codes(const int16_t[:, ::1] codes, n_levels):
-    """For each column, which of its codes occur."""
+    """Return, for each column, which of its codes occur."""
     check_codes(codes, n_levels)
     ends = np.cumsum(np.add(n_levels, 1, dtype=np.int64))
     starts = ends - n_levels
@@ -95,7 +95,7 @@ def seen_codes(const int16_t[:, ::1] codes, n_levels):
     cdef code_table table = as_table(codes)
     cdef Job running = Job(1)
     with nogil:
-        outcome = row_kernels_for(running.isa).mark_seen(table, &zero_at[0], &seen[0], &running.c)
+        outcome = rows_kernels_for(running.isa).mark_seen(table, &zero_at[0], &seen[0], &running.c)
     running.finish(outcome)
     flags = flags.view(bool)
     return [flags[start:end] for start, end in zip(starts.tolist(), ends.tolist())]
@@ -112,12 +112,15 @@ def recode(int16_t[:, ::1] codes, new_codes):
     cdef code_table table = as_table(codes)
     cdef Job running = Job(1)
     with nogil:
-        outcome = row_kernels_for(running.isa).recode(table, &zero_at[0], &flat[0], &running.c)
+        outcome = rows_kernels_for(running.isa).recode(table, &zero_at[0], &flat[0], &running.c)
     running.finish(outcome)
 
 
 def collapse(const int16_t[:, ::1] codes, const double[::1] weights, bint keep_rows):
-    """Each distinct row's first position, hash and total weight; and each row's pattern."""
+    """Return each distinct row's first position, hash and total weight, and each row's pattern.
+
+    The last is empty without `keep_rows`.
+    """
     cdef code_table table = as_table(codes)
     require(weights is None or weights.shape[0] == table.n_rows, "weights needs one entry per row")
     # Pages that are never written cost no memory.
@@ -133,7 +136,7 @@ def collapse(const int16_t[:, ::1] codes, const double[::1] weights, bint keep_r
         row_weights = &weights[0]
     cdef Job running = Job(1)
     with nogil:
-        outcome = row_kernels_for(running.isa).collapse(table, row_weights, &found, &running.c)
+        outcome = rows_kernels_for(running.isa).collapse(table, row_weights, &found, &running.c)
     running.finish(outcome)
     n = found.n_patterns
     return first_row.base[:n], hashes.base[:n], totals.base[:n], pattern_of_row.base

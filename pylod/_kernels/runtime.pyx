@@ -32,7 +32,7 @@ MAX_THREADS = 1024
 
 
 def chosen_isa():
-    """The widest instruction set that runs here, unless PYLOD_ISA names another."""
+    """Return the widest instruction set that runs here, unless PYLOD_ISA names another."""
     name = os.environ.get("PYLOD_ISA") or ISA_NAMES[-1]
     if name not in ISA_NAMES:
         raise ValueError(f"PYLOD_ISA is {name!r}, but this machine runs {', '.join(ISA_NAMES)}")
@@ -41,7 +41,7 @@ def chosen_isa():
 
 @functools.cache
 def usable_cpus():
-    """CPUs within this process's affinity and its container's quota."""
+    """Count the CPUs within this process's affinity and its container's quota."""
     import joblib
 
     with libgomp.unpinned():
@@ -49,7 +49,7 @@ def usable_cpus():
 
 
 def thread_count(n_threads=None):
-    """The threads that a kernel may use when the caller asks for `n_threads`."""
+    """Return how many threads a kernel may use when the caller asks for `n_threads`."""
     if n_threads is not None and not (
         isinstance(n_threads, numbers.Integral) and 1 <= n_threads <= MAX_THREADS
     ):

@@ -1,4 +1,4 @@
-"""Sampled wake-sleep."""
+"""Wake-sleep with samples in both phases; see src_c/sampled/sampled.h."""
 
 import math
 
@@ -34,6 +34,7 @@ def wake_sleep(
 ):
     """Train every start's parameters and recognition logits in place."""
     shape.check(parameters)
+    require(shape.c.n_statistics == shape.c.n_probabilities, "every term must be a table")
     cdef CaseTable cases = CaseTable(shape, codes, shares)
     require(not cases.has_gaps.any(), "the rows must be complete")
     needed = parameters.shape[0], math.prod(shape.n_levels.tolist()), shape.latent_sizes.sum()

@@ -1,4 +1,4 @@
-"""The checked forms in which label models and their data reach C (see common/mixture.h)."""
+"""The checked forms in which label models and their data reach C; see src_c/common/mixture.h."""
 
 import math
 
@@ -26,7 +26,7 @@ while name_of_kind(len(_KINDS)):
 
 
 cdef const void *frozen(array) except? NULL:
-    """The array's memory, which stays in place for as long as the array lives."""
+    """Make the array read-only, and return its memory, which stays in place while it lives."""
     cdef Py_buffer view
     array.setflags(write=False)
     PyObject_GetBuffer(array, &view, PyBUF_SIMPLE)
@@ -35,6 +35,7 @@ cdef const void *frozen(array) except? NULL:
 
 
 cdef followed_by(rows, int64_t first, int64_t end):
+    """Return an index of `rows` and then of the rows from `first` up to `end`."""
     if first == end:
         return rows
     rows = np.r_[rows]
@@ -97,7 +98,7 @@ cdef class Shape:
         return placed
 
     def _rows_of(self, variables):
-        """A slice if they are neighbours, so that a term's part of a table is a view."""
+        """Index their rows, by a slice if they are neighbours, so that indexing gives a view."""
         listed = variables.tolist()
         first, last = listed[0], listed[-1]
         is_sound = listed == sorted(listed) and first >= 0 and last < self.c.n_variables
@@ -117,11 +118,11 @@ cdef class Shape:
 
     @property
     def n_statistics(self):
-        """The rows of a table of statistics."""
+        """The number of rows in a table of statistics."""
         return self.c.n_statistics
 
     cdef int check(self, parameters) except -1:
-        """`parameters` is one table, or a stack of them."""
+        """Raise unless `parameters` is a valid table for this shape, or a stack of them."""
         array = np.asarray(parameters)
         require(array.shape[-2:] == self.table and array.size, "parameters have the wrong shape")
         if self.c.n_rows > self.c.n_probabilities:

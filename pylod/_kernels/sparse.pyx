@@ -1,4 +1,4 @@
-"""Sparse rows as C reads them (see sparse/sparse.h), and their posteriors."""
+"""Sparse rows as C reads them, and their posteriors; see src_c/sparse/sparse.h."""
 
 import numpy as np
 
@@ -24,7 +24,7 @@ cdef const sparse_kernels *chosen_kernels() except NULL:
 
 
 cdef class Entries:
-    """Pattern p owns the entries from spans[p, 0] up to spans[p, 1]."""
+    """The entries of sparse rows. Pattern p owns those from spans[p, 0] up to spans[p, 1]."""
 
     def __cinit__(
         self, int32_t n_slots, const int64_t[:, ::1] spans not None,
@@ -35,7 +35,8 @@ cdef class Entries:
         is_sound = begins.min() >= 0 and ends.max() <= len(slots) and (begins <= ends).all()
         require(is_sound, "a pattern is out of range")
         require(amounts is None or len(amounts) == len(slots), "amounts needs one value per entry")
-        self.c.n_patterns, self.c.n_slots, self.c.n_entries = len(ends), n_slots, np.sum(ends - begins)
+        self.c.n_patterns, self.c.n_slots = len(ends), n_slots
+        self.c.n_entries = np.sum(ends - begins)
         self.c.spans, self.held = <const entry_span *>&spans[0, 0], (spans, slots, amounts)
         if len(slots):  # otherwise none is read
             self.c.slots = &slots[0]
@@ -44,7 +45,7 @@ cdef class Entries:
         require(chosen_kernels().slots_are_in_range(&self.c), "a slot is out of range")
 
     def sum_by_pattern(self, const double[::1] values not None):
-        """Of values[slot], over each pattern's entries."""
+        """Sum values[slot] over each pattern's entries."""
         require(len(values) == self.c.n_slots, "values needs one entry per slot")
         cdef double[::1] sums = np.zeros(self.c.n_patterns)
         cdef const sparse_kernels *kernels = chosen_kernels()
@@ -54,7 +55,7 @@ cdef class Entries:
         return sums.base
 
     def sum_amounts(self):
-        """Two rows: each pattern's Σ x, and its Σ log x!."""
+        """Return two rows: each pattern's Σ x, and its Σ log x!."""
         cdef double[:, ::1] sums = np.empty((self.c.n_patterns, 2))
         cdef const sparse_kernels *kernels = chosen_kernels()
         with nogil:
@@ -62,7 +63,7 @@ cdef class Entries:
         return sums.base.T
 
     def sum_by_slot(self, const double[::1] weights not None):
-        """Two rows: each slot's weighted Σ x, and its Σ x²."""
+        """Return two rows: each slot's weighted Σ x, and its Σ x²."""
         require(len(weights) == self.c.n_patterns, "weights needs one entry per pattern")
         cdef double[:, ::1] sums = np.zeros((self.c.n_slots, 2))
         cdef const sparse_kernels *kernels = chosen_kernels()
@@ -73,7 +74,7 @@ cdef class Entries:
 
 
 cdef class ModelEntries:
-    """Entries for one shape, whose rows below the prior the columns take in turn."""
+    """Entries tied to one shape. Their columns take its rows in turn, after that of the prior."""
 
     def __cinit__(
         self, Shape shape not None, Entries entries not None, n_levels, usual, has_gap_slot
@@ -95,7 +96,7 @@ cdef class ModelEntries:
         self.c.is_poisson = is_poisson
 
     def posterior(self, const double[:, ::1] parameters not None, *, bint keep, n_threads=None):
-        """As `infer.posterior`."""
+        """Return log p(x) and p(y|x) for each row. Without `keep`, the second has no rows."""
         self.shape.check(parameters)
         cdef Job running = Job(n_threads)
         cdef double[::1] log_likelihood = np.empty(self.c.n_patterns)

@@ -1,5 +1,7 @@
-/* Both scores ignore the names of Y's states, so the search runs over set partitions: each item
- * joins a block that is in use, or opens the next one. With P_b the mass and n_b the size of block b,
+/* Tries every partition of the states of X, and keeps the one with the best score.
+ *
+ * Both scores ignore the names of Y's states, so each item either joins a block that is in use or
+ * opens the next one. With P_b the mass and n_b the size of block b,
  *
  *     MI = H(Y) = -sum_b P_b log P_b        LOD = H(Y) + log(sum_b n_b P_b) - H(X).
  */
@@ -11,7 +13,8 @@
 #include "common/arena.h"
 #include "common/wait.h"
 
-/* One task for each way to place the first items. Item i has at most i + 1 blocks to choose from. */
+/* There is one task for each way to place the first PREFIX_ITEMS items. Item i has at most i + 1
+ * blocks to choose from. */
 enum { PREFIX_ITEMS = 7, WORK_PER_PARTITION = 16, PARTITIONS_PER_POLL = 1 << 12 };
 
 typedef struct {
@@ -19,7 +22,8 @@ typedef struct {
     int size;
 } block;
 
-/* Sums over the blocks in use. They pass down by value, so going back up undoes no arithmetic. */
+/* These are sums over the blocks in use. The search passes them down by value, so it never has to
+ * undo an addition, and no rounding builds up. */
 typedef struct {
     int n_blocks;
     double entropy, normaliser;
@@ -108,7 +112,8 @@ static status search(const assign_problem *problem, uint8_t *blocks, int64_t *n_
     if (memory.failed)
         return arena_finish(&memory, run);
 
-#pragma omp parallel num_threads(job_threads(run, pow(problem->most_blocks, problem->n_items), n_tasks))
+#pragma omp parallel \
+    num_threads(job_threads(run, pow(problem->most_blocks, problem->n_items), n_tasks))
     {
 #pragma omp for schedule(dynamic) nowait
         for (int task = 0; task < n_tasks; task++) {

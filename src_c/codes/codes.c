@@ -1,3 +1,4 @@
+/* Scores the dependence between positions of a code, and looks up pairs of codes (see codes.h). */
 #include "codes/codes.h"
 
 #include <math.h>
@@ -32,7 +33,7 @@ static void sort_rows(const code_table *table, const int32_t *codes, scratch *ow
     }
 }
 
-/* Counts one more of `self` in `group`, and returns how many there were. */
+/* Raises the tally's count within `group`, and returns the count from before. */
 static inline int32_t count_in(tally *self, int32_t group)
 {
     int32_t before = self->count & -(int32_t)(self->group == group);
@@ -40,7 +41,8 @@ static inline int32_t count_in(tally *self, int32_t group)
     return before;
 }
 
-/* rises[c] = (c + 1) log(c + 1) - c log c */
+/* Scores one position's `codes` against the sorted rows in `own`. One more in a count c adds
+ * rises[c] = (c + 1) log(c + 1) - c log c. */
 static double score_pair(int64_t n_rows, const int32_t *codes, const double *rises, scratch *own)
 {
     double score = 0;

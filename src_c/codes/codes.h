@@ -1,4 +1,5 @@
-/* Pairs of positions in long tables of codes, at a cost that does not grow with the codebook. */
+/* Works on pairs of positions in long tables of codes, at a cost that does not grow with the
+ * codebook. */
 #ifndef PYLOD_CODES_H
 #define PYLOD_CODES_H
 
@@ -22,7 +23,7 @@ typedef struct {
      * the same with j's codes in an unrelated order. That is n_rows times their mutual information,
      * without most of its bias. The rows must come in random order. */
     status (*score_pairs)(const code_table *table, double *scores, job *run);
-    /* totals[k] += table[rows[k], columns[k]] */
+    /* Adds table[rows[k], columns[k]] to totals[k], for each k below n. */
     void (*add_entries)(const sparse_table *table, const int32_t *rows, const int32_t *columns,
                         int64_t n, double *totals);
 } codes_kernels;

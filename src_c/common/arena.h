@@ -1,4 +1,5 @@
-/* Scratch memory that is zeroed, aligned for vectors, checked once and freed at once. */
+/* An arena holds a kernel's scratch memory. Its allocations are zeroed and aligned for vectors, and
+ * the caller checks them all at once and frees them all at once. */
 #ifndef PYLOD_ARENA_H
 #define PYLOD_ARENA_H
 
@@ -35,7 +36,8 @@ static inline void *arena_take(arena *self, size_t count, size_t size)
     self->newest = block;
     size_t skipped = LINE - (uintptr_t)block % LINE;
     char *start = (char *)block + skipped;
-    ASAN_POISON_MEMORY_REGION(start + bytes, 2 * LINE - skipped); /* it would hide overruns */
+    /* Without this, AddressSanitizer would miss an overrun into the padding. */
+    ASAN_POISON_MEMORY_REGION(start + bytes, 2 * LINE - skipped);
     return start;
 }
 
@@ -50,7 +52,7 @@ static inline void arena_free(arena *self)
     }
 }
 
-/* Frees everything, and says how the kernel call went. */
+/* Frees everything, and returns the status with which the kernel call ends. */
 static inline status arena_finish(arena *self, job *run)
 {
     arena_free(self);

@@ -1,16 +1,17 @@
-/* Replacing a distribution over joint latent states by the product of its marginals. */
+/* Replaces a distribution over joint latent states by the product of its marginals. */
 #ifndef PYLOD_FACTORISE_H
 #define PYLOD_FACTORISE_H
 
 #include "common/slices.h"
 
-/* The vecs of scratch that the functions below need. */
+/* Returns how many vecs of scratch memory the functions below need. */
 INLINE int64_t factorise_scratch_size(const mixture_shape *shape)
 {
     return 2 * count_slices(shape) * LANES + shape->n_latents;
 }
 
-/* Here the lanes are LANES separate tables, one vec per state. Each keeps its total. */
+/* Factorises LANES distributions at once, one in each lane, without changing their totals. `states`
+ * has one vec for each state. */
 INLINE void factorise_lanes(const mixture_shape *shape, vec *states, vec *marginals)
 {
     /* Sum out the slowest latent, then the next, keeping each one's marginal. */

@@ -1,4 +1,5 @@
-/* `fvec` is as many floats as the instruction set holds in a register. */
+/* Vectors of floats, and their arithmetic. An `fvec` is as many floats as the instruction set holds
+ * in a register. */
 #ifndef PYLOD_FLOATS_H
 #define PYLOD_FLOATS_H
 
@@ -39,11 +40,12 @@ INLINE fvec fvec_load(const float *from)
     return loaded;
 }
 
-/* The first or the second half of the lanes, as doubles. */
+/* Returns the first or the second half of the lanes, as doubles. */
 INLINE vec widened_half(fvec values, int half)
 {
 #if FLANES == 8 /* GCC would go through memory */
-    return _mm256_cvtps_pd(half ? _mm256_extractf128_ps(values, 1) : _mm256_castps256_ps128(values));
+    return _mm256_cvtps_pd(half ? _mm256_extractf128_ps(values, 1)
+                                : _mm256_castps256_ps128(values));
 #else
     half_fvec own;
     memcpy(&own, (const float *)&values + half * LANES, sizeof own);
@@ -51,7 +53,7 @@ INLINE vec widened_half(fvec values, int half)
 #endif
 }
 
-/* first, first + 1, ... */
+/* Returns the lanes first, first + 1, and so on. */
 INLINE ivec counting_from(int32_t first) { return ((ivec){EVEN_FLANES} >> 1) + first; }
 
 /* Lane i of the result is values[lanes[i]]. */
@@ -77,7 +79,7 @@ INLINE fvec fvec_max(fvec a, fvec b) { return _mm256_max_ps(a, b); }
 INLINE fvec fvec_max(fvec a, fvec b) { return fvec_where(a > b, a, b); }
 #endif
 
-/* As vec_pair_sums. */
+/* Returns the sums of neighbouring lanes: first those of a, then those of b. */
 INLINE fvec fvec_pair_sums(fvec a, fvec b)
 {
 #if FLANES == 8
@@ -88,7 +90,7 @@ INLINE fvec fvec_pair_sums(fvec a, fvec b)
 #endif
 }
 
-/* exp(-|x|), never below exp(-80), as 2^k exp(r) with |r| <= log(2) / 2. */
+/* Computes exp(-|x|) as 2^k exp(r) with |r| <= log(2) / 2. It never goes below exp(-80). */
 INLINE fvec fvec_exp_minus_abs(fvec x)
 {
     const float rounder = 0x1.8p23f; /* adding it leaves the nearest integer in the low bits */
@@ -99,7 +101,7 @@ INLINE fvec fvec_exp_minus_abs(fvec x)
     return (fvec)((uvec)series + ((uvec)rounded << 23));
 }
 
-/* log(x / 2^scale) for positive normal x, in the way of vec_log_positive. */
+/* Computes log(x / 2^scale) for positive normal x, by the method of vec_log_positive. */
 INLINE fvec fvec_log_unscaled(fvec x, int scale)
 {
     const uint32_t one = 0x3f800000u, root_half = 0x3f3504f3u;
@@ -115,14 +117,16 @@ INLINE fvec fvec_sigmoid(fvec x)
     return fvec_where(x < 0.0f, small, fvec_all(1)) / (1.0f + small);
 }
 
-/* 1 / sqrt(x) to 0.2%, which is plenty for a step size: halve the exponent, then Newton once. */
+/* Computes 1 / sqrt(x) to 0.2%, which is plenty for a step size. It halves the exponent, and then
+ * takes one Newton step. */
 INLINE fvec fvec_rough_rsqrt(fvec x)
 {
     fvec guess = (fvec)(0x5f375a86u - ((uvec)x >> 1));
     return guess * (1.5f - 0.5f * x * guess * guess);
 }
 
-/* Uniform numbers in (0, 1), one for each counter: a keyed hash, so lanes need no state. */
+/* Returns a uniform number in (0, 1) for each counter. It is a keyed hash of the counter, so the
+ * lanes need no state. */
 INLINE fvec fvec_uniform(uint64_t key, ivec counters)
 {
     uvec bits = (uvec)counters * 0x9e3779b9u + (uint32_t)key;

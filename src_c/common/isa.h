@@ -8,7 +8,8 @@
 #define ISA_JOIN_(name, isa) name##_##isa
 #define ISA_JOIN(name, isa) ISA_JOIN_(name, isa)
 
-/* The linker's name for this compilation's copy of `name`. */
+/* PER_ISA gives each instruction set's copy of `name` its own symbol, so that all can be linked
+ * into one library. That is why headers redefine the names of their functions with it. */
 #define PER_ISA(name) ISA_JOIN(name, PYLOD_ISA)
 
 /* Declares the copies of table `name`. ISA_CHOOSE takes an index into runtime.ISA_NAMES. */

@@ -1,4 +1,4 @@
-/* What every kernel call is given besides its data: threads, and a way to be stopped. */
+/* A job is what every kernel call is given besides its data: threads, and a way to be stopped. */
 #ifndef PYLOD_JOB_H
 #define PYLOD_JOB_H
 
@@ -19,7 +19,9 @@ typedef struct {
     void *context;
     atomic_bool cancelled;
     atomic_llong n_done; /* finished units (starts, epochs, chains), for a progress bar */
-    char gap[64];        /* the caller's thread writes below; the others read above */
+    /* The caller's thread often writes the counter below, so this keeps it off the cache line that
+     * the other threads read. */
+    char padding[64];
     int64_t work_since_poll;
 } job;
 
@@ -35,7 +37,7 @@ static inline int thread_index(void)
 #endif
 }
 
-/* Threads worth waking for `work` that comes in `n_pieces`: tiny jobs run serially. */
+/* Returns how many threads are worth waking for `work` that comes in `n_pieces`. */
 static inline int job_most_threads(const job *self, double work, int64_t n_pieces)
 {
     int64_t n = self->n_threads < n_pieces ? self->n_threads : n_pieces;
@@ -44,8 +46,8 @@ static inline int job_most_threads(const job *self, double work, int64_t n_piece
     return n < 1 ? 1 : (int)n;
 }
 
-/* The threads for a parallel region that begins now: fewer, while other programs hold the cores.
- * Long work keeps them all, since it gains from even a part of a core. */
+/* Returns the number of threads for a parallel region that begins now. It is smaller while other
+ * programs hold the cores, except for long work, which gains from even a part of a core. */
 static inline int job_threads(const job *self, double work, int64_t n_pieces)
 {
     int n = job_most_threads(self, work, n_pieces);

@@ -1,4 +1,5 @@
-/* A strip is LANES values of x with one vec per latent state, so that no sum crosses lanes. */
+/* Computes log p(x, y) with values of x in the lanes. Here a strip is LANES values of x, held as
+ * one vec for each latent state, so that no sum over states has to cross lanes. */
 #ifndef PYLOD_LANES_H
 #define PYLOD_LANES_H
 
@@ -6,7 +7,8 @@
 
 #include "common/log_joint.h"
 
-/* logs[y] = sum_i log p(x_i | y) for a listed strip. `logs` has room for padded_states. */
+/* Sets logs[y] = sum_i log p(x_i | y) for a strip whose rows are listed in `offsets` (see
+ * log_joint.h). `logs` must have room for padded_states vecs. */
 INLINE void gather_strip(const log_table *table, const uint32_t *offsets, int64_t n_variables,
                          vec *logs)
 {
@@ -17,7 +19,7 @@ INLINE void gather_strip(const log_table *table, const uint32_t *offsets, int64_
     }
 }
 
-/* logs[y] = log p(x, y), likewise. */
+/* Does the same and adds the log of the prior, so that logs[y] = log p(x, y). */
 INLINE void gather_joint(const log_table *table, const uint32_t *offsets, int64_t n_variables,
                          vec *logs)
 {
@@ -26,7 +28,7 @@ INLINE void gather_joint(const log_table *table, const uint32_t *offsets, int64_
         logs[y] += table->prior[y];
 }
 
-/* Each lane's largest log. It is finite even if every state is ruled out. */
+/* Returns each lane's largest log, which is finite even if every state is ruled out. */
 INLINE vec peak_of(int64_t n_states, const vec *logs)
 {
     vec peak = vec_all(-DBL_MAX);
@@ -35,7 +37,7 @@ INLINE vec peak_of(int64_t n_states, const vec *logs)
     return peak;
 }
 
-/* scaled[y] = exp(logs[y] - peak). Returns the peak. */
+/* Sets scaled[y] = exp(logs[y] - peak), and returns the peak. */
 INLINE vec exponentiate(int64_t n_states, const vec *logs, vec *scaled)
 {
     vec peak = peak_of(n_states, logs);

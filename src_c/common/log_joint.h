@@ -1,7 +1,7 @@
-/* log p(x, y) = log p(y) + sum_i log p(x_i | y), for a few values of x side by side.
+/* Sums log p(x, y) = log p(y) + sum_i log p(x_i | y) for a few values of x side by side.
  *
- * Each x is first listed as the byte offsets of its rows in a slice, which serve every slice.
- * With `width` values of x, variable i of the p-th is at offsets[i * width + p]. */
+ * Each x is first listed as the byte offsets of its rows within a slice, and that list serves every
+ * slice. With `width` values of x, variable i of the p-th is at offsets[i * width + p]. */
 #ifndef PYLOD_LOG_JOINT_H
 #define PYLOD_LOG_JOINT_H
 
@@ -23,6 +23,7 @@ static inline log_table open_log_table(const mixture_shape *shape, arena *memory
                        ARENA_ARRAY(memory, double, padded_states(shape))};
 }
 
+/* Moves the prior out of row 0, which can then stand for a gap. */
 static inline void set_prior_apart(const log_table *self)
 {
     for (int64_t s = 0; s < count_slices(self->shape); s++) {
@@ -37,7 +38,7 @@ static inline void fill_from_logs(const log_table *self, const double *logs)
     set_prior_apart(self);
 }
 
-/* Spare lanes get -inf, like any state that never happens. */
+/* Takes the logs of the parameters. Spare lanes get -inf, like any state that never happens. */
 static inline void fill_from_parameters(const log_table *self, const double *parameters)
 {
     to_slices(self->shape, parameters, self->slices);
@@ -45,8 +46,6 @@ static inline void fill_from_parameters(const log_table *self, const double *par
         self->slices[i] = vec_log(self->slices[i]);
     set_prior_apart(self);
 }
-
-INLINE uint32_t offset_of_row(int64_t row) { return (uint32_t)((size_t)row * sizeof(vec)); }
 
 /* Lists `width` patterns from `first` on. Those past the last are all gaps. */
 INLINE void list_patterns(const mixture_shape *shape, const pattern_table *rows, int64_t first,
@@ -63,7 +62,8 @@ INLINE void list_patterns(const mixture_shape *shape, const pattern_table *rows,
         }
 }
 
-/* sums[p] = start + sum_i log p(x_i | y) in slice s. A constant `width` keeps them in registers. */
+/* Sets sums[p] = start + sum_i log p(x_i | y) in slice s. If `width` is a constant, the sums stay
+ * in registers. */
 INLINE void sum_logs(const log_table *self, int64_t s, const uint32_t *offsets, int64_t n_variables,
                      int width, vec start, vec *sums)
 {

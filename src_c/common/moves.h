@@ -1,5 +1,6 @@
-/* One move of a chain, with the states in the lanes. Row i of a table of moves is the `n_slices`
- * vecs from moves[i * n_slices] on, and its spare lanes hold zeros. */
+/* Carries the probabilities of a Markov chain's states one step on, with the states in the lanes. A
+ * table of moves is a transition matrix. Its row i is the `n_slices` vecs from moves[i * n_slices]
+ * on, and its spare lanes hold zeros. */
 #ifndef PYLOD_MOVES_H
 #define PYLOD_MOVES_H
 
@@ -10,7 +11,7 @@
 /* A move that is allowed keeps at least this log-probability, so it never underflows to zero. */
 #define LOWEST_LOGIT -700.0
 
-/* to[j] = sum_i from[i] moves[i][j] */
+/* Sets to[j] = sum_i from[i] moves[i][j]. */
 INLINE void move_masses(int64_t n_states, int64_t n_slices, const vec *moves, const vec *from,
                         vec *restrict to)
 {
@@ -26,7 +27,7 @@ INLINE void move_masses(int64_t n_states, int64_t n_slices, const vec *moves, co
     }
 }
 
-/* log sum_i exp(from[i]) moves[i][j], however small its terms are. */
+/* Returns log sum_i exp(from[i]) moves[i][j], which is accurate however small its terms are. */
 static inline double log_of_arrivals(int64_t n_states, int64_t n_slices, const vec *moves,
                                      const vec *from, int64_t j)
 {
@@ -45,7 +46,8 @@ static inline double log_of_arrivals(int64_t n_states, int64_t n_slices, const v
 /* Sums below this may have lost terms that underflowed. */
 #define LEAST_SAFE_ARRIVAL 0x1p-900
 
-/* `move_masses` in logs, of which the largest is near zero. Spare lanes hold -inf. */
+/* Does what `move_masses` does, but takes and gives logs. The largest in `from` must be near zero,
+ * and spare lanes hold -inf. */
 INLINE void move_logs(int64_t n_states, int64_t n_slices, const vec *moves, const vec *from,
                       vec *restrict scratch, vec *restrict to)
 {
@@ -61,7 +63,7 @@ INLINE void move_logs(int64_t n_states, int64_t n_slices, const vec *moves, cons
     }
 }
 
-/* Takes the largest entry out of all, unless every one is -inf, and returns it. */
+/* Subtracts the largest entry from all, unless every one is -inf, and returns it. */
 INLINE double take_out_peak(int64_t n_slices, vec *logs)
 {
     double peak = largest_of(logs, n_slices, 1);

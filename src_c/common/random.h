@@ -40,7 +40,7 @@ static inline uint64_t stream_bits(stream *self)
     return bits;
 }
 
-/* Uniform on [0, 1). */
+/* Draws uniformly from [0, 1). */
 static inline double stream_uniform(stream *self)
 {
     return (double)(stream_bits(self) >> 11) * 0x1p-53;

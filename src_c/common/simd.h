@@ -1,4 +1,5 @@
-/* `vec` is as many doubles as the instruction set holds in a register. */
+/* Vectors of doubles, and their arithmetic. A `vec` is as many doubles as the instruction set holds
+ * in a register, and each of its places is called a lane. */
 #ifndef PYLOD_SIMD_H
 #define PYLOD_SIMD_H
 
@@ -41,7 +42,7 @@ INLINE int64_t larger(int64_t a, int64_t b) { return a > b ? a : b; }
 
 INLINE vec vec_all(double value) { return value - (vec){0}; }
 
-/* Loads and stores for arrays of doubles with any alignment. */
+/* These two accept arrays of doubles with any alignment. */
 INLINE vec vec_load(const double *from)
 {
     vec loaded;
@@ -56,7 +57,7 @@ INLINE vec vec_where(vec_mask condition, vec yes, vec no)
     return (vec)((condition & (vec_mask)yes) | (~condition & (vec_mask)no));
 }
 
-/* Where either is NaN, both give `b`. */
+/* In a lane where a or b is NaN, both functions return b. Callers rely on that. */
 #if LANES == 8
 INLINE vec vec_max(vec a, vec b) { return _mm512_max_pd(a, b); }
 INLINE vec vec_min(vec a, vec b) { return _mm512_min_pd(a, b); }
@@ -84,7 +85,7 @@ INLINE bool vec_any_below(vec a, double bound)
 INLINE vec even_lanes(vec a, vec b) { return SHUFFLE(a, b, EVEN_LANES); }
 INLINE vec odd_lanes(vec a, vec b) { return SHUFFLE(a, b, ODD_LANES); }
 
-/* The sums of neighbouring lanes: those of a, then those of b. */
+/* Returns the sums of neighbouring lanes: first those of a, then those of b. */
 INLINE vec vec_pair_sums(vec a, vec b)
 {
 #if LANES == 4 /* AVX2 is slow to cross between a register's halves, so it does that once */

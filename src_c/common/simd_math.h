@@ -1,17 +1,17 @@
-/* exp and log of a `vec`, to within a few units in the last place. */
+/* Computes exp and log of a `vec`, to within a few units in the last place. */
 #ifndef PYLOD_SIMD_MATH_H
 #define PYLOD_SIMD_MATH_H
 
 #include "common/simd.h"
 
-/* log 2 in two parts, the first short enough that its product with an exponent is exact. */
+/* These add up to log 2. The first is so short that its product with an exponent is exact. */
 #define LOG_2_HIGH 0x1.62e42feep-1
 #define LOG_2_LOW 0x1.a39ef35793c76p-33
 
 /* Adding this rounds a double to a whole number and leaves that number in the low bits. */
 #define ROUNDER 0x1.8p52
 
-/* Horner's rule, highest power first. */
+/* Evaluates a polynomial by Horner's rule. The highest power's coefficient comes first. */
 INLINE vec vec_polynomial(vec x, const double *coefficients, int count)
 {
     vec value = vec_all(coefficients[0]);
@@ -21,7 +21,7 @@ INLINE vec vec_polynomial(vec x, const double *coefficients, int count)
     return value;
 }
 
-/* exp(x) for |x| <= 708, as 2^k exp(r) with |r| <= log(2) / 2. */
+/* Computes exp(x) for |x| <= 708, as 2^k exp(r) with |r| <= log(2) / 2. */
 INLINE vec vec_exp_in_range(vec x)
 {
     /* A Chebyshev fit of (exp(r) - 1 - r) / r^2, followed by the two terms taken out. */
@@ -36,10 +36,12 @@ INLINE vec vec_exp_in_range(vec x)
     return (vec)((vec_bits)vec_polynomial(r, series, 12) + ((vec_bits)rounded << 52));
 }
 
-/* exp(x) for x <= 708; zero below -708, where the result would soon be denormal. */
+/* Computes exp(x) for x <= 708. Below -708 it gives zero, since the result would soon be
+ * denormal. */
 INLINE vec vec_exp(vec x) { return vec_where(x < -708.0, vec_all(0), vec_exp_in_range(x)); }
 
-/* log(x) for positive normal x, as k log 2 + 2 atanh(s) with s = (m - 1) / (m + 1). */
+/* Computes log(x) for positive normal x = 2^k m, as k log 2 + 2 atanh(s) with
+ * s = (m - 1) / (m + 1). */
 INLINE vec vec_log_positive(vec x)
 {
     /* A Chebyshev fit of (2 atanh(s) / s - 2) / s^2 in s^2, followed by the term taken out. */
@@ -56,7 +58,7 @@ INLINE vec vec_log_positive(vec x)
     return k * LOG_2_HIGH + (s * vec_polynomial(s * s, series, 8) + k * LOG_2_LOW);
 }
 
-/* log(x) for x >= 0; a denormal counts as zero. */
+/* Computes log(x) for x >= 0. A denormal number counts as zero. */
 INLINE vec vec_log(vec x)
 {
     return vec_where(x < 0x1p-1022, vec_all(-INFINITY), vec_log_positive(x));

@@ -1,40 +1,45 @@
-/* Latent states fill the vector lanes. A slice is a table's rows for LANES neighbouring states,
- * so that row r of slice s is the vec at [s * n_rows + r] and one slice at a time fills the cache.
- * Spare lanes of the last slice hold zeros: states that never happen. */
+/* Tables whose latent states fill the vector lanes.
+ *
+ * A slice is all of a table's rows for LANES neighbouring states. Row r of slice s is the vec at
+ * [s * n_rows + r], so a pass needs only one slice at a time in the cache. The spare lanes of the
+ * last slice hold zeros, like states that never happen. */
 #ifndef PYLOD_SLICES_H
 #define PYLOD_SLICES_H
 
 #include "common/mixture.h"
 #include "common/simd_math.h"
 
-/* Patterns are taken this many at a time: enough independent work to hide every latency. */
+/* Patterns are taken a tile at a time, which is enough independent work to hide every latency. */
 enum { TILE = 8 };
 
 INLINE int64_t count_slices(const mixture_shape *shape) { return ceil_div(shape->n_states, LANES); }
 
-/* Slices that share one pass over a pattern's rows of a table. */
-enum { BUNDLE = 4 };
+/* This many slices share one pass over the table rows that a pattern lists. */
+enum { SLICES_PER_PASS = 4 };
 
-/* Calls function(arguments, first slice, count) with constant counts, which stay in registers. */
-#define FOR_BUNDLES(n_slices, function, ...)                       \
-    for (int64_t s_ = 0; s_ < (n_slices); s_ += BUNDLE)            \
+/* Calls function(arguments, first slice, count) until all slices are done. The count is always a
+ * constant, so that the function's sums can stay in registers. */
+#define OVER_SLICES(n_slices, function, ...)                       \
+    for (int64_t s_ = 0; s_ < (n_slices); s_ += SLICES_PER_PASS)   \
         switch ((n_slices) - s_) {                                 \
         case 1: function(__VA_ARGS__, s_, 1); break;               \
         case 2: function(__VA_ARGS__, s_, 2); break;               \
         case 3: function(__VA_ARGS__, s_, 3); break;               \
-        default: function(__VA_ARGS__, s_, BUNDLE);                \
+        default: function(__VA_ARGS__, s_, SLICES_PER_PASS);       \
         }
 
-/* The row at a byte offset, which saves a shift in the innermost loops. */
+/* Finds a row by its offset in bytes, which saves a shift in the innermost loops. */
 INLINE vec *row_at(const vec *slice, uint32_t offset) { return (vec *)((char *)slice + offset); }
+INLINE uint32_t offset_of_row(int64_t row) { return (uint32_t)((size_t)row * sizeof(vec)); }
 
-/* State y's entry in a row of a table that has `n_rows`. The next row's is LANES further. */
+/* Finds state y's entry in a row of a table that has `n_rows`. The entry in the next row lies LANES
+ * doubles further on. */
 INLINE double *cell_of(vec *slices, int64_t n_rows, int64_t row, int64_t y)
 {
     return (double *)(slices + y / LANES * n_rows + row) + y % LANES;
 }
 
-/* `value` in the lanes of real states, `spare` in the rest. */
+/* Returns `value` in the lanes that stand for states, and `spare` in the rest. */
 INLINE vec in_real_lanes(const mixture_shape *shape, int64_t slice, vec value, double spare)
 {
     static const double lane_numbers[8] = {0, 1, 2, 3, 4, 5, 6, 7};
@@ -64,7 +69,7 @@ static inline void rows_from_slices(const mixture_shape *shape, int64_t n_rows, 
                 table[row * shape->n_states + first + lane] = (*slices)[lane];
 }
 
-/* The same, for tables that are shaped like the parameters. */
+/* These two do the same for a table that is shaped like the parameters. */
 static inline void to_slices(const mixture_shape *shape, const double *table, vec *slices)
 {
     rows_to_slices(shape, shape->n_rows, table, slices);
@@ -75,7 +80,7 @@ static inline void from_slices(const mixture_shape *shape, const vec *slices, do
     rows_from_slices(shape, shape->n_rows, slices, table);
 }
 
-/* The largest entry of one pattern's slices, which lie `stride` apart. */
+/* Returns the largest entry in one pattern's slices, which lie `stride` apart. */
 INLINE double largest_of(const vec *joint, int64_t n_slices, int64_t stride)
 {
     vec peaks = joint[0];

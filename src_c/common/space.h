@@ -1,19 +1,20 @@
-/* Every state of X, in constant memory.
+/* Visits every state of X, in constant memory.
  *
- * x is split into a head and a tail, so that p(x, y) = p(head, y) p(tail | y). The table of all
- * tails is made once and fills the vector lanes; a state of X then costs a product per latent
- * state, and no exp. */
+ * The variables of x are split into a head and a tail, so that p(x, y) = p(head, y) p(tail | y).
+ * The table of all tails is made once and fills the vector lanes. A state of X then costs one
+ * product for each latent state, and no exp. */
 #ifndef PYLOD_SPACE_H
 #define PYLOD_SPACE_H
 
 #include "common/lanes.h"
 
-/* Where both factors are scaled to peak at one, a smaller p(x) may have lost its terms. */
+/* Where both factors are scaled to peak at one, a p(x) below this may have lost terms to
+ * underflow. */
 #define SMALLEST_SAFE_EVIDENCE 0x1p-900
 
 typedef struct {
     int64_t table_size;   /* doubles of tails that stay in the fastest cache */
-    int64_t fewest_tails; /* worth leaving that cache for */
+    int64_t fewest_tails; /* this many are taken even if they overflow that cache */
     int64_t group;        /* strips of tails that are read side by side */
     bool scaled;          /* each factor peaks at one, which is all that a posterior needs */
 } space_plan;
@@ -74,7 +75,7 @@ static inline void list_states(const mixture_shape *shape, int64_t first_variabl
         }
 }
 
-/* Leaves log space, into factors that lie `step` apart. */
+/* Turns logs into factors, which it writes `step` apart. */
 static inline void to_factors(const space *self, const vec *logs, vec *factors, int64_t step)
 {
     int64_t n_states = self->table->shape->n_states;
@@ -83,7 +84,7 @@ static inline void to_factors(const space *self, const vec *logs, vec *factors, 
         factors[y * step] = vec_exp(logs[y] - peak);
 }
 
-/* The group that begins with strip `first`. */
+/* Finds the group of tails that begins with strip `first`. */
 INLINE vec *tails_from(const space *self, int64_t first)
 {
     return self->tails + first * self->table->shape->n_states;
@@ -113,7 +114,8 @@ static inline int64_t fill_heads(const space *self, int64_t first, const head_st
     return smaller(LANES, self->n_heads - first);
 }
 
-/* The slow and safe way: the scaled p(x, y) of one head with a strip of tails, through logs. */
+/* Computes the scaled p(x, y) of one head with a strip of tails through logs, which is slow but
+ * cannot underflow. */
 INLINE void join_in_logs(const space *self, const head_strip *heads, int64_t head, int64_t strip,
                          vec *joint)
 {

@@ -7,7 +7,8 @@
 
 #include "common/job.h"
 
-/* Call after an `omp for nowait` over units: at a barrier the caller's thread could not poll. */
+/* Call this after an `omp for nowait` over units. At a barrier, the caller's thread could not
+ * poll. */
 static inline void job_wait_for_units(job *self, int64_t n_units)
 {
     enum { SPINS_BEFORE_NAPPING = 2000, NAP_NANOSECONDS = 100000 };

@@ -1,30 +1,36 @@
+/* Runs the forward and backward passes over the bundles: first the quick pass, and then if need be
+ * the one in logs. See chain.h for the method. */
 #include "fit/chain.h"
 
 #include "fit/expect.h"
 
 /* A step's evidence must pass this, or a mass that underflowed could outweigh the leak. */
 #define LEAST_EVIDENCE 0x1p-760
-#define MOST_LEAKED 0x1p-50 /* paths, over all the steps */
+/* The quick pass is repeated in logs if it expects more leaks than this in all the data. */
+#define MOST_LEAKED 0x1p-50
 
 enum { LOG_LIKELIHOOD, LEAKED }; /* the lanes of a block's score */
-enum { FEW_STATES = 8 };         /* whose masses fit the registers */
+enum { FEW_STATES = 8 };         /* the most states whose masses fit the registers */
 
 #define UNROLLED _Pragma("GCC unroll 8")
 
-/* LANES pieces of a bundle. Step t of them is the patterns from first + t * TILE on. */
+/* These are LANES pieces of a bundle. Their step t begins at pattern first + t * TILE. */
 typedef struct {
     const layout *data;
     workspace *work;
     int64_t first, n_steps;
     vec *joint; /* at `first` */
-    int64_t stride, shortest; /* between the slices of `joint`; of the lengths */
+    /* The slices of `joint` lie `stride` apart, and `shortest` is the least of the lengths. */
+    int64_t stride, shortest;
     bool is_by_step;
     vec lengths, is_start;
     const double *first_terms;
-    const double *entry, *exit; /* TILE for each state; NULL unless they are parts of a sequence */
+    /* These point into the team's `entries` and `exits`, and are NULL for whole sequences. */
+    const double *entry, *exit;
 } pieces;
 
-/* A choice's probabilities in each lane. `z` has TILE values for each of its terms. */
+/* Fills `p` with a choice's probabilities in each lane. `z` has TILE values for each of its
+ * terms. */
 INLINE void fill_choice(int64_t n_states, const double *rows, choice own, const double *z, vec *p)
 {
     rows += own.row * n_states;
@@ -43,7 +49,7 @@ INLINE void fill_choice(int64_t n_states, const double *rows, choice own, const 
             p[j] = vec_exp_in_range(vec_max(p[j] - peak, vec_all(LOWEST_LOGIT)));
         total += p[j];
     }
-    vec inverse = 1.0 / total; /* a leap's probabilities need it too */
+    vec inverse = 1.0 / total; /* after a leap, even plain probabilities do not sum to one */
     for (int64_t j = 0; j < n_states; j++)
         p[j] *= inverse;
 }
@@ -91,7 +97,8 @@ void fill_chain_tables(const layout *data, const void *parameters, workspace *wo
         fill_step_moves(data, work, table, 0, work->chain.moves + table * n * n);
 }
 
-/* Adds a choice's `made`, the weighted posterior of its outcomes, to the sums of its statistics. */
+/* Adds to a choice's statistics. `made` is the weighted posterior of its outcomes, and `p` holds
+ * their probabilities. */
 INLINE void tally_choice(int64_t n_states, choice own, const vec *made, const vec *p,
                          const double *z, vec *sums)
 {
@@ -112,8 +119,8 @@ INLINE void tally_choice(int64_t n_states, choice own, const vec *made, const ve
     }
 }
 
-/* Turns a step between states in the lanes and pieces in the lanes. */
-INLINE void turn_step(int64_t n_states, const pieces *own, int64_t t)
+/* Transposes step t of `joint`, from states in the lanes to pieces in the lanes, or back. */
+INLINE void transpose_step(int64_t n_states, const pieces *own, int64_t t)
 {
     UNROLLED for (int64_t s = 0; s * LANES < n_states; s++) {
         vec *square = own->joint + s * own->stride + t * TILE;
@@ -121,13 +128,14 @@ INLINE void turn_step(int64_t n_states, const pieces *own, int64_t t)
     }
 }
 
-/* State j of a step that has been turned. */
+/* Finds state j in a step that has pieces in the lanes. */
 INLINE vec *state_at(const pieces *own, int64_t t, int64_t j)
 {
     return own->joint + j / LANES * own->stride + t * TILE + j % LANES;
 }
 
-/* The table of the moves into step t. Pieces of several tables all begin with their sequences. */
+/* Returns the number of the table of moves into step t. A chain with a table for each step is never
+ * cut, so t counts from the start of the sequence. */
 INLINE int64_t table_into(const pieces *own, int64_t t)
 {
     return own->is_by_step && t ? t - 1 : 0;
@@ -143,7 +151,8 @@ INLINE vec shares_at(const pieces *own, int64_t t)
     return vec_load(own->data->shares + own->first + t * TILE);
 }
 
-/* Row 0 of the filtered states is what enters the pieces, and row t + 1 is for step t. */
+/* Sets row 0 of the filtered states to what enters the pieces, or to `nothing` for whole sequences.
+ * Row t + 1 will be for step t. */
 INLINE vec *load_entry(int64_t n, const pieces *own, double nothing)
 {
     vec *filtered = own->work->chain.filtered;
@@ -152,11 +161,13 @@ INLINE vec *load_entry(int64_t n, const pieces *own, double nothing)
     return filtered;
 }
 
-/* to[j] = sum_i from[i] moves[i * along + j * across], in sums that do not wait for each other. */
+/* Sets to[j] = sum_i from[i] moves[i * along + j * across], in sums that do not wait for each
+ * other. */
 INLINE void multiply(int64_t n, const vec *from, const vec *moves, int64_t along, int64_t across,
                      vec *restrict to)
 {
-    __asm__("" : "+r"(moves)); /* or GCC keeps the offset of every cell in a variable of its own */
+    /* Without this barrier, GCC keeps the offset of every cell in a variable of its own. */
+    __asm__("" : "+r"(moves));
     for (int64_t first = 0; first < n; first += FEW_STATES) {
         const int64_t count = smaller(n - first, FEW_STATES);
         vec sums[FEW_STATES] = {{0}};
@@ -178,8 +189,9 @@ INLINE vec sum_of(int64_t n, const vec *values)
     return sums[0] + sums[1];
 }
 
-/* Leaves each step's densities over its evidence in `joint`. Returns the weighted log-likelihood.
- * The next step moves the masses before they are scaled, so it need not wait for a division. */
+/* Fills the filtered states, divides each step's densities in `joint` by its evidence, and returns
+ * the weighted log-likelihood. `least` falls to the smallest evidence. Each step moves the masses
+ * of the last before they are scaled, so that it need not wait for the division. */
 INLINE vec pass_forward(int64_t n, const pieces *own, bool has_terms, const vec *first,
                         vec *restrict masses, vec *restrict moved, vec *least)
 {
@@ -198,7 +210,7 @@ INLINE vec pass_forward(int64_t n, const pieces *own, bool has_terms, const vec 
         UNROLLED for (int64_t j = 0; j < n; j++)
             if (!t)
                 moved[j] = first[j] * own->is_start + (own->entry ? moved[j] : vec_all(0));
-        turn_step(n, own, t);
+        transpose_step(n, own, t);
         vec_mask is_over = own->lengths <= (double)t;
         if (t >= own->shortest)
             UNROLLED for (int64_t j = 0; j < n; j++)
@@ -255,7 +267,8 @@ INLINE void count_moves(int64_t n, const pieces *own, int64_t from, int64_t to)
         }
 }
 
-/* A move from i to j at step t has the weighted posterior filtered[i] moves[i][j] arrivals[j]. */
+/* Tallies the first states and the moves. A move from i to j at step t has the weighted posterior
+ * filtered[i] moves[i][j] arrivals[j]. */
 INLINE void tally_choices(int64_t n, const pieces *own, bool has_terms, const vec *first, vec *made)
 {
     const chain_space *space = &own->work->chain;
@@ -294,7 +307,7 @@ INLINE vec pass_backward(int64_t n, const pieces *own, bool has_terms, vec *rest
             arrivals[t * n + j] = arriving[j] * share;
             *state_at(own, t, j) = now[j] * later;
         }
-        turn_step(n, own, t);
+        transpose_step(n, own, t);
         leaked += leak = LEAK * sum_of(n, arriving);
         if (t)
             multiply(n, arriving, moves_into(n, own, t, has_terms), 1, n, ahead);
@@ -302,7 +315,7 @@ INLINE vec pass_backward(int64_t n, const pieces *own, bool has_terms, vec *rest
     return leaked;
 }
 
-/* `scratch` has two vecs for each state. */
+/* Runs the quick pass, and returns these pieces' score. `scratch` has two vecs for each state. */
 INLINE vec pass_with(int64_t n, const pieces *own, bool has_terms, vec *scratch)
 {
     vec *first = own->work->chain.scratch, least = vec_all(1), score = {0};
@@ -319,7 +332,7 @@ INLINE vec pass_with(int64_t n, const pieces *own, bool has_terms, vec *scratch)
 INLINE vec pass_with_few(int64_t n, const pieces *own)
 {
     vec in_registers[2 * FEW_STATES] = {{0}};
-    const pieces copy = *own; /* which no store can be taken to change */
+    const pieces copy = *own; /* the compiler knows that no store changes a copy */
     return pass_with(n, &copy, false, in_registers);
 }
 
@@ -356,7 +369,8 @@ static vec normalise_logs(int64_t n, vec *logs)
     return peak + vec_log(total);
 }
 
-/* p(the state before | state j now, the answers before), and the log of the mass that arrives. */
+/* Fills `origins` with p(the state before | state j now, the earlier answers), and returns the log
+ * of the mass that arrives in j. */
 static vec find_origins(int64_t n, const vec *before, const vec *moves, int64_t j, vec *origins)
 {
     for (int64_t i = 0; i < n; i++)
@@ -372,7 +386,7 @@ static vec pass_forward_in_logs(const pieces *own, bool has_terms, const vec *fi
         vec *moves = moves_into(n, own, t, has_terms), *now = before + n;
         if (has_terms)
             fill_step_moves(own->data, own->work, table_into(own, t), own->first + t * TILE, moves);
-        turn_step(n, own, t);
+        transpose_step(n, own, t);
         for (int64_t j = 0; j < n; j++) {
             vec mass = find_origins(n, before, moves, j, scratch);
             mass = t ? mass : vec_where(own->is_start > 0, vec_log(first[j]), mass);
@@ -387,7 +401,7 @@ static vec pass_forward_in_logs(const pieces *own, bool has_terms, const vec *fi
     return log_likelihood;
 }
 
-/* The same results as the quick pass, with no leak and no underflow. */
+/* Gives the same results as the quick pass, with no leak and no underflow. */
 static vec pass_in_logs(const pieces *own)
 {
     const mixture_shape *shape = own->data->shape;
@@ -411,11 +425,12 @@ static vec pass_in_logs(const pieces *own)
         }
         for (int64_t j = n; j < own->data->n_slices * LANES; j++)
             *state_at(own, t, j) = vec_all(0);
-        for (int64_t j = 0; !t && j < n; j++)
-            origins[j] = posterior[j] * own->is_start * shares_at(own, 0);
-        if (!t)
+        if (t == 0) {
+            for (int64_t j = 0; j < n; j++)
+                origins[j] = posterior[j] * own->is_start * shares_at(own, 0);
             tally_first(n, own, first, origins);
-        turn_step(n, own, t);
+        }
+        transpose_step(n, own, t);
         for (int64_t i = 0; i < n; i++) {
             posterior[i] = vec_all(0);
             for (int64_t j = 0; j < n; j++)
@@ -426,12 +441,16 @@ static vec pass_in_logs(const pieces *own)
     return score;
 }
 
+/* Finds, by bisection, the bundle that holds this pattern. */
 static int64_t find_bundle(const chain_table *chain, int64_t pattern)
 {
     int64_t low = 0, high = chain->n_bundles;
     while (high - low > 1) {
         int64_t middle = (low + high) / 2;
-        *(chain->edges[middle] * TILE <= pattern ? &low : &high) = middle;
+        if (chain->edges[middle] * TILE <= pattern)
+            low = middle;
+        else
+            high = middle;
     }
     return low;
 }

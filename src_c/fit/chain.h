@@ -1,13 +1,16 @@
-/* The E-step of a chain: forward and backward passes between the gather and the scatter.
+/* The E-step of a hidden Markov chain, which puts forward and backward passes between the gather
+ * and the scatter.
  *
- * A tile is one step of TILE pieces, and a bundle is all the steps of those. A piece is a whole
- * sequence or a part of a long one. With pieces in the lanes, no sum crosses a vector. The pieces
- * of a long sequence are independent too, once `walk` has found what passes between them.
+ * A piece is a whole sequence, or a part of a long one. A bundle is TILE pieces side by side, and
+ * each of its tiles holds one step of them. With pieces in the lanes, no sum crosses a vector. The
+ * pieces of a long sequence can be treated apart too, once walk.c has found the probabilities at
+ * their ends.
  *
- * The quick pass scales its masses, and lets every state leak into every other by LEAK, which keeps
- * them all in range. It also sums the posterior of the paths that use the leak. If that could show
- * in any digit, as where a state is all but ruled out for a while and cannot be entered again, the
- * step is repeated in logs. */
+ * The quick pass works with masses, which are probabilities up to a scale. It adds LEAK to the
+ * probability of every move, which keeps all the masses in range, and it counts how often the
+ * posterior expects a path to use that leak. The count could show in the results where a state is
+ * all but ruled out for a while and cannot be entered again. The E-step is then repeated in
+ * logs. */
 #ifndef PYLOD_FIT_CHAIN_H
 #define PYLOD_FIT_CHAIN_H
 
@@ -23,16 +26,19 @@
 #define fill_step_moves PER_ISA(fill_step_moves)
 #define walk_long_sequences PER_ISA(walk_long_sequences)
 
-/* As `expect`, without the source's constant. */
+/* Does what `expect` does, but leaves out the layout's `log_constant`. */
 double expect_chain(const team *crew, const vec *parameters, vec *statistics);
 
+/* Does what `fill_tables` does, and makes ready the chain's own parameters. */
 void fill_chain_tables(const layout *data, const void *parameters, workspace *work);
 
-/* p(y_1) of a bundle's LANES pieces from `lane` on, with a vec for each state. */
+/* Fills `first`, which has a vec for each state, with p(y_1) of a bundle's LANES pieces from `lane`
+ * on. */
 void fill_first_states(const layout *data, const workspace *work, int64_t bundle, int64_t lane,
                        vec *first);
 
-/* With covariates: each lane's table of moves into these LANES neighbouring patterns. */
+/* Fills `moves`, [from][to], with the chain's table number `table`. With covariates, the lanes get
+ * the moves into the LANES neighbouring patterns from `pattern` on. */
 void fill_step_moves(const layout *data, const workspace *work, int64_t table, int64_t pattern,
                      vec *moves);
 

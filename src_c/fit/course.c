@@ -1,11 +1,12 @@
-/* Plain steps, sped up by squared extrapolation (SQUAREM; Varadhan and Roland 2008). */
+/* Takes plain EM steps, and speeds them up by squared extrapolation (SQUAREM; Varadhan and Roland
+ * 2008). */
 #include "fit/course.h"
 
 #include <float.h>
 
 #define SHORTEST_LEAP 2.0 /* in steps; the bound on a leap's length starts here */
 #define LEAP_GROWTH 4.0   /* the bound follows a good leap up, and a bad one down, by this factor */
-#define MAX_SPEED_UP 5.0  /* of wake-sleep's steps, across a leap */
+#define MAX_SPEED_UP 5.0  /* a leap may lengthen wake-sleep's steps by this factor */
 
 /* Below this gain per round, the rounding of single precision spoils the leaps. */
 #define LEAST_ROUGH_GAIN 1e-7
@@ -28,21 +29,22 @@ course make_course(const mixture_shape *shape, const fit_plan *plan, start_table
     return self;
 }
 
-/* Completes the pending step. */
+/* Completes the pending step with its M-step. */
 static point maximise(const course *self, double log_likelihood)
 {
     const fit_plan *plan = self->plan;
     vec *parameters = self->pending.parameters, *next = self->pending.next;
     double penalty = smoothing_penalty(self->shape, plan->pseudo_count, parameters);
     if (plan->pseudo_counts)
-        penalty += add_pseudo_counts(self->shape, plan->pseudo_counts, parameters, self->statistics);
+        penalty +=
+            add_pseudo_counts(self->shape, plan->pseudo_counts, parameters, self->statistics);
     m_step update = {parameters, self->statistics, next, plan->pseudo_count, self->scratch};
     maximise_terms(self->shape, &update);
     return (point){parameters, next, log_likelihood, log_likelihood + penalty};
 }
 
-/* The largest change that the step from `at` makes to any p(y) or p(x_i, y). Joint
- * probabilities, because the table of a state that nothing uses may drift for ever. */
+/* Returns the largest change that the step from `at` makes to any p(y) or p(x_i, y). It compares
+ * joint probabilities, because the table of a state that nothing uses may drift for ever. */
 static double largest_change(const course *self, point at)
 {
     vec largest = {0};
@@ -69,7 +71,7 @@ static double steps_to_limit(const course *self, const vec *a, const vec *b, con
     return sqrt(vec_sum(first_step) / fmax(vec_sum(bend), 0x1p-1000));
 }
 
-/* a + 2 t r + t^2 v, as far as the terms allow. */
+/* Sets `leap` to a + 2 t r + t^2 v, and lets the terms bring that back into range. */
 static void extrapolate(const course *self, const vec *a, const vec *b, const vec *c, double t,
                         vec *leap)
 {
@@ -80,8 +82,9 @@ static void extrapolate(const course *self, const vec *a, const vec *b, const ve
     confine_leap(self->shape, c, leap);
 }
 
-/* EM must not descend. Wake-sleep may, so it must not move much faster than before. For a class
- * with a tiny variance, only the objective shows that. */
+/* Tells whether to keep a leap. Under EM the objective must not fall. Wake-sleep's may, so there
+ * the steps must not be much longer than before the leap. With real values the objective's fall is
+ * bounded too, since only that shows a long step in a tiny variance. */
 static bool is_safe(const course *self, point landed, point before)
 {
     if (!self->plan->product_posterior || self->shape->n_latents == 1)
@@ -92,8 +95,8 @@ static bool is_safe(const course *self, point landed, point before)
            largest_change(self, landed) <= MAX_SPEED_UP * largest_change(self, before);
 }
 
-/* Wake-sleep's objective may turn, so its parameters must settle. With real values that is not
- * enough: a variance can fall a thousandfold and change by less than tol. */
+/* Wake-sleep's objective may stand still as it turns, so its parameters must settle instead. With
+ * real values both must, because a variance can fall a thousandfold and change by less than tol. */
 static bool has_converged(const course *self)
 {
     double change = fabs(self->now.objective - self->earlier_objective);
@@ -132,7 +135,8 @@ static void record_objective(course *self)
             self->now.objective;
 }
 
-/* EM never descends, so where the rough steps seem to, that is their rounding. */
+/* Takes the descents out of the trace. EM has none, so they are only the rounding of rough
+ * steps. */
 static void level_trace(course *self)
 {
     double *trace = self->starts->trace + self->index * self->starts->trace_length;
@@ -186,7 +190,8 @@ static void end_round(course *self)
     }
 }
 
-/* Rough steps hold off zero what an exact step would put there. No score can tell the two apart. */
+/* Rough steps keep a probability just above zero where an exact step would make it zero. This puts
+ * those zeros back, which changes no score. */
 static void restore_zeros(const course *self)
 {
     vec *parameters = self->now.parameters, *next = self->now.next;
@@ -202,7 +207,8 @@ static void end_scoring(course *self, double rough_objective)
 {
     double tol = self->plan->tol, rounding = fabs(self->now.objective - rough_objective);
     bool is_loose = tol >= CLEAR_ROUGH_GAIN;
-    self->converged_roughly &= rounding < tol + (is_loose ? FLT_EPSILON * fabs(rough_objective) : 0);
+    self->converged_roughly &=
+        rounding < tol + (is_loose ? FLT_EPSILON * fabs(rough_objective) : 0);
     level_trace(self);
     if (self->converged_roughly && is_loose) {
         restore_zeros(self);
@@ -212,8 +218,8 @@ static void end_scoring(course *self, double rough_objective)
     }
 }
 
-/* The parameters before `now` are in spare[0]. A start that has converged in its rough steps needs
- * no leap to confirm that. */
+/* Leaps if that promises a gain, and otherwise ends the round. The parameters before `now` are in
+ * spare[0]. A start that has converged in its rough steps needs no leap to confirm that. */
 static void try_leap(course *self)
 {
     vec **spare = self->spare;

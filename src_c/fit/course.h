@@ -1,5 +1,8 @@
-/* One start, from its first parameters to convergence. It asks for each E-step and does none, so
- * several starts can share a pass over the data, or a trip to the workers that hold them. */
+/* A course takes one start from its first parameters to convergence.
+ *
+ * It asks for each E-step and does none itself. Several starts can therefore share a pass over the
+ * data, or a trip to the workers that hold them. Early steps may be rough, which means that their
+ * E-step runs in single precision. A leap is an extrapolation from the latest steps. */
 #ifndef PYLOD_COURSE_H
 #define PYLOD_COURSE_H
 
@@ -7,17 +10,19 @@
 
 enum { N_BUFFERS = 5 };
 
-/* What the pending step is for. After a leap, one step settles and the next judges the landing. */
+/* The purpose of the pending step. SCORING only finds the objective of the current parameters.
+ * After a leap, one step settles, and the next judges whether the leap has gained. */
 typedef enum { IDLE, SCORING, PLAIN, SETTLING, JUDGING } purpose;
 
-/* Parameters that have been through a step: their scores, and where the step leads. */
+/* A point is a set of parameters that has been through a step, with its scores and the parameters
+ * to which that step leads. */
 typedef struct {
     vec *parameters, *next;
     double log_likelihood, objective;
 } point;
 
 typedef struct {
-    /* Unless it is IDLE, it waits for the `statistics` of `pending.parameters`. */
+    /* Unless its stage is IDLE, the course waits for the `statistics` of `pending.parameters`. */
     purpose stage;
     point pending;
     vec *statistics;
@@ -37,7 +42,7 @@ typedef struct {
     bool converged_roughly;
 } course;
 
-/* Whether single precision will do for the pending step. */
+/* Tells whether the pending step should be taken in single precision. */
 INLINE bool asks_roughly(const course *self) { return self->is_rough && !self->is_repeating; }
 
 #define make_course PER_ISA(make_course)
@@ -48,8 +53,8 @@ course make_course(const mixture_shape *shape, const fit_plan *plan, start_table
                    arena *memory);
 void begin_course(course *self, int64_t index, bool is_rough);
 
-/* Takes the E-step's result, which is NaN if single precision did not do. At the end it fills in
- * the start's entry, and goes IDLE. */
+/* Takes the E-step's result, which is NaN if single precision has failed, and sets up the next
+ * step. After the last one it fills in the start's results, and becomes IDLE. */
 void advance_course(course *self, double log_likelihood);
 
 #endif

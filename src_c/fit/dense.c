@@ -1,7 +1,7 @@
-/* Dense terms: their densities multiply what the tables gave. */
+/* Multiplies what the tables gave by the densities of the dense terms. */
 #include "fit/block.h"
 
-/* `largest_of` for LANES neighbouring patterns, at the price of about one. */
+/* Does what `largest_of` does for LANES neighbouring patterns, at the price of about one. */
 INLINE vec largest_of_each(const vec *logs, int64_t n_slices, int64_t stride)
 {
     vec peaks[LANES];

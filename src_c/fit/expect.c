@@ -1,3 +1,4 @@
+/* Puts the stages of block.h together into the exact E-step. */
 #include "fit/expect.h"
 
 #include "common/factorise.h"
@@ -23,7 +24,8 @@ static double weigh_patterns(const layout *data, block part, const vec *paramete
         }
         vec_store(weights + first, evidence);
     }
-    /* Apart, because the logs are long chains, which overlap only if little lies between them. */
+    /* The logs get a loop of their own. Each is a long chain of operations, and the processor
+     * overlaps those chains only if little other work lies between them. */
     for (int64_t first = 0; first < part.size; first += LANES) {
         vec share = vec_load(shares + first), evidence = vec_load(weights + first);
         vec_store(weights + first, share / evidence);
@@ -52,8 +54,10 @@ void gather_logs(const layout *data, block part, const vec *parameters, workspac
 
 void scatter_block(const layout *data, block part, workspace *work, vec *statistics)
 {
-    if (data->shape->n_variables)
-        (data->is_wide ? scatter_wide : scatter_narrow)(data, part, work);
+    if (data->is_wide)
+        scatter_wide(data, part, work);
+    else if (data->shape->n_variables)
+        scatter_narrow(data, part, work);
     else
         tally_prior(data, part, work);
     if (data->shape->n_reals) {

@@ -1,4 +1,5 @@
-/* Sharing the work among threads: over starts if there are enough, else over shards of patterns. */
+/* The entry points of fitting. Threads share the starts if there are enough of those, and otherwise
+ * the shards of patterns. */
 #include "common/denormals.h"
 #include "common/wait.h"
 #include "fit/solver.h"
@@ -40,7 +41,7 @@ static status open_sparse_source(const mixture_shape *shape, const entry_table *
     memcpy(kept, shares, (size_t)entries->n_patterns * sizeof(double));
     self->data = (layout){
         .shape = shape, .n_slices = count_slices(shape), .n_patterns = entries->n_patterns,
-        .shares = kept, .log_constant = log_constant, .is_wide = true, .entries = entries,
+        .shares = kept, .log_constant = log_constant, .entries = entries,
         .n_shards = smaller(MAX_SHARDS, ceil_div(entries->n_patterns, PIECE_PATTERNS)),
         .work_per_pattern = work_per_sparse_pattern(entries),
     };
@@ -52,7 +53,8 @@ static status open_sparse_source(const mixture_shape *shape, const entry_table *
 static void share_starts(const solver *solvers, int n_solvers, int64_t n_starts, job *run)
 {
     atomic_llong n_taken = 0;
-    if (n_solvers == 1) { /* outside any parallel region, so that the solver's team may open one */
+    if (n_solvers == 1) {
+        /* This runs outside any parallel region, so that the solver's team may open one. */
         fit_starts(solvers, &n_taken);
         return;
     }
@@ -83,7 +85,8 @@ static status fit(const mixture_shape *shape, const source *from, const fit_plan
     solver *solvers = ARENA_ARRAY(&memory, solver, n_solvers);
     for (int i = 0; i < n_solvers && !memory.failed; i++) {
         team crew = form_team(data, plan->product_posterior, team_size, &memory, run);
-        solvers[i] = make_solver(plan, starts, ceil_div(starts->n_starts, n_solvers), crew, &memory);
+        solvers[i] =
+            make_solver(plan, starts, ceil_div(starts->n_starts, n_solvers), crew, &memory);
     }
     if (!memory.failed)
         share_starts(solvers, n_solvers, starts->n_starts, run);

@@ -1,4 +1,5 @@
-/* Fitting the label models: EM and exact wake-sleep, which are one algorithm with a switch. */
+/* Fits the label models by EM or by exact wake-sleep. The two differ only in whether the E-step
+ * uses the posterior or the product of its marginals. */
 #ifndef PYLOD_FIT_H
 #define PYLOD_FIT_H
 
@@ -13,14 +14,17 @@ typedef struct {
     double pseudo_count; /* as a part of the total weight */
     double tol;
     int64_t max_iter;
-    /* If set, it supplies the E-steps for data held elsewhere. Non-zero cancels the job. */
+    /* If this is set, it does the E-steps for data held elsewhere. A non-zero result cancels the
+     * job. */
     int (*remote_expect)(void *context, int64_t n_tables, const double *parameters,
                          double *statistics, double *log_likelihoods);
     void *remote_context;
-    const double *pseudo_counts; /* if set, one for each row of probabilities, on top of the above */
+    /* If this is set, it holds a further pseudo-count for each row of probabilities. */
+    const double *pseudo_counts;
 } fit_plan;
 
-/* One entry per start. `parameters` holds the starting points and receives the results. */
+/* Each array has one entry per start. `parameters` holds the starting points and receives the
+ * results. */
 typedef struct {
     int64_t n_starts, trace_length;
     double *parameters, *log_likelihood, *objective;
@@ -29,20 +33,23 @@ typedef struct {
     uint8_t *converged;
 } start_table;
 
-/* How the patterns form sequences, if the prior is a chain. chain.h has the words. Whatever is per
- * piece or per pattern comes as TILE neighbouring values. */
+/* Says how the patterns form sequences, if the prior is a chain. See chain.h for pieces and
+ * bundles. Whatever is given per piece or per pattern comes as TILE neighbouring values. */
 typedef struct {
     int64_t n_bundles;
     const int64_t *edges; /* bundle b has the tiles edges[b] ... edges[b + 1] - 1 */
     const double *lengths, *is_start; /* per piece: its steps, and 1 if it begins a sequence */
-    /* The first bundles are those of long sequences, whose pieces follow each other in time. All but
-     * the last pieces of each are as long as their bundles. */
+    /* The first bundles are those of long sequences, whose pieces follow each other in time. All
+     * but the last pieces of each are as long as their bundles. */
     int64_t n_cut;
     const int64_t *cuts; /* long sequence i has the bundles cuts[i] ... cuts[i + 1] - 1 */
-    const double *first_terms, *move_terms; /* by bundle or by tile, and then by term; or NULL */
+    /* These hold the covariates of the first state by bundle and term, and those of the moves by
+     * tile and term. Each is NULL if there are none. */
+    const double *first_terms, *move_terms;
 } chain_table;
 
-/* Patterns, laid out for one shape. It keeps a pointer to that shape, and none to the patterns. */
+/* A source holds patterns that are laid out for one shape. It keeps a pointer to that shape, but
+ * none to the caller's patterns. */
 typedef struct source source;
 
 typedef struct {
@@ -58,7 +65,7 @@ typedef struct {
     /* `data` is NULL if the plan has a remote E-step. */
     status (*fit)(const mixture_shape *shape, const source *data, const fit_plan *plan,
                   start_table *starts, job *run);
-    /* One E-step: the sufficient statistics, and sum_x share(x) log p(x). */
+    /* Takes one E-step, which gives the sufficient statistics and sum_x share(x) log p(x). */
     status (*expect_once)(const source *data, bool product_posterior, const double *parameters,
                           double *statistics, double *log_likelihood, job *run);
 } fit_kernels;

@@ -1,6 +1,9 @@
+/* Chooses the groups, lists each pattern's table rows, and cuts the patterns into blocks and
+ * shards. */
 #include "fit/layout.h"
 
-/* A typical p(x) is about 1 / (states of X). Past this many nats it nears the end of doubles. */
+/* A typical p(x) is about 1 / (states of X). If the log of that number of states passes this, p(x)
+ * is in danger of underflow, and the data count as wide. */
 #define WIDE_NATS 300.0
 
 enum {
@@ -31,8 +34,9 @@ static void form_groups(layout *self, int64_t most_rows)
     } while (i < n_variables);
 }
 
-/* A slice's cost per step, in look-ups. Larger groups save those, but every shard has to sum
- * their tables, and every block has to fetch them again unless all slices fit the cache. */
+/* Estimates a slice's cost per step, in look-ups. Larger groups need fewer look-ups, but every
+ * shard has to sum their tables, and every block has to fetch them again unless all slices fit the
+ * cache. */
 static double cost_of_groups(const layout *self)
 {
     int64_t slice_bytes = self->n_table_rows * (int64_t)sizeof(vec);
@@ -67,11 +71,6 @@ INLINE const int16_t *codes_of(const layout *self, const pattern_table *data, in
     return data->codes + smaller(pattern, data->n_patterns - 1) * self->shape->n_variables;
 }
 
-INLINE uint32_t offset_of(const group *of, int64_t row)
-{
-    return (uint32_t)((size_t)(of->first_row + row) * sizeof(vec));
-}
-
 static void index_tile(layout *self, const pattern_table *data, int64_t tile)
 {
     const int16_t *codes[TILE];
@@ -83,7 +82,7 @@ static void index_tile(layout *self, const pattern_table *data, int64_t tile)
         const group *of = self->groups + g;
         tile_rows rows = {{0}};
         for (int p = 0; p < TILE; p++) {
-            uint64_t offset = offset_of(of, row_in_group(self, of, codes[p]));
+            uint64_t offset = offset_of_row(of->first_row + row_in_group(self, of, codes[p]));
             rows.pairs[p / 2] |= offset << p % 2 * 32;
         }
         self->tiles[tile * self->n_groups + g] = rows;
@@ -94,7 +93,8 @@ static void index_narrow(layout *self, const pattern_table *data, arena *memory,
 {
     int64_t n_variables = self->shape->n_variables, n_tiles = self->n_patterns / TILE;
     self->work_per_pattern = self->n_groups;
-    self->tiles = ARENA_ARRAY(memory, tile_rows, n_tiles * self->n_groups + 1); /* read ahead */
+    /* A scatter reads one entry past the last. */
+    self->tiles = ARENA_ARRAY(memory, tile_rows, n_tiles * self->n_groups + 1);
     self->rough_shares = ARENA_ARRAY(memory, float, self->n_patterns + STRIP_PATTERNS);
     if (memory->failed)
         return;
@@ -106,7 +106,8 @@ static void index_narrow(layout *self, const pattern_table *data, arena *memory,
     }
 }
 
-/* Judged on an even sample of the patterns: a wrong guess only costs time. */
+/* Finds each group's most frequent row in an even sample of the patterns. A wrong guess only costs
+ * time. */
 static void find_common_rows(layout *self, const pattern_table *data, arena *memory)
 {
     int64_t *uses = ARENA_ARRAY(memory, int64_t, self->n_table_rows);
@@ -119,14 +120,14 @@ static void find_common_rows(layout *self, const pattern_table *data, arena *mem
         }
 }
 
-/* Counts a pattern's uncommon rows, and lists them if there is somewhere to. */
+/* Counts a pattern's uncommon rows, and lists them unless `offsets` is NULL. */
 INLINE int64_t list_uncommon(const layout *self, const int16_t *codes, uint32_t *offsets)
 {
     int64_t count = 0;
     for (const group *g = self->groups; g < self->groups + self->n_groups; g++) {
         int64_t row = row_in_group(self, g, codes);
         if (offsets && row != g->common_row)
-            offsets[count] = offset_of(g, row);
+            offsets[count] = offset_of_row(g->first_row + row);
         count += row != g->common_row;
     }
     return count;
@@ -155,8 +156,8 @@ static void index_wide(layout *self, const pattern_table *data, arena *memory, j
             list_uncommon(self, codes_of(self, data, p), self->offsets + first[p]);
 }
 
-/* The cut depends on the data alone, never on the thread count, so neither does any sum.
- * Every shard sums whole tables, and the more shards there are, the smaller that part must be. */
+/* The number of shards depends on the data alone, so the thread count changes no sum. Every shard
+ * pays to sum whole tables, and the data are cut only as far as that cost stays small. */
 static int64_t count_shards(const layout *self)
 {
     int64_t overhead = self->n_table_rows / self->work_per_pattern; /* in patterns */
@@ -183,7 +184,7 @@ static void cut_evenly(layout *self, int64_t n_shards, arena *memory)
     }
 }
 
-/* A block is some whole bundles. */
+/* Cuts a chain's patterns so that every block consists of whole bundles. */
 static void cut_between_bundles(layout *self, int64_t n_shards, arena *memory)
 {
     const chain_table *chain = self->chain;
@@ -233,8 +234,11 @@ status lay_out(layout *self, const mixture_shape *shape, const pattern_table *da
         return STATUS_NO_MEMORY;
     if (shape->n_reals)
         self->work_per_pattern += shape->n_statistics - shape->n_probabilities + 4;
-    if (chain)
+    if (chain) {
         self->work_per_pattern += shape->n_states * (chain->move_terms ? 8 : 1);
-    (chain ? cut_between_bundles : cut_evenly)(self, count_shards(self), memory);
+        cut_between_bundles(self, count_shards(self), memory);
+    } else {
+        cut_evenly(self, count_shards(self), memory);
+    }
     return memory->failed ? STATUS_NO_MEMORY : job_status(run);
 }

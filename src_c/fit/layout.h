@@ -1,7 +1,7 @@
-/* The patterns, rewritten once as positions in look-up tables.
+/* A layout is the patterns, rewritten once as positions in look-up tables.
  *
- * Neighbouring variables form a group, whose table has a row for every combination of their
- * answers (a gap is one more answer). A pattern then costs one look-up per group. */
+ * Neighbouring variables form a group, whose table has a row for every combination of their answers
+ * (a gap is one more answer). A pattern then costs one look-up per group. */
 #ifndef PYLOD_LAYOUT_H
 #define PYLOD_LAYOUT_H
 
@@ -30,13 +30,13 @@ typedef struct {
 
     int64_t n_patterns; /* rounded up to whole tiles by patterns of no weight */
     double *shares;      /* followed by zeros, to the end of a strip and beyond */
-    float *rough_shares; /* the same */
+    float *rough_shares; /* the same, in single precision */
     double total_share;
     double nats;         /* the log of the number of states of the coded variables */
     real_block reals;    /* of all patterns, for the dense terms */
     double log_constant; /* see open_source */
 
-    /* Set for a fit whose dense terms take rough steps; see strips.h. */
+    /* These are set for a fit whose dense terms take rough steps (see strips.h). */
     const fvec *strips;
     int n_places; /* the starts that share a pass */
 
@@ -50,8 +50,9 @@ typedef struct {
     const entry_table *entries; /* sparse rows have no groups, and their own E-step */
     const chain_table *chain;   /* NULL for independent rows */
 
-    /* A shard is what one thread sums alone; a block is what it holds posteriors for. */
-    int64_t n_shards, block_size; /* the latter is that of the largest */
+    /* A shard is a run of blocks that one thread sums alone. A block is a run of patterns whose
+     * posteriors the thread holds at one time. */
+    int64_t n_shards, block_size; /* `block_size` is that of the largest block */
     int64_t *block_edges;         /* in patterns */
     int64_t shard_edges[MAX_SHARDS + 1]; /* in blocks */
     int64_t work_per_pattern;

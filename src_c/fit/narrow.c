@@ -1,4 +1,5 @@
-/* Narrow data: p(x, y) is a product of one table row per group, with no exp and no log. */
+/* The gather and the scatter for narrow data, where p(x, y) is a product of one table row per
+ * group, and needs no exp and no log. */
 #include "fit/block.h"
 
 void gather_narrow(const layout *data, block part, workspace *work)
@@ -28,7 +29,8 @@ void scatter_narrow(const layout *data, block part, workspace *work)
     vec *tallies = work->tallies;
     for (int64_t s = 0; s < data->n_slices; s++, tallies += data->n_table_rows) {
         const tile_rows *rows = rows_from(data, part.first);
-        /* Read a turn ahead: the processor holds a load back behind stores that it may overlap. */
+        /* The offsets are read one turn ahead, because the processor holds a load back behind
+         * stores that might overlap it. */
         tile_rows next = *rows;
         const vec *joint = work->joint + s * work->stride;
         for (int64_t tile = 0; tile < part.size; tile += TILE) {
@@ -45,7 +47,8 @@ void scatter_narrow(const layout *data, block part, workspace *work)
     }
 }
 
-/* log p(x, y) in one slice, from the parameters: even a table row may have underflowed. */
+/* Computes log p(x, y) in one slice. It goes back to the parameters, because even a row of the
+ * look-up table may have underflowed. */
 static vec log_joint(const layout *data, const tile_rows *rows, int p, const vec *parameters)
 {
     vec sum = vec_log(parameters[0]);

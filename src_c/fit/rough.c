@@ -1,3 +1,4 @@
+/* Gathers, weighs and scatters in single precision, for several starts at once (see rough.h). */
 #include "fit/rough.h"
 
 #include "fit/tables.h"
@@ -43,7 +44,8 @@ INLINE void unpack(int width, const layout *data, int64_t place, const vec *pack
     for (int64_t s = 0; s < data->n_slices; s++) {
         for (int64_t row = 0; row < data->shape->n_probabilities; row++) {
             half_fvec counts = {0};
-            memcpy(&counts, (const char *)(packed + row) + (place * width + s * LANES) * 4, n_bytes);
+            memcpy(&counts, (const char *)(packed + row) + (place * width + s * LANES) * 4,
+                   n_bytes);
             vec widened = vec_max(__builtin_convertvector(counts, vec), vec_all(LEAST_ROUGH_COUNT));
             statistics[row] = vec_where(parameters[row] > 0, widened, vec_all(0));
         }
@@ -75,11 +77,12 @@ INLINE void sum_each_start(int width, const fvec *joint, fvec *sums)
             sums[i] = fvec_pair_sums(sums[2 * i], sums[summed > TILE ? 2 * i : 2 * i + 1]);
 }
 
-/* A run of patterns between the three passes, which are apart so that none waits for another. */
+/* Holds a run of patterns between the gather, the weighing and the scatter. Those are separate
+ * loops, so that none has to wait for the results of another. */
 typedef struct {
     int64_t n_tiles;
     const tile_rows *rows;
-    fvec joint[RUN], weights[RUN / 2]; /* the latter as in sum_each_start, tile after tile */
+    fvec joint[RUN], weights[RUN / 2]; /* `weights` is ordered as in sum_each_start */
 } run_of_tiles;
 
 INLINE int64_t sums_per_tile(int width) { return ceil_div(TILE, width); }
@@ -102,7 +105,8 @@ INLINE void gather_run(int width, int64_t n_groups, const vec *table, run_of_til
     }
 }
 
-/* Turns each p(x) into share(x) / p(x). Returns sums of share(x) log p(x), or NaN. */
+/* Turns each p(x) into share(x) / p(x). Returns sums of share(x) log p(x), which are NaN where a
+ * p(x) has underflowed. */
 INLINE fvec weigh_run(int width, const float *shares, run_of_tiles *run)
 {
     const ivec lane = counting_from(0);
@@ -135,7 +139,8 @@ INLINE void scatter_run(int width, int64_t n_groups, const run_of_tiles *run, ve
             tile_rows now = next;
             next = *++rows;
             for (int p = 0; p < TILE; p++)
-                *row_of(tallies, &now, p) = plus(SINGLE, *row_of(tallies, &now, p), (vec)posterior[p]);
+                *row_of(tallies, &now, p) =
+                    plus(SINGLE, *row_of(tallies, &now, p), (vec)posterior[p]);
         }
     }
 }

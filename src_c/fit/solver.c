@@ -1,9 +1,12 @@
+/* Runs each E-step in the way that suits the data: remotely, roughly or exactly. */
 #include "fit/solver.h"
 
 #include "common/denormals.h"
 #include "fit/rough.h"
 
-enum { MAX_REMOTE_VALUES = 1 << 20 }; /* in one trip; beyond that, the trip is the lesser cost */
+/* A trip to the workers carries about this many values at most. With more, moving them costs more
+ * than making another trip. */
+enum { MAX_REMOTE_VALUES = 1 << 20 };
 
 solver make_solver(const fit_plan *plan, start_table *starts, int64_t its_share, team crew,
                    arena *memory)
@@ -43,7 +46,8 @@ static void step_remotely(const solver *self)
     const fit_plan *plan = self->courses->plan;
     int64_t n = 0;
     FOR_EACH_BUSY(c, self)
-        from_slices(shape, c->pending.parameters, self->sent + n++ * shape->n_rows * shape->n_states);
+        from_slices(shape, c->pending.parameters,
+                    self->sent + n++ * shape->n_rows * shape->n_states);
     if (job_cancelled(self->crew.run, WORK_PER_POLL) ||
         plan->remote_expect(plan->remote_context, n, self->sent, self->received, self->scores)) {
         atomic_store(&self->crew.run->cancelled, true);
@@ -82,7 +86,7 @@ static void step_in_strips(const solver *self)
     }
 }
 
-/* Returns whether any course is busy. */
+/* Gives a new start to each idle course while some are left. Returns whether any course is busy. */
 static bool take_starts(const solver *self, atomic_llong *n_taken)
 {
     bool any = false;
@@ -112,8 +116,10 @@ void fit_starts(const solver *self, atomic_llong *n_taken)
         if (self->sent) {
             step_remotely(self);
         } else {
-            if (self->begins_roughly)
-                (self->batch ? step_in_strips : step_roughly)(self);
+            if (self->batch)
+                step_in_strips(self);
+            else if (self->begins_roughly)
+                step_roughly(self);
             FOR_EACH_BUSY(c, self)
                 while (c->stage != IDLE && !asks_roughly(c) && !job_cancelled(run, c->size))
                     advance_course(c, expect(&self->crew, c->pending.parameters, c->statistics));

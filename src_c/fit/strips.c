@@ -1,3 +1,5 @@
+/* Runs the single-precision E-step with dense terms, a strip of patterns at a time (see
+ * strips.h). */
 #include "fit/strips.h"
 
 #include "fit/rough.h"
@@ -5,7 +7,8 @@
 /* The squares of larger values could overflow, once a narrow class has scaled them. */
 #define LARGEST_ROUGH_REAL 0x1p30
 
-/* Of the sum of a pattern's table products: beside this, an exp that was cut off counts for nil. */
+/* A pattern's evidence must be at least this part of the sum of its table products. The floor under
+ * fvec_exp_minus_abs then has no effect on it. */
 #define SMALLEST_SAFE_PART 0x1p-80f
 
 enum { MOST_SUMS = 1 << 18, MOST_STATES = 256 };
@@ -18,7 +21,8 @@ static bool suits_strips(const layout *data)
            shape->n_states * shape->n_statistics <= MOST_SUMS;
 }
 
-/* Returns whether every value is in range. The last tile fills what is spare. */
+/* Copies a strip's real values into floats, and returns whether all are in range. Past the end of
+ * the data it repeats the last tile. */
 static bool fill_strip(const layout *data, int64_t first, float *strip_reals)
 {
     bool is_too_large = false;
@@ -154,7 +158,8 @@ static void scatter_tables(const layout *data, block part, fvec *cells, vec *tal
 }
 
 /* Turns the logs into the posterior, and returns sums of share(x) log p(x), or NaN. If there are
- * tables, `cells` holds their products from the start's first lane on, and receives the posterior. */
+ * tables, `cells` holds their products from the start's first lane on, and receives the
+ * posterior. */
 INLINE vec weigh_strip(const strip *part, const double *shares, bool has_tables, fvec *cells)
 {
     const int64_t n_states = part->start->shape->n_states;
@@ -178,7 +183,8 @@ INLINE vec weigh_strip(const strip *part, const double *shares, bool has_tables,
     ivec underflowed = {0};
     fvec weight[STRIP];
     for (int v = 0; v < STRIP; v++) {
-        /* In a float, a small rest would be lost beside the peak, and always to one side. */
+        /* The peak and the rest are added as doubles. In a float, a small rest would always be
+         * rounded away, which would bias the sum. */
         fvec rest = fvec_log_unscaled(evidence[v], has_tables ? ROUGH_SCALE : 0);
         for (int half = 0; half < 2; half++)
             score += vec_load(shares + v * FLANES + half * LANES) *
@@ -259,7 +265,7 @@ static void fill_tables(const layout *data, const void *input, workspace *work)
 static void sum_shard(const layout *data, workspace *work, vec *statistics)
 {
     const mixture_shape *shape = data->shape;
-    vec *counts = work->prepared; /* which only the exact step reads */
+    vec *counts = work->prepared; /* which is free, since only the exact step reads it */
     if (shape->n_variables)
         sum_tallies(data, SINGLE, work->tallies, counts);
     fvec *sums = work->strip_sums;
@@ -283,7 +289,8 @@ vec expect_in_strips(const team *crew, const strip_batch *batch)
     return pass_over_shards(crew, &in_strips, batch, batch->totals);
 }
 
-/* Holds state y's counts off zero. Returns what rounding its tables took from the likelihood. */
+/* Keeps state y's counts above zero, unless their probabilities are zero. Returns what the
+ * log-likelihood lost when its tables were rounded to floats. */
 static double finish_tables(const rough_start *start, int64_t y)
 {
     const double *probabilities = start->parameters + y * start->shape->n_rows;

@@ -8,7 +8,7 @@
 
 #include "fit/team.h"
 
-/* The starts that share a pass over the strips. */
+/* A batch holds the starts that share a pass over the strips, each in its own place. */
 typedef struct {
     int n_places;
     rough_start starts[LANES];
@@ -29,7 +29,8 @@ void lay_out_strips(layout *data, arena *memory, job *run);
 
 strip_batch make_strip_batch(const layout *data, arena *memory);
 
-/* A place stays idle if its parameters need double precision. */
+/* Puts a start in its place for one step. The place stays idle if the parameters need double
+ * precision. */
 void place_start(const layout *data, strip_batch *batch, int64_t place, const vec *parameters);
 
 /* Returns a score for each place, which `collect_start` completes. */

@@ -1,8 +1,11 @@
+/* Builds and sums the groups' look-up tables. Both go a variable at a time, which costs about two
+ * operations for each table row. */
 #include "fit/tables.h"
 
 #include <float.h>
 
-/* Stands for log 0 where differences are taken. exp() of it is zero against any real rival. */
+/* This replaces log 0, so that differences give no NaN. Beside any possible state, its exp is
+ * zero. */
 #define LOG_OF_ZERO -1e6
 
 INLINE vec times(precision lanes, vec a, vec b)
@@ -27,7 +30,8 @@ INLINE void fill_group(const layout *data, const group *g, const vec *parameters
             if (in_logs)
                 factor = vec_max(vec_log(factor), vec_all(LOG_OF_ZERO));
             for (int64_t row = 0; row < n_rows; row++)
-                rows[k * n_rows + row] = in_logs ? rows[row] + factor : times(lanes, rows[row], factor);
+                rows[k * n_rows + row] =
+                    in_logs ? rows[row] + factor : times(lanes, rows[row], factor);
         }
         n_rows *= n_answers;
     }
@@ -64,7 +68,8 @@ void restore_common_rows(const layout *data, vec total, vec *tallies)
         vec *rows = tallies + g->first_row, others = {0};
         for (int64_t row = 0; row < g->n_rows; row++)
             others += rows[row];
-        /* Below its rounding error the difference cannot be told from zero, which is for ever. */
+        /* Below its rounding error the difference cannot be told from zero. It is held above that,
+         * because EM never raises a probability from zero. */
         rows[g->common_row] = vec_max(total - others, total * DBL_EPSILON);
     }
 }
@@ -74,7 +79,8 @@ INLINE void sum_groups(const layout *data, precision lanes, vec *tallies, vec *c
     for (const group *g = data->groups; g < data->groups + data->n_groups; g++) {
         vec *rows = tallies + g->first_row;
         int64_t n_rows = g->n_rows;
-        /* fill_group in reverse: count each answer's copy, then fold it onto the first. */
+        /* This undoes fill_group: it counts each answer's copy of the rows, and then folds it onto
+         * the first. */
         for (int64_t i = g->end_variable - 1; i >= g->first_variable; i--) {
             n_rows /= data->n_answers[i];
             for (int64_t k = 0; k < data->n_answers[i]; k++) {

@@ -1,11 +1,12 @@
-/* Between parameters and the groups' look-up tables, one slice at a time. */
+/* Builds the groups' look-up tables from the parameters, and sums their tallies back into counts.
+ * Each function handles one slice. */
 #ifndef PYLOD_TABLES_H
 #define PYLOD_TABLES_H
 
 #include "common/floats.h"
 #include "fit/layout.h"
 
-/* What the lanes of a `vec` hold: doubles, or twice as many floats (see rough.h). */
+/* The lanes of a `vec` hold doubles, or else twice as many floats (see rough.h). */
 typedef enum { DOUBLE, SINGLE } precision;
 
 INLINE vec plus(precision lanes, vec a, vec b)
@@ -18,11 +19,11 @@ INLINE vec plus(precision lanes, vec a, vec b)
 #define restore_common_rows PER_ISA(restore_common_rows)
 #define sum_tallies PER_ISA(sum_tallies)
 
-/* Each row is p(its answers | y); the first group's rows carry the prior as well. */
+/* Sets each row to p(its answers | y). The first group's rows include the prior as well. */
 void fill_products(const layout *data, precision lanes, const vec *parameters, vec *table);
 
-/* Each row is log p(its answers | y) less that of its group's common row.
- * Returns log p(x, y) for the x made of common rows alone. */
+/* Sets each row to log p(its answers | y), less that of its group's common row. Returns log p(x, y)
+ * for the x that is made of common rows alone. */
 vec fill_log_ratios(const layout *data, const vec *parameters, vec *table);
 
 /* Gives each group's common row whatever its other rows leave of `total`. */

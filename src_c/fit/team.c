@@ -1,3 +1,5 @@
+/* Allocates a team's memory, and runs a pass over the shards. Their sums are added in the order of
+ * the shards, whichever threads made them. */
 #include "fit/team.h"
 
 #include "common/denormals.h"
@@ -67,7 +69,8 @@ team form_team(const layout *data, bool product_posterior, int n_threads, arena 
     return crew;
 }
 
-/* Never inlined, so that the serial and the threaded loop run the very same instructions. */
+/* This is never inlined, so that the serial and the threaded loop run the same instructions and
+ * round alike. */
 static __attribute__((noinline)) vec count_shard(const team *crew, const pass *way, int64_t shard,
                                                  const void *parameters, workspace *work,
                                                  vec *statistics)
@@ -92,13 +95,13 @@ static void add_statistics(const pass *way, const vec *from, vec *to)
         to[i] = plus(way->lanes, to[i], from[i]);
 }
 
-static vec pass_in_parallel(const team *crew, const pass *way, int n_threads, const void *parameters,
-                            vec *statistics)
+static vec pass_in_parallel(const team *crew, const pass *way, int n_threads,
+                            const void *parameters, vec *statistics)
 {
     const layout *data = crew->data;
     int64_t size = way->size;
     vec scores[MAX_SHARDS];
-    (void)n_threads; /* without OpenMP */
+    (void)n_threads; /* which is unused without OpenMP */
 #pragma omp parallel num_threads(n_threads)
     {
         float_mode before = flush_denormals();

@@ -1,4 +1,4 @@
-/* The threads that share one E-step, shard by shard. */
+/* A team is the threads that share one E-step, shard by shard, and their memory. */
 #ifndef PYLOD_TEAM_H
 #define PYLOD_TEAM_H
 
@@ -14,12 +14,13 @@ typedef struct {
     vec *waiting; /* where statistics wait to be added in shard order */
     job *run;
     sparse_step *sparse; /* for sparse rows, in place of the workspaces */
-    /* By bundle, state and piece of a chain's long sequences: the filtered states before the piece,
-     * and the evidence of all the steps after it. */
+    /* For each piece of a long sequence, `entries` holds the filtered states before it, and `exits`
+     * the evidence of all the steps after it. Both go by bundle, state and piece. */
     double *entries, *exits;
 } team;
 
-/* What a thread does: before its first shard, for each block, and at the end of each shard. */
+/* A pass is one kind of E-step. Its functions say what a thread does before its first shard, for
+ * each block, and at the end of each shard. */
 typedef struct {
     precision lanes; /* of the statistics */
     int64_t size;    /* of the statistics, in vecs */
@@ -34,7 +35,7 @@ typedef struct {
 
 team form_team(const layout *data, bool product_posterior, int n_threads, arena *memory, job *run);
 
-/* Fills `statistics`, and returns the sum of what `tally_block` does. The `parameters` are in
+/* Fills `statistics`, and returns the sum of the results of `tally_block`. The `parameters` are in
  * whatever form the pass reads. */
 vec pass_over_shards(const team *crew, const pass *way, const void *parameters, vec *statistics);
 

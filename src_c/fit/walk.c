@@ -1,16 +1,18 @@
-/* What passes between the pieces of a long sequence: one walk forward through all its steps, and
- * one backward, with the states in the lanes. A walk keeps nothing but its masses at the cuts, so a
- * sequence of any length stays in the cache, and the two can run on different threads. */
+/* Finds the probabilities at the ends of the pieces of a long sequence.
+ *
+ * One walk goes forward through all its steps, and one backward, with the states in the lanes. A
+ * walk keeps nothing but its masses at the cuts, so a sequence of any length stays in the cache.
+ * The two walks can run on different threads. */
 #include "common/denormals.h"
 #include "fit/chain.h"
 #include "fit/expect.h"
 
-/* A step multiplies the sum of the masses by no less than LEAK, so from this sum they stay in range
- * for two rounds, which is how far a scaling may lag behind. */
+/* The masses are scaled to this sum. A step multiplies their sum by no less than LEAK, so they stay
+ * in range for two rounds, which is how far the scaling may lag behind. */
 #define FULL_MASS 0x1p900
 enum { ROUND = 4 }; /* steps */
 
-enum { MOST_SLICES = 2 }; /* of the states, if they are to stay in registers */
+enum { MOST_SLICES = 2 }; /* with more slices of states, the masses do not fit the registers */
 
 typedef struct {
     const team *crew;
@@ -18,11 +20,11 @@ typedef struct {
     workspace *work;
     bool is_forward, in_logs;
     vec *moves;           /* transposed on the way back */
-    vec *masses, *spare;  /* a slice after another; `spare` has room for two of them */
+    vec *masses, *spare;  /* one vec per slice; `spare` is twice as long */
     vec skewed[MOST_SLICES * LANES][MOST_SLICES];
 } walker;
 
-/* Takes one lane out of a table of moves that has pieces in the lanes. */
+/* Copies one lane of a table that has pieces in the lanes into the walker's own `moves`. */
 static void take_moves(const walker *self, const vec *table, int lane)
 {
     const int64_t n = self->crew->data->shape->n_states, width = self->crew->data->n_slices * LANES;
@@ -88,7 +90,7 @@ static void skew_moves(walker *self)
                 (j ^ r) < n ? ((const double *)self->moves)[(j ^ r) * width + j] : 0;
 }
 
-/* One step. Its densities are multiplied by `factor`. */
+/* Takes the step of pattern p, whose densities it multiplies by `factor`. */
 INLINE void step_in_registers(const walker *self, int64_t p, double factor, bool is_forward,
                               int n_slices, vec *masses)
 {
@@ -119,8 +121,8 @@ INLINE void step_in_registers(const walker *self, int64_t p, double factor, bool
     }
 }
 
-/* Steps `from` ... `to` - 1 of a piece, all of which have the same moves. A round ends by scaling
- * the masses by the sum that it began with, so that no step waits for the division. */
+/* Takes the steps `from` ... `to` - 1 of a piece, all of which have the same moves. A round ends by
+ * scaling the masses by the sum that it began with, so that no step waits for the division. */
 INLINE void walk_in_registers(const walker *self, int64_t lane, int64_t from, int64_t to,
                               bool is_forward, int n_slices)
 {
@@ -150,12 +152,15 @@ static void walk_steps(const walker *self, int64_t lane, int64_t from, int64_t t
     const int64_t n = data->shape->n_states;
     const bool has_terms = data->chain->move_terms;
     if (fits_registers(self)) {
-        switch (2 * data->n_slices + self->is_forward) {
-        case 2: walk_in_registers(self, lane, from, to, false, 1); break;
-        case 3: walk_in_registers(self, lane, from, to, true, 1); break;
-        case 4: walk_in_registers(self, lane, from, to, false, 2); break;
-        default: walk_in_registers(self, lane, from, to, true, 2);
-        }
+        /* Each call has constant arguments, so the compiler makes a loop of its own for it. */
+        if (data->n_slices == 1 && self->is_forward)
+            walk_in_registers(self, lane, from, to, true, 1);
+        else if (data->n_slices == 1)
+            walk_in_registers(self, lane, from, to, false, 1);
+        else if (self->is_forward)
+            walk_in_registers(self, lane, from, to, true, 2);
+        else
+            walk_in_registers(self, lane, from, to, false, 2);
         return;
     }
     for (int64_t count = 0; count < to - from; count++) {
@@ -169,14 +174,14 @@ static void walk_steps(const walker *self, int64_t lane, int64_t from, int64_t t
     }
 }
 
-/* Gives each state this mass or, in logs, the log of it. */
+/* Gives state y this mass or, in logs, the log of it. */
 static void set_mass(const walker *self, int64_t y, double mass)
 {
     ((double *)self->masses)[y] = self->in_logs ? log(mass) : mass;
 }
 
-/* Leaves the masses, with a sum of one, at a cut. */
-static void leave_masses(const walker *self, double *cut)
+/* Writes the masses to a cut, scaled to a sum of one. */
+static void record_masses(const walker *self, double *cut)
 {
     const layout *data = self->crew->data;
     double total = 0, *masses = (double *)self->masses;
@@ -223,13 +228,14 @@ static void walk_bundle(const walker *self, int64_t b)
                 cut[y * TILE] = self->in_logs ? -INFINITY : 0;
             observe(self, lane);
         } else {
-            leave_masses(self, cut);
+            record_masses(self, cut);
         }
         walk_steps(self, lane, is_start, (int64_t)chain->lengths[b * TILE + lane]);
     }
 }
 
-/* Never inlined, so that the serial and the threaded loop run the very same instructions. */
+/* Task 2 i walks backward through long sequence i, and task 2 i + 1 forward. This is never inlined,
+ * so that the serial and the threaded loop run the same instructions and round alike. */
 static __attribute__((noinline)) void walk(const team *crew, const vec *parameters, bool in_logs,
                                            int64_t task, workspace *work)
 {

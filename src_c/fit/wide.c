@@ -1,5 +1,6 @@
-/* Wide data: log p(x, y) is that of the most common pattern, plus a table row for each group in
- * which x differs from it. In images and baskets, most groups do not. */
+/* The gather and the scatter for wide data. There log p(x, y) is that of the most common pattern,
+ * plus a table row for each group in which x differs from it. In images and baskets, most groups do
+ * not differ. */
 #include "fit/block.h"
 
 INLINE void gather_slices(const layout *data, block part, workspace *work, int64_t first, int count)
@@ -7,7 +8,7 @@ INLINE void gather_slices(const layout *data, block part, workspace *work, int64
     const int64_t n_rows = data->n_table_rows, *ends = data->first_offset + part.first + 1;
     const vec *table = work->table + first * n_rows;
     for (int64_t p = 0, at = ends[-1]; p < part.size; p++) {
-        vec sum[BUNDLE];
+        vec sum[SLICES_PER_PASS];
         for (int s = 0; s < count; s++)
             sum[s] = work->common[first + s];
         for (; at < ends[p]; at++)
@@ -20,7 +21,7 @@ INLINE void gather_slices(const layout *data, block part, workspace *work, int64
 
 void gather_wide_logs(const layout *data, block part, workspace *work)
 {
-    FOR_BUNDLES(data->n_slices, gather_slices, data, part, work);
+    OVER_SLICES(data->n_slices, gather_slices, data, part, work);
 }
 
 double gather_wide(const layout *data, block part, workspace *work)
@@ -42,9 +43,9 @@ INLINE void scatter_slices(const layout *data, block part, workspace *work, int6
     const int64_t n_rows = data->n_table_rows, stride = work->stride;
     const int64_t *first_offset = data->first_offset + part.first;
     const uint32_t *offsets = data->offsets;
-    vec *tallies = work->tallies + first * n_rows, total[BUNDLE] = {{0}};
+    vec *tallies = work->tallies + first * n_rows, total[SLICES_PER_PASS] = {{0}};
     for (int64_t p = 0; p < part.size; p++) {
-        vec posterior[BUNDLE], mass = {0};
+        vec posterior[SLICES_PER_PASS], mass = {0};
         for (int s = 0; s < count; s++) {
             posterior[s] = work->joint[(first + s) * stride + p] * work->weight[p];
             total[s] += posterior[s];
@@ -64,5 +65,5 @@ INLINE void scatter_slices(const layout *data, block part, workspace *work, int6
 
 void scatter_wide(const layout *data, block part, workspace *work)
 {
-    FOR_BUNDLES(data->n_slices, scatter_slices, data, part, work);
+    OVER_SLICES(data->n_slices, scatter_slices, data, part, work);
 }

@@ -7,13 +7,14 @@
 #include "common/wait.h"
 #include "infer/infer.h"
 
-/* Inlined, these compete for registers with their callers: up to 10% slower on SSE2. */
+/* If inlined, the functions with this mark compete with their callers for registers, and run up to
+ * 10% slower on SSE2. */
 #define OUT_OF_LINE static __attribute__((noinline))
 
 enum {
     GROUP = 4, /* strips of tails in flight at once */
     MAX_UNITS = 1024,
-    PAGE = 512, /* doubles: so much room between threads defeats false sharing */
+    PAGE = 512, /* this many doubles between threads prevent false sharing */
 };
 
 typedef struct {
@@ -36,7 +37,8 @@ static scratch open_scratch(const space *all, arena *memory)
                      ARENA_ARRAY(memory, vec, n_states)};
 }
 
-/* mixed[k][i] = sum_y factors[k][y] p(tail | y) for strip first + i, in one pass over the group. */
+/* Sets mixed[k][i] = sum_y factors[k][y] p(tail | y) for strip first + i, in one pass over the
+ * group. */
 INLINE void mix_group(const space *all, int64_t first, int n_mixtures, double *const *factors,
                       vec (*mixed)[GROUP])
 {
@@ -50,7 +52,8 @@ INLINE void mix_group(const space *all, int64_t first, int n_mixtures, double *c
                 mixed[k][i] += factors[k][y] * tails[y * GROUP + i];
 }
 
-/* exp(-f), added over a group whose products underflow. An x that is ruled out takes the prior. */
+/* Sums exp(-f) over a group whose products underflow. An x that is ruled out takes the prior as its
+ * posterior. */
 OUT_OF_LINE vec sum_group_in_logs(const summation *self, int64_t head, int64_t first,
                                   const scratch *own)
 {

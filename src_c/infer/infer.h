@@ -9,14 +9,16 @@
 typedef struct scorer scorer;
 
 typedef struct {
-    /* It keeps a pointer to the shape. NULL if there is no memory. */
+    /* The scorer keeps a pointer to the shape. The result is NULL if there is no memory. */
     scorer *(*open_scorer)(const mixture_shape *shape, const double *parameters);
     void (*close_scorer)(scorer *model);
-    /* log p(x) for each row, and p(y|x) unless `posterior` is NULL. A row that the model rules
-     * out gets -inf and the prior. If `log_likelihood` is NULL, `posterior` gets log p(x, y). */
+    /* Finds log p(x) for each row, and p(y|x) unless `posterior` is NULL. A row that the model
+     * rules out gets -inf and the prior. If `log_likelihood` is NULL, `posterior` gets log
+     * p(x, y). */
     status (*posterior)(const scorer *model, const pattern_table *rows, double *log_likelihood,
                         double *posterior, job *run);
-    /* sum_x exp(-sum_y p(y|x) values[y]) for values from 0 to 700; H(X) if `values` is NULL. */
+    /* Finds sum_x exp(-sum_y p(y|x) values[y]) for values from 0 to 700, or H(X) if `values` is
+     * NULL. */
     status (*sum_over_space)(const mixture_shape *shape, const double *parameters,
                              const double *values, double *sum, job *run);
 } infer_kernels;

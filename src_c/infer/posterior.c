@@ -1,4 +1,4 @@
-/* Posteriors of given rows, in log space throughout, so that zero stays exactly zero. */
+/* Finds the posteriors of given rows. It works in logs, so that a zero stays exactly zero. */
 #include "common/denormals.h"
 #include "infer/scorer.h"
 
@@ -41,7 +41,7 @@ INLINE void add_listed(const scorer *model, const int32_t *listed, int64_t n_lis
 {
     const int64_t n_slices = model->n_slices;
     const vec *logs = model->logs + first;
-    vec sums[BUNDLE];
+    vec sums[SLICES_PER_PASS];
     for (int s = 0; s < count; s++)
         sums[s] = model->base[first + s];
     for (int64_t at = 0; at < n_listed; at++)
@@ -51,14 +51,14 @@ INLINE void add_listed(const scorer *model, const int32_t *listed, int64_t n_lis
         joint[first + s] = sums[s];
 }
 
-/* joint[p * n_slices + s] is the log p(x, y) of row first + p in slice s. */
+/* Sets joint[p * n_slices + s] to log p(x, y) of row first + p in slice s. */
 static void find_log_joint(const query *self, int64_t first, int64_t size, int32_t *listed,
                            vec *joint)
 {
     const int16_t *codes = self->rows->codes + first * self->shape->n_variables;
     for (int64_t p = 0; p < size; p++, codes += self->shape->n_variables) {
         int64_t n_listed = list_unusual(self->model, codes, listed);
-        FOR_BUNDLES(self->n_slices, add_listed, self->model, listed, n_listed,
+        OVER_SLICES(self->n_slices, add_listed, self->model, listed, n_listed,
                     joint + p * self->n_slices);
     }
 }

@@ -1,8 +1,10 @@
+/* Builds a scorer from a table of parameters. */
 #include "infer/scorer.h"
 
 enum { MANY_VARIABLES = 64 };
 
-/* The likeliest answer, unless some state all but rules it out: its log would swamp the others. */
+/* Returns a variable's likeliest answer. If some state all but rules that out, its log would swamp
+ * the others, and the result is -1. */
 static int32_t find_usual(const mixture_shape *shape, const double *parameters, int64_t variable)
 {
     int32_t usual = -1;
@@ -20,6 +22,7 @@ static int32_t find_usual(const mixture_shape *shape, const double *parameters, 
     return usual;
 }
 
+/* Moves the log of a variable's usual answer into the base, and makes its rows relative to that. */
 static void take_out_usual(scorer *self, int64_t variable)
 {
     const int64_t n_slices = self->n_slices, usual = self->usual[variable];
@@ -66,7 +69,8 @@ scorer *open_scorer_kernel(const mixture_shape *shape, const double *parameters)
     }
     for (int64_t i = 0; i < shape->n_variables; i++) {
         self->first_row[i] = (int32_t)shape->first_row[i];
-        self->usual[i] = shape->n_variables < MANY_VARIABLES ? -1 : find_usual(shape, parameters, i);
+        self->usual[i] =
+            shape->n_variables < MANY_VARIABLES ? -1 : find_usual(shape, parameters, i);
         take_out_usual(self, i);
     }
     arena_free(&scratch);

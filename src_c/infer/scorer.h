@@ -16,7 +16,8 @@ struct scorer {
     vec *prior, *base; /* p(y), and log p(y) with the usual answers */
     vec *logs;         /* a row's slices lie side by side */
     vec *prepared;     /* for the dense terms */
-    /* Per variable, with a vector's room to spare. Without a usual answer it is -1, like a gap. */
+    /* These have an entry for each variable, and a vector's room to spare. A variable without a
+     * usual answer has -1 in `usual`, so that a gap is what adds nothing. */
     int32_t *usual, *first_row;
     arena memory;
 };

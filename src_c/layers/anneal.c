@@ -1,4 +1,4 @@
-/* Chains of an RBM along a schedule of temperatures, with their importance weights. */
+/* Runs chains of an RBM along a schedule of temperatures, and sums their importance weights. */
 #include "layers/modes.h"
 
 typedef struct {
@@ -23,9 +23,9 @@ static void anneal_rows(void *context, span rows)
     }
 }
 
-status anneal_kernel(job *run, const network *net, const mixture *base, evidence given,
-                     const schedule *plan, uint8_t *visible, int64_t n_chains, double *log_weights,
-                     uint64_t seed)
+status anneal_kernel(const network *net, const mixture *base, evidence given, const schedule *plan,
+                     uint8_t *visible, int64_t n_chains, double *log_weights, uint64_t seed,
+                     job *run)
 {
     arena memory = {0};
     int64_t size = rows_per_batch(run, n_chains), n_units = net->layouts->n_units;
@@ -46,10 +46,11 @@ status anneal_kernel(job *run, const network *net, const mixture *base, evidence
             if (plan->betas[0] == 0)
                 draw_from_base(&self.walk, row);
         }
-        for (int64_t step = 1; step < plan->n_betas && job_status(run) == STATUS_OK; step += stint) {
+        for (int64_t step = 1; step < plan->n_betas && job_status(run) == STATUS_OK;
+             step += stint) {
             self.steps = (span){step, smaller(step + stint, plan->n_betas)};
-            share(run, anneal_rows, &self, n_rows, BLOCK_ROWS,
-                  all.work_per_row * (double)(self.steps.end - step));
+            share_out(run, anneal_rows, &self, n_rows, BLOCK_ROWS,
+                      all.work_per_row * (double)(self.steps.end - step));
         }
         for (int64_t row = 0; row < n_rows; row++)
             write_state(all.layers, row, visible + (first + row) * n_units);

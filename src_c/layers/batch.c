@@ -1,3 +1,4 @@
+/* Carries a batch of rows from layer to layer, and shares the rows among threads. */
 #include "layers/batch.h"
 
 #include "common/denormals.h"
@@ -23,8 +24,8 @@ void seed_rows(const batch *self, span rows, uint64_t seed, int64_t first)
         self->streams[row] = stream_open(seed, (uint64_t)(first + row - rows.begin));
 }
 
-void share(job *run, void (*task)(void *context, span items), void *context,
-           int64_t n_items, int64_t longest, double work_per_item)
+void share_out(job *run, void (*task)(void *context, span items), void *context,
+               int64_t n_items, int64_t longest, double work_per_item)
 {
     int n_threads = job_threads(run, work_per_item * (double)n_items, n_items);
     int64_t n_spans = smaller(ceil_div(n_items, longest * n_threads) * n_threads, n_items);

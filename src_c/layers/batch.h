@@ -6,7 +6,8 @@
 
 enum { PANEL_VECTORS = PANEL / FLANES };
 
-/* Rows that visit a panel together: enough to reuse it, few enough to stay in the cache. */
+/* This many rows visit a panel together, which is enough to reuse it and few enough to stay in the
+ * cache. */
 enum { BLOCK_ROWS = 128 };
 
 typedef struct {
@@ -54,7 +55,7 @@ INLINE crossing crossing_at(const batch *self, int k, direction way)
 
 #define batch_open PER_ISA(batch_open)
 #define seed_rows PER_ISA(seed_rows)
-#define share PER_ISA(share)
+#define share_out PER_ISA(share_out)
 #define project PER_ISA(project)
 #define propagate PER_ISA(propagate)
 #define recognise PER_ISA(recognise)
@@ -67,8 +68,8 @@ batch batch_open(arena *memory, job *run, const network *net, int64_t n_rows);
 void seed_rows(const batch *self, span rows, uint64_t seed, int64_t first);
 
 /* Runs `task` on equal spans of at most `longest` items, until all are done or the job stops. */
-void share(job *run, void (*task)(void *context, span items), void *context,
-           int64_t n_items, int64_t longest, double work_per_item);
+void share_out(job *run, void (*task)(void *context, span items), void *context,
+               int64_t n_items, int64_t longest, double work_per_item);
 
 /* Sets the logits on the far side of crossing k from the states on the near side. */
 void project(const batch *self, int k, direction way, span rows);
@@ -82,7 +83,7 @@ void recognise(const batch *self, span rows);
 /* Sets the logits of every directed layer in one direction, leaving the states alone. */
 void predict(const batch *self, direction way, span rows);
 
-/* log p*(x, h) - log q(h | x) of a row that has been recognised and predicted downwards. */
+/* Returns log p*(x, h) - log q(h | x) of a row that has been recognised and predicted downwards. */
 double log_weight(const batch *self, int64_t row);
 
 #endif

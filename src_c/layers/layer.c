@@ -1,6 +1,8 @@
+/* Reads, writes, scores and draws one row's state of a layer. */
 #include "layers/layer.h"
 
-/* A vector of values from `unit` on, with `padding` in the lanes past the last unit. */
+/* Returns the `values` of the units from `unit` on, with `padding` in the lanes past the last
+ * unit. */
 INLINE fvec real_lanes(const layer *self, int32_t unit, fvec values, float padding)
 {
     if (unit + FLANES <= self->shape.n_units)
@@ -8,8 +10,8 @@ INLINE fvec real_lanes(const layer *self, int32_t unit, fvec values, float paddi
     return fvec_where(counting_from(unit) < self->shape.n_units, values, fvec_all(padding));
 }
 
-/* The units that go a vector at a time: all of a binary layer, and otherwise those of its leading
- * binary variables that fill the widest vectors. */
+/* Counts the units that are handled a vector at a time. Those are all of a binary layer, and
+ * otherwise as many of its leading binary variables as fill the widest vectors. */
 static int32_t count_vector_units(const layer *self)
 {
     enum { WIDEST = 16 };
@@ -64,7 +66,7 @@ double sum_where_on(const layer *self, int64_t row, const float *values)
     return sum;
 }
 
-/* log(1 + sum of exp(scale logit)) over the units of one variable. */
+/* Returns log(1 + sum of exp(scale logit)) over the units of one variable. */
 static float variable_normaliser(const float *logits, int32_t n_units, float scale)
 {
     float largest = 0;
@@ -85,10 +87,10 @@ double log_normaliser(const layer *self, const float *logits, float scale)
         return total;
     }
     /* log(1 + exp(a)) = max(a, 0) + log(1 + exp(-|a|)): a run of these needs a single log. */
-    enum { RUN = 512, LANE_RUN = RUN < 64 * FLANES ? RUN : 64 * FLANES };
+    enum { RUN = 64 * FLANES < 512 ? 64 * FLANES : 512 }; /* so that no product overflows */
     for (int32_t unit = 0; unit < self->shape.n_units;) {
         fvec positive = {0}, product = fvec_all(1);
-        for (int64_t end = smaller(unit + LANE_RUN, self->shape.n_units); unit < end;
+        for (int64_t end = smaller(unit + RUN, self->shape.n_units); unit < end;
              unit += FLANES) {
             fvec a = real_lanes(self, unit, scale * fvec_load(logits + unit), -80);
             positive += fvec_max(a, (fvec){0});
@@ -134,7 +136,8 @@ void draw(const layer *self, int64_t row, const float *logits, stream *random)
         }
     }
     const int32_t *ends = self->shape.ends;
-    for (int32_t v = self->n_vector_units, unit = v; v < self->shape.n_variables; unit = ends[v++]) {
+    for (int32_t v = self->n_vector_units, unit = v; v < self->shape.n_variables;
+         unit = ends[v++]) {
         float normaliser = variable_normaliser(logits + unit, ends[v] - unit, 1);
         double left = stream_uniform(random);
         for (; unit < ends[v] && left >= 0; unit++)

@@ -7,13 +7,15 @@
 #include "common/random.h"
 #include "layers/layers.h"
 
-/* Which way the signal that set the logits was travelling. */
+/* Logits that came UP were computed from the layer below, and those that came DOWN from the one
+ * above. */
 typedef enum { UP, DOWN } direction;
 
 typedef struct {
     layout shape;
     int64_t width;      /* the units, padded to whole panels */
-    int64_t stride;     /* a cache line more, or a panel's rows would share a few cache sets */
+    /* This is a cache line more than the width, or a panel's rows would share a few cache sets. */
+    int64_t stride;
     int32_t *on, *n_on; /* each row's list of the units that are on */
     float *logits[2];   /* by direction; learning turns them into errors */
     int32_t n_vector_units; /* the leading binary units, which are drawn a vector at a time */
@@ -45,13 +47,13 @@ layer layer_open(arena *memory, layout shape, int64_t n_rows);
 void read_state(const layer *self, int64_t row, const uint8_t *state);
 void write_state(const layer *self, int64_t row, uint8_t *state);
 
-/* The dot product of a row's state with `values`. */
+/* Returns the dot product of a row's state with `values`. */
 double sum_where_on(const layer *self, int64_t row, const float *values);
 
-/* The log of the sum, over the layer's states, of exp(scale logits . state). */
+/* Returns the log of the sum, over the layer's states, of exp(scale logits . state). */
 double log_normaliser(const layer *self, const float *logits, float scale);
 
-/* Of a row's state, under the logits that came `way`. */
+/* Returns the log-probability of a row's state under the logits that came this `way`. */
 double log_probability(const layer *self, direction way, int64_t row);
 
 /* Replaces logits by each unit's probability of being on. */

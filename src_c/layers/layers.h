@@ -40,7 +40,8 @@ typedef struct {
     projection *up, *down;
 } network;
 
-/* A mixture of at most PANEL products over an RBM's visible layer; see modes.h. */
+/* A mixture of at most PANEL classes over an RBM's visible layer, within each of which the
+ * variables are independent (see modes.h). */
 typedef struct {
     int32_t n_classes;
     projection classes;  /* from a state to log q(x, k) */
@@ -52,7 +53,8 @@ typedef struct {
 /* What is known of the visible layer, where that is not a whole state. */
 typedef struct {
     int64_t n_rows;
-    const float *cells;  /* [row][unit]: the chance of being on, or NaN in a gap. Or NULL */
+    /* This is NULL, or holds by [row][unit] the chance of being on, with NaN in a gap. */
+    const float *cells;
     const float *shares; /* [row][class]: the mixture's posterior. If NULL, gaps never jump */
 } evidence;
 
@@ -76,34 +78,37 @@ typedef struct {
 } training;
 
 typedef struct {
-    /* One pass over data[order]. `chains` holds batch_size states of the RBM's hidden layer, and
-     * they jump if there are `modes`. With evidence, `data` holds a guess at each row's gaps: a
-     * chain of its own, which moves whenever the row is visited. Under directed layers the
+    /* Trains for one pass over data[order]. `chains` holds batch_size states of the RBM's hidden
+     * layer, and they jump if there are `modes`. With evidence, `data` holds a guess at each row's
+     * gaps: a chain of its own, which moves whenever the row is visited. Under directed layers the
      * evidence has no gaps, and each visit draws the row afresh from its chances.
      *
      * With `labels`, the last variable of the RBM's visible layer is a label: each row of data
      * turns on its unit labels[row], and the weights that lead down from it do not learn. */
-    status (*train)(job *, const network *, const training *, const mixture *modes, evidence,
+    status (*train)(const network *, const training *, const mixture *modes, evidence,
                     uint8_t *data, const int32_t *labels, const int64_t *order, int64_t n_rows,
-                    uint8_t *chains, int64_t *n_updates, uint64_t seed);
+                    uint8_t *chains, int64_t *n_updates, uint64_t seed, job *run);
 
-    /* One draw of every hidden layer for each row: states[k] is layer k, and states[0] is read. */
-    status (*ascend)(job *, const network *, uint8_t *const *states, int64_t n_rows, uint64_t seed);
+    /* Draws every hidden layer once for each row. states[k] is layer k, and states[0] is only
+     * read. */
+    status (*ascend)(const network *, uint8_t *const *states, int64_t n_rows, uint64_t seed,
+                     job *run);
 
-    /* log p*(x, h) - log q(h | x) for n_samples draws of h for each row, where p* lacks the
+    /* Finds log p*(x, h) - log q(h | x) for n_samples draws of h for each row, where p* lacks the
      * RBM's log Z and has its hidden layer summed out. */
-    status (*weigh)(job *, const network *, const uint8_t *data, int64_t n_rows,
-                    int64_t n_samples, double *log_weights, uint64_t seed);
+    status (*weigh)(const network *, const uint8_t *data, int64_t n_rows, int64_t n_samples,
+                    double *log_weights, uint64_t seed, job *run);
 
-    /* One Gibbs step of an RBM for each of betas[1:], under the p_beta of modes.h, and each chain's
-     * log importance weight. `visible` is read and written. Each row of evidence has an equal run
-     * of the chains. */
-    status (*anneal)(job *, const network *, const mixture *base, evidence, const schedule *,
-                     uint8_t *visible, int64_t n_chains, double *log_weights, uint64_t seed);
+    /* Takes one Gibbs step of an RBM for each of betas[1:], under the p_beta of modes.h, and sums
+     * each chain's log importance weight. `visible` is read and written. Each row of evidence has
+     * an equally long run of the chains. */
+    status (*anneal)(const network *, const mixture *base, evidence, const schedule *,
+                     uint8_t *visible, int64_t n_chains, double *log_weights, uint64_t seed,
+                     job *run);
 } layers_kernels;
 
-ISA_DECLARE(layers_kernels, layers);
-static inline const layers_kernels *layers_for(int isa) { return ISA_CHOOSE(layers, isa); }
+ISA_DECLARE(layers_kernels, layers_kernels);
+#define layers_kernels_for(isa) ISA_CHOOSE(layers_kernels, isa)
 
 #ifdef PYLOD_ISA
 #define train_kernel PER_ISA(train)
@@ -111,16 +116,16 @@ static inline const layers_kernels *layers_for(int isa) { return ISA_CHOOSE(laye
 #define weigh_kernel PER_ISA(weigh)
 #define anneal_kernel PER_ISA(anneal)
 
-status train_kernel(job *run, const network *net, const training *settings, const mixture *modes,
+status train_kernel(const network *net, const training *settings, const mixture *modes,
                     evidence given, uint8_t *data, const int32_t *labels, const int64_t *order,
-                    int64_t n_rows, uint8_t *chains, int64_t *n_updates, uint64_t seed);
-status ascend_kernel(job *run, const network *net, uint8_t *const *states, int64_t n_rows,
-                     uint64_t seed);
-status weigh_kernel(job *run, const network *net, const uint8_t *data, int64_t n_rows,
-                    int64_t n_samples, double *log_weights, uint64_t seed);
-status anneal_kernel(job *run, const network *net, const mixture *base, evidence given,
-                     const schedule *plan, uint8_t *visible, int64_t n_chains, double *log_weights,
-                     uint64_t seed);
+                    int64_t n_rows, uint8_t *chains, int64_t *n_updates, uint64_t seed, job *run);
+status ascend_kernel(const network *net, uint8_t *const *states, int64_t n_rows, uint64_t seed,
+                     job *run);
+status weigh_kernel(const network *net, const uint8_t *data, int64_t n_rows, int64_t n_samples,
+                    double *log_weights, uint64_t seed, job *run);
+status anneal_kernel(const network *net, const mixture *base, evidence given, const schedule *plan,
+                     uint8_t *visible, int64_t n_chains, double *log_weights, uint64_t seed,
+                     job *run);
 #endif
 
 #endif

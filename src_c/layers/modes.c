@@ -1,3 +1,4 @@
+/* Takes the Gibbs steps and the jumps of an RBM's chains, at any temperature (see modes.h). */
 #include "layers/modes.h"
 
 void walk_open(walk *self, arena *memory, const batch *whole, const mixture *base, evidence given,
@@ -23,16 +24,16 @@ static const float *cells_of(const walk *self, int64_t row)
     return source < 0 ? NULL : self->given.cells + source * self->rbm.layouts->n_units;
 }
 
-/* Makes `to` the state that has the held units of `held` and the gaps of `free`.
+/* Makes `to` the state that equals `held` where the row has evidence, and `guessed` in its gaps.
  * `to` may be either of them. */
 static void merge(const walk *self, int64_t row, const layer *to, const layer *held,
-                  const layer *free)
+                  const layer *guessed)
 {
     const float *cells = cells_of(self, row);
     /* Downward logits are spent once a state is drawn, so the trial's serve as scratch. */
     void *scratch = logits_of(self->trial.layers, DOWN, row);
     int32_t n_on = 0;
-    const layer *parts[] = {held, free};
+    const layer *parts[] = {held, guessed};
     for (int is_gap = 0; is_gap < 2; is_gap++) {
         const int32_t *on = units_on(parts[is_gap], row);
         for (int32_t i = 0; i < parts[is_gap]->n_on[row]; i++) {
@@ -91,7 +92,7 @@ void draw_from_base(const walk *self, int64_t row)
     adopt_trial(self, row);
 }
 
-/* log q(x, k) for every class, less the largest of them, which is returned. */
+/* Fills `scores` with log q(x, k) for every class, less the largest of them, which it returns. */
 static float score_classes(const walk *self, const layer *states, int64_t row, float *scores)
 {
     fvec sum[PANEL_VECTORS];
@@ -129,7 +130,7 @@ static float raise_scores(const walk *self, const float *scores, float power, fl
     return total;
 }
 
-/* What log p*_beta(x) needs at any beta. */
+/* A standing holds the parts of log p*_beta(x) that do not depend on beta. */
 typedef struct {
     float scores[PANEL], largest;
     double linear;
@@ -147,7 +148,7 @@ static standing standing_of(const walk *self, const batch *states, int64_t row)
     return at;
 }
 
-/* The log of the sum over classes of q(x, k)^power part_k^(1 - power). */
+/* Returns the log of the sum over classes of q(x, k)^power part_k^(1 - power). */
 static double log_base(const walk *self, const standing *at, double power)
 {
     float powers[PANEL];
@@ -198,7 +199,7 @@ void gibbs_step(const walk *self, span rows, float beta)
     project(all, 0, UP, rows);
 }
 
-/* log p*_beta(x) - log q(x) */
+/* Returns log p*_beta(x) - log q(x). */
 static double log_importance(const walk *self, const batch *states, int64_t row, float beta)
 {
     standing at = standing_of(self, states, row);

@@ -8,8 +8,10 @@
 
 #include "layers/batch.h"
 
-/* Chains of an RBM alone, under
- * p_beta(x, y, k) ~ exp(beta (x'Wy + b'x + c'y + log_part_k) + (1 - beta) log q(x, k)).
+/* A walk holds chains of an RBM alone, under
+ *
+ *     p_beta(x, y, k) ~ exp(beta (x'Wy + b'x + c'y + log_part_k) + (1 - beta) log q(x, k)).
+ *
  * Classes that overlap have parts that add up to 1. Without those, a mode that ten classes cover
  * would swell tenfold along the way. */
 typedef struct {
@@ -28,24 +30,25 @@ typedef struct {
 #define gibbs_step PER_ISA(gibbs_step)
 #define jump PER_ISA(jump)
 
-/* For the RBM at the top of a batch's net. No chain has evidence yet. */
+/* Opens a walk for the RBM at the top of a batch's net. No chain has evidence yet. */
 void walk_open(walk *self, arena *memory, const batch *whole, const mixture *base, evidence given,
                int64_t n_rows);
 
-/* Sets the units that have evidence, drawing those that are grey, and leaves the gaps alone. */
+/* Draws each unit that has evidence with its given chance, and leaves the gaps alone. */
 void hold(const walk *self, int64_t row);
 
-/* An exact draw from q, given the evidence. */
+/* Sets a chain's visible state to an exact draw from q, given the evidence. */
 void draw_from_base(const walk *self, int64_t row);
 
-/* The rest need the hidden logits of the visible states; the moves leave them so. */
+/* The functions below need the hidden logits to be those of the visible states. The two moves keep
+ * them so. */
 
-/* The change in log p*_beta(x) as beta goes from one value to another. */
+/* Returns the change in log p*_beta(x) as beta goes from one value to another. */
 double log_tempered_ratio(const walk *self, int64_t row, float before, float after);
 
 void gibbs_step(const walk *self, span rows, float beta);
 
-/* Returns the number of chains that took their jump. */
+/* Proposes a jump to each chain, and returns the number that took it. */
 int64_t jump(const walk *self, span rows, float beta);
 
 #endif

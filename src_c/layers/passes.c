@@ -1,7 +1,8 @@
 /* Upward passes through a fixed net, and their importance weights. */
 #include "layers/batch.h"
 
-/* Upward passes, n_samples for each row of data. A task fills one of the two outputs. */
+/* There are n_samples passes for each row of data. A task fills either `states` or
+ * `log_weights`. */
 typedef struct {
     const uint8_t *data;
     int64_t n_samples;
@@ -43,28 +44,28 @@ static void weigh_rows(void *context, span rows)
         self->log_weights[self->first + row] = log_weight(&self->batch, row);
 }
 
-static status run_passes(job *run, const network *net, void (*task)(void *, span), passes self,
-                         int64_t n_rows)
+static status run_passes(const network *net, void (*task)(void *, span), passes self,
+                         int64_t n_rows, job *run)
 {
     arena memory = {0};
     int64_t total = n_rows * self.n_samples, size = rows_per_batch(run, total);
     self.batch = batch_open(&memory, run, net, size);
     for (; self.first < total && !memory.failed && job_status(run) == STATUS_OK; self.first += size)
-        share(run, task, &self, smaller(size, total - self.first), BLOCK_ROWS,
-              self.batch.work_per_row);
+        share_out(run, task, &self, smaller(size, total - self.first), BLOCK_ROWS,
+                  self.batch.work_per_row);
     return arena_finish(&memory, run);
 }
 
-status ascend_kernel(job *run, const network *net, uint8_t *const *states, int64_t n_rows,
-                     uint64_t seed)
+status ascend_kernel(const network *net, uint8_t *const *states, int64_t n_rows, uint64_t seed,
+                     job *run)
 {
     passes self = {.data = states[0], .n_samples = 1, .seed = seed, .states = states};
-    return run_passes(run, net, ascend_rows, self, n_rows);
+    return run_passes(net, ascend_rows, self, n_rows, run);
 }
 
-status weigh_kernel(job *run, const network *net, const uint8_t *data, int64_t n_rows,
-                    int64_t n_samples, double *log_weights, uint64_t seed)
+status weigh_kernel(const network *net, const uint8_t *data, int64_t n_rows, int64_t n_samples,
+                    double *log_weights, uint64_t seed, job *run)
 {
     passes self = {.data = data, .n_samples = n_samples, .seed = seed, .log_weights = log_weights};
-    return run_passes(run, net, weigh_rows, self, n_rows);
+    return run_passes(net, weigh_rows, self, n_rows, run);
 }

@@ -33,7 +33,7 @@ static span data_rows(const trainer *self, span items)
                   self->n_chains + smaller(items.end, self->n_data) * each};
 }
 
-/* Divides each row of data's share among its samples, by their importance weights. */
+/* Divides the share of each row of data among its samples, by their importance weights. */
 static void assign_shares(const trainer *self, span rows)
 {
     int64_t each = self->settings->n_samples;
@@ -63,14 +63,15 @@ static void draw_grey_row(const trainer *self, int64_t row, const float *chances
            (size_t)bottom->n_on[row] * sizeof *bottom->on);
 }
 
-/* The number of units before the label's, in the RBM's visible layer. */
+/* Counts the units before the label's, in the RBM's visible layer. */
 static int32_t count_features(const trainer *self)
 {
     const layout *visible = &self->batch.net->layouts[self->batch.net->depth];
     return visible->n_variables > 1 ? visible->ends[visible->n_variables - 2] : 0;
 }
 
-/* Like `recognise`, but each row's own label replaces whatever was drawn for the label units. */
+/* Does what `recognise` does, but each row's own label replaces whatever was drawn for the label
+ * units. */
 static void recognise_with_labels(const trainer *self, span rows)
 {
     const batch *all = &self->batch;
@@ -215,8 +216,8 @@ static void learn(const trainer *self, int k, direction way, span rows, step_rul
         task.at.from = &features;
     }
     list_by_unit(&self->inputs, from, rows);
-    share(self->batch.run, update_panels, &task, task.at.to->width / PANEL, 1,
-          (double)from->width * (double)(20 + (rows.end - rows.begin) / 4));
+    share_out(self->batch.run, update_panels, &task, task.at.to->width / PANEL, 1,
+              (double)from->width * (double)(20 + (rows.end - rows.begin) / 4));
 
     memset(self->sums, 0, (size_t)from->width * sizeof *self->sums);
     add_states(self, from, data_rows(self, (span){0, self->n_data}));
@@ -235,7 +236,8 @@ static void learn_rbm(const trainer *self, span chains, span data, step_rule rul
     const projection *down = both->through;
 
     learn(self, top, UP, (span){0, data.end}, rule);
-    share(all->run, mirror_panels, both, visible->width / PANEL, 1, 16.0 * (double)hidden->width);
+    share_out(all->run, mirror_panels, both, visible->width / PANEL, 1,
+              16.0 * (double)hidden->width);
     add_states(self, visible, chains);
     for (int64_t unit = 0; unit < visible->width; unit += FLANES)
         add_to(down->bias.value + unit,
@@ -252,12 +254,12 @@ static void train_on_batch(trainer *self, step_rule rule)
 {
     const training *settings = self->settings;
     span chains = {0, self->n_chains}, data = data_rows(self, chains);
-    share(self->batch.run, find_errors, self, self->n_chains,
-          ceil_div(BLOCK_ROWS, settings->n_samples),
+    share_out(self->batch.run, find_errors, self, self->n_chains,
+              ceil_div(BLOCK_ROWS, settings->n_samples),
           self->batch.work_per_row * (double)(settings->n_samples + 1));
     if (job_status(self->batch.run) != STATUS_OK)
         return;
-    /* On one thread, since a batch may hold the same row twice. */
+    /* The guesses are written back on one thread, since a batch may hold the same row twice. */
     const layer *bottom = self->batch.layers;
     for (int64_t i = 0; i < self->n_data && settings->fill_gaps; i++)
         write_state(bottom, data.begin + i, self->data + self->order[i] * bottom->shape.n_units);
@@ -268,9 +270,9 @@ static void train_on_batch(trainer *self, step_rule rule)
     }
 }
 
-status train_kernel(job *run, const network *net, const training *settings, const mixture *modes,
+status train_kernel(const network *net, const training *settings, const mixture *modes,
                     evidence given, uint8_t *data, const int32_t *labels, const int64_t *order,
-                    int64_t n_rows, uint8_t *chains, int64_t *n_updates, uint64_t seed)
+                    int64_t n_rows, uint8_t *chains, int64_t *n_updates, uint64_t seed, job *run)
 {
     arena memory = {0};
     int64_t capacity = settings->batch_size * (1 + settings->n_samples), widest = 0;

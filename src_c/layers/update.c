@@ -1,3 +1,4 @@
+/* Updates a projection's weights and bias, a panel at a time (see update.h). */
 #include "layers/update.h"
 
 step_rule step_rule_at(const training *settings, double progress, int64_t n_updates)

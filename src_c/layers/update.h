@@ -1,4 +1,4 @@
-/* Moving a projection up its gradient.
+/* Moves a projection up its gradient.
  *
  * Steps are taken in centred coordinates, logits = (input - centre) W + shifted bias, where the
  * weights and the bias interfere far less. So a step dW moves the plain bias by -centre dW. */
@@ -9,7 +9,8 @@
 
 #define SQUARE_MEMORY 0.999 /* Adam's second decay rate */
 
-/* The optimiser at one update, its corrections for running means that began at zero included. */
+/* The optimiser's settings at one update. They include the corrections for running means that began
+ * at zero. */
 typedef struct {
     float rate, momentum, weight_decay, square_correction, centre_rate;
     bool adaptive;
@@ -56,11 +57,11 @@ step_rule step_rule_at(const training *settings, double progress, int64_t n_upda
 
 void list_by_unit(const unit_rows *self, const layer *states, span rows);
 
-/* A task for `share`, whose context is an `update`. */
+/* Updates these panels. It is a task for `share_out`, whose context is an `update`. */
 void update_panels(void *context, span panels);
 
 /* Copies the RBM's new upward weights into its downward ones, with the bias that centres them.
- * A task for `share`, whose context is the RBM's two crossings: down, then up. */
+ * A task for `share_out`, whose context is the RBM's two crossings: down, then up. */
 void mirror_panels(void *context, span panels);
 
 #endif

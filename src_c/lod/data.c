@@ -1,3 +1,4 @@
+/* Adds the data's terms of the objective, and their derivatives, a strip of rows at a time. */
 #include "lod/data.h"
 
 data_scratch open_data_scratch(const mixture_shape *shape, arena *memory)
@@ -8,7 +9,7 @@ data_scratch open_data_scratch(const mixture_shape *shape, arena *memory)
                           ARENA_ARRAY(memory, vec, padded_states(shape))};
 }
 
-/* Up to LANES values, then zeros. */
+/* Loads n values, and fills the other lanes with zeros. */
 INLINE vec load_first(const double *values, int64_t n)
 {
     vec loaded = {0};

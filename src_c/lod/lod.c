@@ -6,7 +6,8 @@
 
 enum { MAX_UNITS = 32, LEAST_UNIT_WORK = 1 << 17, MAX_TALLY_VALUES = 1 << 22 };
 
-/* Rows of the data, or heads. A unit takes `unit_size` of them, LANES at a time. */
+/* A division cuts the rows of the data, or the heads of the space, into units of work. A unit takes
+ * `unit_size` of them, LANES at a time. */
 typedef struct {
     int64_t n_items, strip_work, unit_size, n_units;
     double work;
@@ -57,7 +58,7 @@ static void add_space_unit(const listed_space *states, const division *heads, in
     heads->tallies[unit] = total;
 }
 
-/* Adds every unit into the first, whose gradient gains its row 0. */
+/* Adds every unit's tally into the first, and puts the prior's gradient in its row 0. */
 static const tally *add_up(const mixture_shape *shape, const division *parts)
 {
     tally *total = parts->tallies;

@@ -19,7 +19,7 @@ typedef struct {
 
 typedef struct {
     double log_likelihood, surprise, log_normaliser;
-    double gap; /* left at zero if gap_weight is */
+    double gap; /* left at zero if gap_weight is zero */
 } lod_terms;
 
 typedef struct {

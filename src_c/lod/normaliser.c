@@ -1,3 +1,4 @@
+/* Adds up C and its gradient, a strip of heads at a time (see common/space.h). */
 #include "lod/normaliser.h"
 
 listed_space open_listed_space(const log_table *table, arena *memory)

@@ -1,4 +1,4 @@
-/* C = sum_x exp(-f(x)) and its gradient, over every state of X. */
+/* Computes the normaliser C = sum_x exp(-f(x)) and its gradient, over every state of X. */
 #ifndef PYLOD_NORMALISER_H
 #define PYLOD_NORMALISER_H
 
@@ -6,7 +6,8 @@
 #include "common/space.h"
 #include "lod/tally.h"
 
-/* The space, with the list of each strip of tails: that is where its derivatives go. */
+/* This is the space together with the table rows of each strip of tails, which is where the strip's
+ * derivatives go. */
 typedef struct {
     space all;
     uint32_t *tail_offsets;

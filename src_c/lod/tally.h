@@ -5,8 +5,8 @@
  *     d log p(x) / d a_y = r_y        d f / d a_y = r_y (v_y - f)        d f / d v_y = r_y
  *
  * and a_y is a sum of logs of parameters, each of which receives the whole derivative. */
-#ifndef PYLOD_TALLY_H
-#define PYLOD_TALLY_H
+#ifndef PYLOD_LOD_TALLY_H
+#define PYLOD_LOD_TALLY_H
 
 #include "common/lanes.h"
 
@@ -17,7 +17,7 @@ typedef struct {
     vec log_likelihood, surprise, gap, normaliser;
 } tally;
 
-/* The reverse of gather_strip: hands each derivative to the logs that made its sum. */
+/* This reverses gather_strip: it hands each derivative to the logs that made its sum. */
 INLINE void scatter_strip(const mixture_shape *shape, const uint32_t *offsets, int64_t n_variables,
                           const vec *derivatives, const tally *total)
 {

@@ -1,3 +1,4 @@
+/* Finds the equilibria of Markov chains, draws their paths, and runs Gibbs sweeps. */
 #include "markov/markov.h"
 
 #include "common/arena.h"
@@ -11,9 +12,9 @@ INLINE void add_scaled(double *restrict to, const double *restrict from, double 
         to[i] += scale * from[i];
 }
 
-/* The elimination of Grassmann, Taksar and Heyman (1985). It never subtracts, so every entry
- * has a small relative error, however tiny the entry is. */
-static status equilibrium(job *run, double *transition, int64_t n, double *out)
+/* This is the elimination of Grassmann, Taksar and Heyman (1985). It never subtracts, so every
+ * entry has a small relative error, however tiny the entry is. */
+static status equilibrium(double *transition, int64_t n, double *out, job *run)
 {
     /* Remove the last state: the others take over its exits. Its diagonal keeps their sum. */
     for (int64_t k = n - 1; k > 0; k--) {
@@ -43,8 +44,8 @@ static status equilibrium(job *run, double *transition, int64_t n, double *out)
     return STATUS_OK;
 }
 
-static status walk(job *run, const double *cumulative, int64_t n_states, int64_t *paths,
-                   int64_t n_paths, int64_t length, uint64_t seed)
+static status walk(const double *cumulative, int64_t n_states, int64_t *paths, int64_t n_paths,
+                   int64_t length, uint64_t seed, job *run)
 {
     stream random = stream_open(seed, 0);
     for (int64_t *path = paths; path < paths + n_paths * length; path += length)
@@ -66,7 +67,7 @@ static status walk(job *run, const double *cumulative, int64_t n_states, int64_t
     return STATUS_OK;
 }
 
-/* Which of a variable's units comes on, or n_units if none does. */
+/* Returns which of a variable's units comes on, or n_units if none does. */
 static int64_t choose_unit(const double *logits, int64_t n_units, double uniform)
 {
     if (n_units == 1)
@@ -104,8 +105,8 @@ static void sweep_chain(job *run, const pairwise *model, int64_t first_free, uin
         }
 }
 
-static status sweep(job *run, const pairwise *model, int64_t first_free, uint8_t *states,
-                    int64_t n_chains, int64_t n_sweeps, uint64_t seed)
+static status sweep(const pairwise *model, int64_t first_free, uint8_t *states, int64_t n_chains,
+                    int64_t n_sweeps, uint64_t seed, job *run)
 {
     int64_t n = model->n_units, stride = n + 16;
     double work = (double)n_chains * (double)n_sweeps * (double)(n * (20 + n / 8));
@@ -113,7 +114,7 @@ static status sweep(job *run, const pairwise *model, int64_t first_free, uint8_t
     arena memory = {0};
     double *logits = ARENA_ARRAY(&memory, double, n_threads * stride);
     if (memory.failed)
-        return STATUS_NO_MEMORY;
+        return arena_finish(&memory, run);
 #pragma omp parallel num_threads(n_threads)
     {
 #pragma omp for schedule(static) nowait
@@ -125,8 +126,7 @@ static status sweep(job *run, const pairwise *model, int64_t first_free, uint8_t
         }
         job_wait_for_units(run, n_chains);
     }
-    arena_free(&memory);
-    return job_status(run);
+    return arena_finish(&memory, run);
 }
 
-const markov_kernels PER_ISA(markov) = {equilibrium, walk, sweep};
+const markov_kernels PER_ISA(markov_kernels) = {equilibrium, walk, sweep};

@@ -90,8 +90,9 @@ static void anneal_row(job *run, const task *self, worker *mine, int64_t row)
     }
 }
 
-static status anneal(job *run, const network *net, const sparse_rows *rows, const chains *all,
-                     const double *betas, int64_t n_steps, double *log_weights, double *marginals)
+static status anneal(const network *net, const sparse_rows *rows, const chains *all,
+                     const double *betas, int64_t n_steps, double *log_weights, double *marginals,
+                     job *run)
 {
     arena memory = {0};
     task self = {anneal_row, rows, all, n_steps, lay_out_links(&memory, net, false),
@@ -114,7 +115,7 @@ static void draw_row(job *run, const task *self, worker *mine, int64_t row)
             self->inverse_p[at - rows->starts[0]] = 1 / p_of(walk, n++);
 }
 
-/* One cause's tallies, in the order of the rows. Cause n_causes stands for the leaks. */
+/* Sums one cause's tallies, in the order of the rows. Cause n_causes stands for the leaks. */
 static void tally_cause(job *run, const task *self, int64_t j, const tallies *sums)
 {
     const network *net = self->links.net;
@@ -138,8 +139,8 @@ static void tally_cause(job *run, const task *self, int64_t j, const tallies *su
     complete_exposure(sums, j, net->n_findings);
 }
 
-static status draw_tallies(job *run, const network *net, const sparse_rows *rows,
-                           const chains *all, const tallies *sums)
+static status draw_tallies(const network *net, const sparse_rows *rows, const chains *all,
+                           const tallies *sums, job *run)
 {
     arena memory = {0};
     int64_t n_listed = rows->starts[rows->n_rows] - rows->starts[0];
@@ -155,8 +156,9 @@ static status draw_tallies(job *run, const network *net, const sparse_rows *rows
     return arena_finish(&memory, run);
 }
 
-/* p(x | the other causes) with each cause of a slice faded, over the same with it summed out.
- * The posterior mean of this is the ratio of the two networks' p(x). */
+/* For each cause of a slice, returns p(x | the other causes) with that cause faded (see
+ * lay_out_links), over the same with it summed out. The posterior mean of this is the ratio of the
+ * two networks' p(x). */
 INLINE vec faded_ratio(const task *self, const worker *mine, int64_t slice)
 {
     const walker *walk = &mine->walk;
@@ -190,8 +192,8 @@ static void appraise_row(job *run, const task *self, worker *mine, int64_t row)
     store_state(walk, state_of(self, row));
 }
 
-static status appraise(job *run, const network *net, const sparse_rows *rows, const chains *all,
-                       int64_t n_steps, double *losses)
+static status appraise(const network *net, const sparse_rows *rows, const chains *all,
+                       int64_t n_steps, double *losses, job *run)
 {
     arena memory = {0};
     task self = {appraise_row, rows, all, n_steps, .losses = losses};
@@ -201,7 +203,7 @@ static status appraise(job *run, const network *net, const sparse_rows *rows, co
     return arena_finish(&memory, run);
 }
 
-const noisy_or_kernels PER_ISA(noisy_or) = {
+const noisy_or_kernels PER_ISA(noisy_or_kernels) = {
     .enumerate = PER_ISA(enumerate_causes),
     .anneal = anneal,
     .draw_tallies = draw_tallies,

@@ -1,5 +1,7 @@
-/* A tile holds every state of the last few ("low") causes for one state of the other ("high")
- * ones. Then p_i = p_high + q_high p_low, one multiply-add with no cancellation, and the tables
+/* Sums exactly over the joint states of the causes, a tile of states at a time.
+ *
+ * A tile holds every state of the last few ("low") causes for one state of the other ("high") ones.
+ * Then p_i = p_high + q_high p_low, which is one multiply-add with no cancellation, and the tables
  * grow with the tile and not with the number of states. */
 #include "noisy_or/enumerate.h"
 
@@ -31,7 +33,7 @@ typedef struct {
     evidence row;
     double *activations; /* [high cause][on] */
     double *p_high;      /* [depth][on], with the leak and the first `depth` high causes */
-    int64_t high_state;  /* that p_high stands for */
+    int64_t high_state;  /* the state of the high causes that p_high is for */
     tile *joint;         /* [high state] */
     double *peaks;       /* [high state] */
     double *blame;       /* [on] */
@@ -87,7 +89,8 @@ static void begin_row(const enumeration *self, workspace *work, int64_t row)
     work->high_state = 0;
 }
 
-/* p_high of each finding that is on. Only the causes from the first that changed are redone. */
+/* Moves to this state of the high causes, and returns p_high of each finding that is on. Only the
+ * causes from the first that changed are redone. */
 INLINE const double *go_to(const enumeration *self, workspace *work, int64_t state)
 {
     int64_t n_on = work->row.n_on, changed = state ^ work->high_state;
@@ -267,9 +270,9 @@ static void add_shards(const network *net, const tallies *shards, int64_t n_shar
     }
 }
 
-status PER_ISA(enumerate_causes)(job *run, const network *net, const sparse_rows *rows,
+status PER_ISA(enumerate_causes)(const network *net, const sparse_rows *rows,
                                  double *log_likelihood, double *marginals, double *posterior,
-                                 const tallies *sums)
+                                 const tallies *sums, job *run)
 {
     arena memory = {0};
     enumeration self = {.links = lay_out_links(&memory, net, false), .rows = rows,

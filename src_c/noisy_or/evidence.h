@@ -14,12 +14,15 @@ typedef struct {
     const network *net;
     const double *leaks;
     int64_t n_slices;
-    vec *keep;                /* [finding][slice]: 1 - a. One table, so that it stays in cache */
+    /* This holds 1 - a, by [finding][slice]. It is the only large table, so that it stays in the
+     * cache. */
+    vec *keep;
     vec *total_cost, *logits; /* [slice]: -sum_i log(1 - a_ji), and the prior's log odds */
     double *leak_cost, total_leak_cost, log_prior_of_none;
 } link_tables;
 
-/* log p(x | y) = -leak_cost - sum_j y_j cost_j + sum over `on` of log p_i(y). */
+/* What one row says: log p(x | y) = -leak_cost - sum_j y_j cost_j + the sum over `on` of log
+ * p_i(y). */
 typedef struct {
     int32_t *on;
     int64_t n_on;
@@ -104,7 +107,8 @@ static inline void read_row(evidence *self, const link_tables *links, const spar
     }
 }
 
-/* Tallies first hold minus the exposure that gaps took away. This adds cause j's whole. */
+/* Until now, cause j's exposure holds only minus what the gaps take away. This adds its
+ * presence. */
 static inline void complete_exposure(const tallies *sums, int64_t j, int64_t n_findings)
 {
     for (int64_t i = j * n_findings; i < (j + 1) * n_findings; i++)

@@ -28,7 +28,8 @@ typedef struct {
     const int8_t *codes;
 } sparse_rows;
 
-/* What EM needs, summed over weighted rows. Both are shaped like the activations. */
+/* What EM needs, summed over weighted rows. `blame` and `exposure` are shaped like the
+ * activations. */
 typedef struct {
     const double *weights; /* [row] */
     double *blame;         /* E[y_j / p_i] where i is on; times a_ji, how often j turned it on */
@@ -46,23 +47,22 @@ typedef struct {
 typedef struct {
     /* Sums over all joint states, of which the first cause is the highest bit. `marginals` is
      * [row][cause]. `posterior`, [row][state], and `sums` may be NULL. */
-    status (*enumerate)(job *, const network *, const sparse_rows *, double *log_likelihood,
-                        double *marginals, double *posterior, const tallies *sums);
-    /* One step of each chain under p(y) p(x | y)^beta for each beta in turn. Gives the chains' log
-     * importance weights, and their mean p(y_j = 1 | the rest) over the steps at beta = 1. */
-    status (*anneal)(job *, const network *, const sparse_rows *, const chains *,
-                     const double *betas, int64_t n_steps, double *log_weights, double *marginals);
-    /* One step of one chain a row, and the tallies of the states that they reach. */
-    status (*draw_tallies)(job *, const network *, const sparse_rows *, const chains *,
-                           const tallies *);
-    /* losses[row][j]: how far log p(x) would fall if cause j gave way to higher leaks that keep
-     * each finding's rate. It is estimated from `n_steps` of one chain a row. */
-    status (*appraise)(job *, const network *, const sparse_rows *, const chains *,
-                       int64_t n_steps, double *losses);
+    status (*enumerate)(const network *, const sparse_rows *, double *log_likelihood,
+                        double *marginals, double *posterior, const tallies *sums, job *run);
+    /* Moves each chain one step under p(y) p(x | y)^beta, for each beta in turn. Gives the chains'
+     * log importance weights, and their mean p(y_j = 1 | the rest) over the steps at beta = 1. */
+    status (*anneal)(const network *, const sparse_rows *, const chains *, const double *betas,
+                     int64_t n_steps, double *log_weights, double *marginals, job *run);
+    /* Moves each row's one chain by a step, and tallies the states that the chains reach. */
+    status (*draw_tallies)(const network *, const sparse_rows *, const chains *, const tallies *,
+                           job *run);
+    /* Sets losses[row][j] to how far log p(x) would fall if cause j gave way to higher leaks that
+     * keep each finding's rate. It is estimated from `n_steps` of each row's one chain. */
+    status (*appraise)(const network *, const sparse_rows *, const chains *, int64_t n_steps,
+                       double *losses, job *run);
 } noisy_or_kernels;
 
-ISA_DECLARE(noisy_or_kernels, noisy_or);
-
-static inline const noisy_or_kernels *noisy_or_for(int isa) { return ISA_CHOOSE(noisy_or, isa); }
+ISA_DECLARE(noisy_or_kernels, noisy_or_kernels);
+#define noisy_or_kernels_for(isa) ISA_CHOOSE(noisy_or_kernels, isa)
 
 #endif

@@ -1,7 +1,7 @@
-/* One Markov chain over the causes of one row, under p(y) p(x | y)^beta.
+/* A walker is one Markov chain over the causes of one row, under p(y) p(x | y)^beta.
  *
- * One pass over the findings that are on prices the flip of each cause in a slice. Few flips are
- * taken, so few passes are wasted. */
+ * One pass over the findings that are on gives the odds of flipping each cause in a slice. A flip
+ * makes the rest of those odds stale, but flips are rare, so few passes are wasted. */
 #ifndef PYLOD_NOISY_OR_WALKER_H
 #define PYLOD_NOISY_OR_WALKER_H
 
@@ -33,7 +33,8 @@ static inline walker new_walker(arena *memory, const link_tables *links, int64_t
     };
 }
 
-/* Rounding could otherwise take p_i below the leak, or to zero. */
+/* Returns p_i of the n-th finding that is on. It is held at the leak or above, where rounding could
+ * take it to zero. */
 INLINE double p_of(const walker *self, int64_t n)
 {
     return 1 - self->q[n] > self->leaks[n] ? 1 - self->q[n] : self->leaks[n];
@@ -59,7 +60,7 @@ INLINE double fresh_q(const walker *self, int64_t n)
     return q;
 }
 
-/* Call after read_row. */
+/* Puts the walker in this state. Its row must have been read with read_row. */
 static inline void load_state(walker *self, const uint8_t *state)
 {
     self->n_active = 0;
@@ -113,7 +114,7 @@ static inline void flip(walker *self, int64_t j)
 
 typedef enum { ALL_TURN_ON, EACH_FLIPS, EACH_FADES } change_kind;
 
-/* p_i of finding n, if the cause of each lane alone changed. */
+/* Returns p_i of the n-th finding that is on, if the cause of each lane alone changed. */
 INLINE vec changed_p(const walker *self, change_kind kind, const link_tables *faded, int64_t slice,
                      int64_t n)
 {
@@ -145,7 +146,8 @@ INLINE vec change_of_log_on(const walker *self, change_kind kind, const link_tab
     return change;
 }
 
-/* log [p(y') p(x | y')^beta / p(y) p(x | y)^beta], where y' has one cause of the slice flipped. */
+/* Returns log [p(y') p(x | y')^beta / p(y) p(x | y)^beta], where y' has one cause of the slice
+ * flipped. */
 INLINE vec flip_log_odds(const walker *self, change_kind kind, int64_t slice, double beta)
 {
     vec linear = self->links->logits[slice] - beta * self->row.cost[slice];
@@ -157,7 +159,8 @@ INLINE vec flip_log_odds(const walker *self, change_kind kind, int64_t slice, do
 
 INLINE vec logistic(vec x) { return 1.0 / (1.0 + vec_exp(vec_min(-x, vec_all(700)))); }
 
-/* Gibbs sampling of each cause in turn. Adds p(y_j = 1 | the rest) to `marginals`, if given. */
+/* Draws each cause in turn given the rest. Adds p(y_j = 1 | the rest) to `marginals`, unless that
+ * is NULL. */
 static inline void sweep(walker *self, double beta, double *marginals)
 {
     int64_t n_causes = self->links->net->n_causes;

@@ -1,10 +1,11 @@
+/* Computes a layer's log normaliser for every pair of half states, a tile of pairs at a time. */
 #include "partition/partition.h"
 
 #include "common/arena.h"
 #include "common/denormals.h"
 #include "common/simd_math.h"
 
-/* The block of states whose products stay in registers. */
+/* A tile is a block of states whose products stay in registers. */
 enum { TILE_HIGH = 4, TILE_VECTORS = LANES == 8 ? 4 : 2, TILE_LOW = TILE_VECTORS * LANES };
 
 typedef struct {
@@ -37,6 +38,7 @@ static void find_largest(double *restrict largest, const double *restrict table,
                                                                   : largest[unit];
 }
 
+/* Cuts the variables into runs so short that the product of their normalisers cannot overflow. */
 static void plan_runs(enumeration *self, double *largest_high, double *largest_low)
 {
     const half_tables *tables = self->tables;
@@ -94,7 +96,7 @@ static void fill_columns(job *run, const enumeration *self, int64_t first, vec *
     }
 }
 
-static status log_normalisers(job *run, const half_tables *tables, double *out)
+static status log_normalisers(const half_tables *tables, double *out, job *run)
 {
     int64_t n_units = tables->n_units, n_tiles = ceil_div(tables->n_low, TILE_LOW);
     double work = (double)tables->n_high * (double)tables->n_low * (double)n_units / 16;
@@ -107,7 +109,8 @@ static status log_normalisers(job *run, const half_tables *tables, double *out)
     vec *low_tiles = ARENA_ARRAY(&memory, vec, n_threads * n_units * TILE_VECTORS);
     if (!memory.failed) {
         plan_runs(&self, largest, largest + n_units);
-        /* In order, since a tile's last vector may spill into the next one's place. */
+        /* The tiles are filled in order, since one's last vector may spill into the next one's
+         * place. */
         for (int64_t row = 0; row < tables->n_high; row += TILE_HIGH)
             exponentiate(self.exp_high + row * n_units, TILE_HIGH, tables->high, tables->n_high,
                          n_units, row);
@@ -121,8 +124,7 @@ static status log_normalisers(job *run, const half_tables *tables, double *out)
             set_float_mode(mode);
         }
     }
-    arena_free(&memory);
-    return memory.failed ? STATUS_NO_MEMORY : job_status(run);
+    return arena_finish(&memory, run);
 }
 
-const partition_kernels PER_ISA(partition) = {.log_normalisers = log_normalisers};
+const partition_kernels PER_ISA(partition_kernels) = {.log_normalisers = log_normalisers};

@@ -20,12 +20,12 @@ typedef struct {
 } half_tables;
 
 typedef struct {
-    /* out[i][j] = sum over variables of log(1 + sum over their units of exp(high + low)) */
-    status (*log_normalisers)(job *, const half_tables *, double *out);
+    /* Sets out[i][j] to the sum over variables of
+     * log(1 + the sum over their units of exp(high[i] + low[j])). */
+    status (*log_normalisers)(const half_tables *, double *out, job *run);
 } partition_kernels;
 
-ISA_DECLARE(partition_kernels, partition);
-
-static inline const partition_kernels *partition_for(int isa) { return ISA_CHOOSE(partition, isa); }
+ISA_DECLARE(partition_kernels, partition_kernels);
+#define partition_kernels_for(isa) ISA_CHOOSE(partition_kernels, isa)
 
 #endif

@@ -1,10 +1,12 @@
+/* Filters, smooths, decodes and draws sequences, one to a thread, with the states in the lanes. */
 #include "paths/paths.h"
 
 #include "common/arena.h"
 #include "common/denormals.h"
 #include "common/moves.h"
 
-/* What one thread holds. A row of states has `n_slices` vecs. */
+/* A tracer holds one thread's memory, and the arguments of the call. A row of states has `n_slices`
+ * vecs. */
 typedef struct {
     const hidden_chain *chain;
     int64_t n_states, n_slices;
@@ -34,6 +36,7 @@ INLINE void store_row(const tracer *self, const vec *from, double *row)
         row[y] = ((const double *)from)[y];
 }
 
+/* Fills `row` with the probabilities of the moves from one origin, given the covariates `z`. */
 static void fill_logit(const tracer *self, const double *coefficients, const double *z, vec *row)
 {
     const int64_t n = self->n_states;
@@ -79,7 +82,8 @@ static void begin(const tracer *self, int64_t sequence)
         self->arriving[s] = vec_log(self->arriving[s]);
 }
 
-/* Adds step t's densities to what arrives, unless they rule all out. Returns the peak taken out. */
+/* Sets `now` to the logs that arrive plus step t's log densities, less their peak, which it
+ * returns. If the densities rule every state out, it leaves them out and returns -inf. */
 INLINE double observe(const tracer *self, int64_t t)
 {
     load_row(self, self->table + t * self->n_states, 0, self->now);
@@ -98,8 +102,8 @@ INLINE bool is_cancelled(const tracer *self)
     return job_cancelled(self->run, self->n_states * self->n_slices + 32);
 }
 
-/* Step t's posterior from that of the next step, which is in `now`:
- * p(y_t | x) = sum_j p(y_t | y_t+1 = j, x_1 ... x_t) p(y_t+1 = j | x). */
+/* Turns a step's `row` from filtered logs into its posterior. The next step's posterior is in
+ * `now`, and p(y_t | x) = sum_j p(y_t | y_t+1 = j, x_1 ... x_t) p(y_t+1 = j | x). */
 static void smooth_step(const tracer *self, double *row)
 {
     const int64_t n = self->n_states, n_slices = self->n_slices;
@@ -119,7 +123,8 @@ static void smooth_step(const tracer *self, double *row)
                                      log(moves[i * n_slices * LANES + j]) - arrivals);
     }
     for (int64_t s = 0; s < n_slices; s++)
-        ratios[s] = vec_where(ratios[s] >= LEAST_SAFE_ARRIVAL, self->now[s] / ratios[s], vec_all(0));
+        ratios[s] =
+            vec_where(ratios[s] >= LEAST_SAFE_ARRIVAL, self->now[s] / ratios[s], vec_all(0));
     double total = 0;
     for (int64_t i = 0; i < n; i++) {
         vec sum = {0};
@@ -170,7 +175,8 @@ static void filter_sequence(tracer *self, int64_t sequence)
     }
 }
 
-/* Each row of the table comes to hold the log-probabilities of the best paths that end there. */
+/* This is Viterbi's algorithm. Each row of the table comes to hold, up to a constant, the
+ * log-probabilities of the best paths that end in its states. */
 static void trace_sequence(tracer *self, int64_t sequence)
 {
     const int64_t n = self->n_states, n_slices = self->n_slices;

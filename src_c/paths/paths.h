@@ -1,5 +1,5 @@
-/* What a hidden Markov model says about the states of given sequences. All is in logs, so a state
- * may fall behind by any factor and come back, and a zero stays exactly zero. */
+/* Finds what a hidden Markov model says about the states of given sequences. It works in logs, so a
+ * state may fall behind by any factor and come back, and a zero stays exactly zero. */
 #ifndef PYLOD_PATHS_H
 #define PYLOD_PATHS_H
 
@@ -11,26 +11,31 @@ typedef struct {
     int64_t n_states, n_sequences;
     const int64_t *edges;
     const double *first; /* p(y_1), a row for each sequence */
-    /* One table of moves, or one for each step after the first. A table is [from][to] or, with
-     * covariates, logits [from][term][to] whose intercepts are -inf where a move is forbidden. */
+    /* There is one table of moves, or one for each step after the first. A table is [from][to] or,
+     * with covariates, logits [from][term][to] whose intercepts are -inf where a move is
+     * forbidden. */
     int64_t n_tables, n_terms;
     const double *moves;
     const double *terms; /* a row for each step */
 } hidden_chain;
 
-/* `table` has a row for each step and a column for each state. It comes with log p(x_t | y_t). */
+/* `table` has a row for each step and a column for each state. On entry it holds log
+ * p(x_t | y_t). */
 typedef struct {
-    /* It leaves log p(y_t | x_1 ... x_t) or, to `smooth`, p(y_t | x). A step that the model rules
-     * out counts as blank, and its sequence gets -inf. `n_possible` counts the steps before it. */
+    /* Leaves log p(y_t | x_1 ... x_t) in `table` or, with `smooth`, p(y_t | x). A step that the
+     * model rules out counts as blank, and its sequence gets a log-likelihood of -inf. `n_possible`
+     * counts each sequence's steps before the first such step. */
     status (*filter)(const hidden_chain *chain, double *table, bool smooth, double *log_likelihood,
                      int64_t *n_possible, job *run);
-    /* The most probable path. Of equal ones it takes the lowest states. `table` is overwritten. */
+    /* Finds each sequence's most probable path, and overwrites `table`. Ties go to the lower
+     * state. */
     status (*best_paths)(const hidden_chain *chain, double *table, int64_t *states,
                          int64_t *n_possible, job *run);
-    /* A path from the prior, with one draw from [0, 1) for each step. */
+    /* Draws a path from the prior for each sequence. `draws` has a number in [0, 1) for each
+     * step. */
     status (*draw_paths)(const hidden_chain *chain, const double *draws, int64_t *states, job *run);
-    /* sums[t][j] += sum_i origins[t][i][j] sums[t - 1][i] for t = 1 ... n_steps - 1, in turn. Each
-     * sums[t][j] is a row of `width` values. */
+    /* Adds sum_i origins[t][i][j] sums[t - 1][i] to sums[t][j], for t = 1 ... n_steps - 1 in turn.
+     * Each sums[t][j] is a row of `width` values. */
     status (*carry)(int64_t n_steps, int64_t n_states, int64_t width, const double *origins,
                     double *sums, job *run);
 } paths_kernels;

@@ -1,3 +1,4 @@
+/* Tidies, describes and standardises a table of real numbers (see reals.h). */
 #include "reals/reals.h"
 
 #include <math.h>
@@ -23,7 +24,8 @@ static double first_answer(real_table table, const double *row_weights, int64_t 
     return 0;
 }
 
-/* Measured from one of its own values, a constant column has a variance of exactly zero. */
+/* Each column's mean is summed relative to its first answer, so that a constant column gets a
+ * variance of exactly zero. */
 static void spread(real_table table, const double *row_weights, double *restrict weights,
                    double *restrict means, double *restrict variances)
 {
@@ -73,4 +75,4 @@ static void standardise(real_table from, scaling by, real_table to, double *log_
     }
 }
 
-const real_kernels PER_ISA(real_kernels) = {tidy, spread, standardise};
+const reals_kernels PER_ISA(reals_kernels) = {tidy, spread, standardise};

@@ -12,23 +12,25 @@ typedef struct {
     double *cells;
 } real_table;
 
-/* Of some columns of a table. */
+/* The centres and scales of some columns of a table. */
 typedef struct {
     const int64_t *columns;
     const double *centres, *scales, *log_scales;
 } scaling;
 
 typedef struct {
-    /* Gives all zeros the same bits, and all gaps. Returns whether no cell is beyond +-limit. */
+    /* Gives all zeros the same bits, and all gaps too, so that equal rows hash alike. Returns
+     * whether every value lies within +-limit. */
     bool (*tidy)(real_table table, double limit);
-    /* For each column: the weight of its answers, and their mean and variance, or else zeros. */
+    /* Finds the weight of each column's answers, and their mean and variance. A column without
+     * answers gets zeros. */
     void (*spread)(real_table table, const double *row_weights, double *weights, double *means,
                    double *variances);
-    /* to = (x - centre) / scale, and for each row -sum log(scale) over its answers. */
+    /* Sets to = (x - centre) / scale. A row's log Jacobian is -sum log(scale) over its answers. */
     void (*standardise)(real_table from, scaling by, real_table to, double *log_jacobians);
-} real_kernels;
+} reals_kernels;
 
-ISA_DECLARE(real_kernels, real_kernels);
-#define real_kernels_for(isa) ISA_CHOOSE(real_kernels, isa)
+ISA_DECLARE(reals_kernels, reals_kernels);
+#define reals_kernels_for(isa) ISA_CHOOSE(reals_kernels, isa)
 
 #endif

@@ -1,4 +1,4 @@
-/* From small whole numbers to codes, in one pass and without hashing. */
+/* Turns small whole numbers into codes, in one pass and without hashing. */
 #include "common/simd.h"
 #include "rows/rows.h"
 

@@ -1,3 +1,4 @@
+/* Checks and recodes a table of codes, and finds its distinct rows (see rows.h). */
 #include "rows/rows.h"
 
 #include <stdlib.h>
@@ -72,7 +73,8 @@ INLINE uint64_t hash_row(const int16_t *codes, int64_t n_columns)
     return scramble(rotate_left(hash, 29) ^ word);
 }
 
-/* Open addressing; a slot holds a pattern's number plus one, or zero when free. */
+/* This table uses open addressing. A slot holds a pattern's number plus one, or zero if it is
+ * free. */
 typedef struct {
     int32_t *slots;
     uint64_t mask;
@@ -91,7 +93,7 @@ static bool resize(hash_table *index, uint64_t n_slots, const distinct_rows *fou
     return index->slots != NULL;
 }
 
-/* The number of the pattern that equals `row`, which is added if it is new. */
+/* Returns the number of the pattern that equals `row`, after adding it if it is new. */
 INLINE int32_t find_or_add(code_table table, int64_t row, uint64_t hash, hash_table index,
                            distinct_rows *found)
 {
@@ -117,7 +119,8 @@ static status collapse(code_table table, const double *weights, distinct_rows *f
     enum { BATCH = 32 }; /* rows whose slots are fetched from memory together */
     hash_table index = {NULL, 127};
     found->n_patterns = 0;
-    for (int64_t first = 0; first < table.n_rows && !cancelled_at(first, table, run); first += BATCH) {
+    for (int64_t first = 0; first < table.n_rows && !cancelled_at(first, table, run);
+         first += BATCH) {
         bool crowded = !index.slots || (uint64_t)found->n_patterns > index.mask / 3;
         if (crowded && !resize(&index, (index.mask >> 20 ? 2 : 8) * (index.mask + 1), found))
             return STATUS_NO_MEMORY;
@@ -138,4 +141,6 @@ static status collapse(code_table table, const double *weights, distinct_rows *f
     return job_status(run);
 }
 
-const row_kernels PER_ISA(row_kernels) = {encode_numbers, find_ranges, mark_seen, recode, collapse};
+const rows_kernels PER_ISA(rows_kernels) = {
+    encode_numbers, find_ranges, mark_seen, recode, collapse,
+};

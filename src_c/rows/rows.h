@@ -39,12 +39,12 @@ typedef struct {
     void (*find_ranges)(code_table table, int16_t *lowest, int16_t *highest);
     status (*mark_seen)(code_table table, const int64_t *zero_at, uint8_t *seen, job *run);
     status (*recode)(code_table table, const int64_t *zero_at, const int16_t *new_code, job *run);
-    /* `weights` may be NULL: one per row. */
+    /* Finds the distinct rows. If `weights` is NULL, every row has a weight of one. */
     status (*collapse)(code_table table, const double *weights, distinct_rows *found, job *run);
-} row_kernels;
+} rows_kernels;
 
-ISA_DECLARE(row_kernels, row_kernels);
-#define row_kernels_for(isa) ISA_CHOOSE(row_kernels, isa)
+ISA_DECLARE(rows_kernels, rows_kernels);
+#define rows_kernels_for(isa) ISA_CHOOSE(rows_kernels, isa)
 
 #ifdef PYLOD_ISA
 #define encode_numbers PER_ISA(encode_numbers)

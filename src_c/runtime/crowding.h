@@ -1,9 +1,10 @@
 /* Gives up threads while other programs keep them from their cores.
  *
  * A team that meets every few microseconds stands still whenever one member is off its core, and
- * the scheduler keeps it off for milliseconds. So, at a roll call, each member asks Linux how long
- * it has queued. Those that queued are rested, for twice as long each time that it happens again.
- * Every calling thread has its own team, and so its own record. */
+ * the scheduler keeps it off for milliseconds. So now and then, in a roll call, each member asks
+ * Linux how long it has queued for a core. The team then shrinks by the number that queued, for a
+ * rest that doubles each time this happens again. Every calling thread has its own team, and so its
+ * own record. */
 #ifndef PYLOD_CROWDING_H
 #define PYLOD_CROWDING_H
 
@@ -16,7 +17,8 @@
 #include <time.h>
 #include <unistd.h>
 
-/* In nanoseconds. A thread that has queued for less than LEAST_QUEUEING has met no rival. */
+/* These are nanoseconds. A thread that has queued for less than LEAST_QUEUEING has had its core to
+ * itself. */
 enum {
     ROLL_CALL_INTERVAL = 2000000,
     LEAST_QUEUEING = 1000000,
@@ -24,7 +26,8 @@ enum {
     LONGEST_REST = 1024000000,
 };
 
-/* Whether this thread has queued for a fifth of the time that it wanted a core, since last asked. */
+/* Tells whether, since it was last asked, this thread has queued for a fifth of the time that it
+ * wanted a core. */
 static bool has_queued(void)
 {
     static _Thread_local int64_t ran_before, queued_before;
@@ -52,7 +55,7 @@ static int count_queuers(int n_threads)
     return count;
 }
 
-/* How many of the `wanted` threads are likely to find a core. */
+/* Returns how many of the `wanted` threads are likely to find a core. */
 static int threads_with_cores(int wanted)
 {
     static _Thread_local struct {

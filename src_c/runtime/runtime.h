@@ -1,10 +1,10 @@
-/* What this build and this processor can do. */
+/* Finds out what this build and this processor can do. */
 #ifndef PYLOD_RUNTIME_H
 #define PYLOD_RUNTIME_H
 
 #include "common/job.h"
 
-/* How many of the built instruction sets run here; each includes those before it. */
+/* Counts the built instruction sets that run here. Each set includes those before it. */
 static inline int count_usable_isas(void)
 {
 #if PYLOD_N_ISAS == 3
@@ -18,7 +18,7 @@ static inline int count_usable_isas(void)
     return 1;
 }
 
-/* OpenMP's limit for the calling thread, or 0 in a build without OpenMP. */
+/* Returns OpenMP's limit for the calling thread, or 0 in a build without OpenMP. */
 static inline int openmp_thread_limit(void)
 {
 #ifdef _OPENMP

@@ -1,3 +1,4 @@
+/* Trains each start by sampled wake-sleep, on one thread and with its own random stream. */
 #include "sampled/sampled.h"
 
 #include <math.h>
@@ -23,7 +24,7 @@ typedef struct {
     stream random;
 } learner;
 
-/* An index drawn from weights that lie `stride` apart and sum to `total`. */
+/* Draws an index in proportion to weights that lie `stride` apart and sum to `total`. */
 static int64_t draw(stream *random, const double *weights, int64_t n, int64_t stride, double total)
 {
     double left = stream_uniform(random) * total;
@@ -33,7 +34,7 @@ static int64_t draw(stream *random, const double *weights, int64_t n, int64_t st
     return index;
 }
 
-/* An index drawn by bisection from running sums of weights. */
+/* Draws an index by bisection from the running sums of weights. */
 static int64_t draw_from_sums(stream *random, const double *sums, int64_t n)
 {
     double target = stream_uniform(random) * sums[n - 1];

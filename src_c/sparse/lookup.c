@@ -1,3 +1,4 @@
+/* Fills the look-up table of sparse rows, and sums its slots into their posteriors. */
 #include "sparse/lookup.h"
 
 #include <float.h>
@@ -7,7 +8,8 @@
 void share_pieces(const lookup *self, int64_t n_pieces, int64_t cost, piece_work *work,
                   const void *context)
 {
-    if (self->n_threads == 1) { /* perhaps on one of the threads that share the starts */
+    if (self->n_threads == 1) {
+        /* This may be one of the threads that share the starts, so it opens no parallel region. */
         for (int64_t piece = 0; piece < n_pieces && !job_cancelled(self->run, cost); piece++)
             work(context, piece, 0);
         return;
@@ -65,9 +67,9 @@ INLINE vec fill_rate(const sparse_column *column, vec rate, vec *slot, int64_t s
     return -rate;
 }
 
-static void fill_piece(const void *context, int64_t piece, int member)
+static void fill_piece(const void *context, int64_t piece, int thread)
 {
-    (void)member;
+    (void)thread;
     const lookup *self = context;
     const entry_table *rows = self->rows;
     const int64_t n_slices = self->n_slices, first = piece * PIECE_COLUMNS;
@@ -87,13 +89,15 @@ static void fill_piece(const void *context, int64_t piece, int member)
     }
 }
 
-/* Any entry lifts its column's veto. */
+/* Any entry in a column means that the row lacks the usual level there, so it takes one veto
+ * away. */
 static void fill_vetoes(const lookup *self)
 {
     const sparse_column *column = self->rows->columns, *end = column + self->rows->n_columns;
     for (; column < end; column++)
         for (int64_t s = 0; column->usual >= 0 && s < self->n_slices; s++) {
-            vec usual = self->parameters[s * self->shape->n_rows + column->first_row + column->usual];
+            vec usual =
+                self->parameters[s * self->shape->n_rows + column->first_row + column->usual];
             for (int32_t k = 0; k < column->n_levels - 1 + column->has_gap_slot; k++)
                 self->vetoes.slots[(column->first_slot + k) * self->n_slices + s] =
                     -one_where(usual < DBL_MIN);
@@ -125,7 +129,7 @@ INLINE void gather_slices(const lookup *self, const linear_form *form, int64_t p
     const entry_table *rows = self->rows;
     const vec *table = form->slots + first;
     const int64_t n_slices = self->n_slices, end = rows->spans[pattern].end;
-    vec sum[BUNDLE] = {{0}};
+    vec sum[SLICES_PER_PASS] = {{0}};
     for (int64_t at = rows->spans[pattern].begin; at < end; at++) {
         const vec *slot = table + rows->slots[at] * n_slices;
         vec amount = vec_all(rows->amounts && !is_veto ? rows->amounts[at] : 1);
@@ -138,7 +142,7 @@ INLINE void gather_slices(const lookup *self, const linear_form *form, int64_t p
     }
 }
 
-/* From log p(x, y) to p(y|x), in place. Returns log p(x). */
+/* Turns log p(x, y) into p(y|x) in place, and returns log p(x). */
 INLINE double normalise_joint(const lookup *self, vec *joint)
 {
     double peak = leave_log_space(joint, self->n_slices, PIECE_PATTERNS);
@@ -156,7 +160,7 @@ void find_posteriors(const lookup *self, int64_t first, int64_t size, vec *poste
                      double *log_likelihoods)
 {
     for (int64_t p = 0; p < size; p++)
-        FOR_BUNDLES(self->n_slices, gather_slices, self, &self->logs, first + p, false,
+        OVER_SLICES(self->n_slices, gather_slices, self, &self->logs, first + p, false,
                     posteriors + p);
     for (int64_t p = 0; self->has_vetoes && p < size; p++)
         for (int64_t s = 0; s < self->n_slices; s++)

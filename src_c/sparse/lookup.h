@@ -1,4 +1,4 @@
-/* From parameters to the look-up table of sparse rows, and from that to their posteriors. */
+/* The look-up table of sparse rows, which leads from the parameters to the rows' posteriors. */
 #ifndef PYLOD_LOOKUP_H
 #define PYLOD_LOOKUP_H
 
@@ -11,7 +11,8 @@ enum {
     PIECE_PATTERNS = 8 * TILE,
 };
 
-/* A value for the empty row, and what each slot adds. A slot's slices lie side by side. */
+/* A linear form has a value for the empty row, and what each slot adds to that. A slot's slices lie
+ * side by side. */
 typedef struct {
     vec *empty, *slots;
 } linear_form;
@@ -25,11 +26,12 @@ typedef struct {
 
     const vec *parameters;
     linear_form logs;
-    /* log 0 cannot be taken out again. So a usual level of probability 0 counts as 1 in `logs`,
-     * and `vetoes` counts those that a row leaves in place. */
+    /* An entry subtracts the log of its column's usual level, which it cannot do with log 0. So a
+     * usual level of probability 0 counts as 1 in `logs`, and as a veto here. A state is ruled out
+     * for a row that leaves any of its vetoes in place. */
     linear_form vetoes;
     bool has_vetoes;
-    vec *parts; /* of both forms' `empty`, from each piece of columns */
+    vec *parts; /* each piece of columns' part of both forms' `empty` */
 } lookup;
 
 #define open_lookup PER_ISA(open_lookup)
@@ -44,8 +46,8 @@ lookup open_lookup(const mixture_shape *shape, const entry_table *rows, int n_th
 /* `parameters` must last for as long as the table is read. */
 void fill_lookup(lookup *self, const vec *parameters);
 
-/* For at most PIECE_PATTERNS: p(y|x), whose slices lie PIECE_PATTERNS apart, and log p(x).
- * A pattern that is ruled out gets the prior and -inf. */
+/* Finds p(y|x) and log p(x) for at most PIECE_PATTERNS patterns. The slices of `posteriors` lie
+ * PIECE_PATTERNS apart. A pattern that is ruled out gets the prior and -inf. */
 void find_posteriors(const lookup *self, int64_t first, int64_t size, vec *posteriors,
                      double *log_likelihoods);
 
@@ -53,9 +55,9 @@ status sparse_posterior(const mixture_shape *shape, const double *parameters,
                         const entry_table *rows, double *log_likelihood, double *posteriors,
                         job *run);
 
-/* Calls `work` for each piece, until the job is cancelled. `cost` is that of one. `member` tells
- * the threads apart. */
-typedef void piece_work(const void *context, int64_t piece, int member);
+/* Calls `work` for each piece, until the job is cancelled. `cost` is the work in one piece, and
+ * `thread` tells the threads apart. */
+typedef void piece_work(const void *context, int64_t piece, int thread);
 void share_pieces(const lookup *self, int64_t n_pieces, int64_t cost, piece_work *work,
                   const void *context);
 

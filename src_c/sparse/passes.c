@@ -22,7 +22,8 @@ static void sum_by_pattern(const entry_table *rows, const double *values, double
     }
 }
 
-/* Stirling's series, which from x = 64 on is exact to rounding. lgamma is not safe in threads. */
+/* Uses Stirling's series, which from x = 64 on is exact to rounding. The C library's lgamma is not
+ * safe in threads. */
 static double log_large_factorial(double x)
 {
     const double half_log_2_pi = 0.91893853320467274178, r = 1 / (x * x);

@@ -1,4 +1,4 @@
-/* Posteriors of given sparse rows. */
+/* Finds the posteriors of given sparse rows. */
 #include "common/denormals.h"
 #include "sparse/lookup.h"
 
@@ -8,12 +8,12 @@ typedef struct {
     double *log_likelihood, *posterior;
 } query;
 
-static void report_piece(const void *context, int64_t piece, int member)
+static void report_piece(const void *context, int64_t piece, int thread)
 {
     const query *self = context;
     const int64_t first = piece * PIECE_PATTERNS, n_states = self->table.shape->n_states;
     const int64_t size = smaller(PIECE_PATTERNS, self->table.rows->n_patterns - first);
-    vec *own = self->scratch + member * self->table.n_slices * PIECE_PATTERNS;
+    vec *own = self->scratch + thread * self->table.n_slices * PIECE_PATTERNS;
     find_posteriors(&self->table, first, size, own, self->log_likelihood + first);
     for (int64_t p = 0; self->posterior && p < size; p++)
         for (int64_t y = 0; y < n_states; y++)

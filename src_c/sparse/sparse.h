@@ -1,4 +1,5 @@
-/* Sparse rows. log p(x, y) is that of the row with no entry set, plus a look-up for each entry. */
+/* Kernels for sparse rows, in which log p(x, y) is that of the row with no entry set, plus a
+ * look-up for each entry. */
 #ifndef PYLOD_SPARSE_H
 #define PYLOD_SPARSE_H
 
@@ -6,9 +7,9 @@
 #include "common/job.h"
 #include "common/mixture.h"
 
-/* A column has a slot in the look-up table for each thing that an entry can say of it. A slot
- * stands for one of its levels other than the usual one, in order, after one for a gap if it may
- * have any. A word of a multinomial, and a Poisson count, have one level and no usual one. */
+/* A column has a slot in the look-up table for each thing that an entry can say of it. The first
+ * stands for a gap, if the column may have any. The others stand for its levels in order, without
+ * the usual one. A word of a multinomial, and a Poisson count, have one level and no usual one. */
 typedef struct {
     int32_t first_row; /* of the parameters */
     int32_t n_levels;
@@ -17,8 +18,8 @@ typedef struct {
     int32_t first_slot;
 } sparse_column;
 
-/* A pattern's entries, whose slots rise. Patterns may lie in any order, so that taking some of
- * them copies no entry. */
+/* A span holds a pattern's entries, in the order of their slots. Spans may lie in any order, so
+ * that taking some of the patterns copies no entry. */
 typedef struct {
     int64_t begin, end;
 } entry_span;
@@ -37,13 +38,14 @@ typedef struct {
 
 typedef struct {
     bool (*slots_are_in_range)(const entry_table *rows);
-    /* For each pattern: the sum over its entries of values[slot]. */
+    /* Sums values[slot] over each pattern's entries. */
     void (*sum_by_pattern)(const entry_table *rows, const double *values, double *sums);
-    /* For each pattern: the sums of its amounts x, and of log x!. */
+    /* Sums the amounts x, and log x!, over each pattern's entries. */
     void (*sum_amounts)(const entry_table *rows, double *sums);
-    /* For each slot: adds the weighted sums of x and of x^2. */
+    /* Adds the weighted sums of x and of x^2 to each slot's pair of `sums`. */
     void (*sum_by_slot)(const entry_table *rows, const double *weights, double *sums);
-    /* As in infer/infer.h. */
+    /* Finds log p(x) for each row, and p(y|x) unless `posterior` is NULL. A row that the model
+     * rules out gets -inf and the prior. */
     status (*posterior)(const mixture_shape *shape, const double *parameters,
                         const entry_table *rows, double *log_likelihood, double *posterior,
                         job *run);

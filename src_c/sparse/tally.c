@@ -1,3 +1,4 @@
+/* Runs the E-step of sparse rows, a block of patterns at a time (see tally.h). */
 #include "sparse/tally.h"
 
 #include <float.h>
@@ -27,7 +28,8 @@ static int compare_slots(const void *a, const void *b)
     return *(const int32_t *)a - *(const int32_t *)b;
 }
 
-/* Into runs of about as many entries, by an even sample: a wrong guess only costs time. */
+/* Cuts the slots into runs with about equally many entries, judging by an even sample. A wrong
+ * guess only costs time. */
 static void cut_slots(const entry_table *rows, int n_runs, int32_t *cuts)
 {
     int32_t sample[N_SAMPLED_ENTRIES] = {0};
@@ -68,14 +70,14 @@ sparse_step *open_sparse_step(const mixture_shape *shape, const entry_table *row
     return self;
 }
 
-/* Of pattern p of the block. Its slices lie PIECE_PATTERNS apart. */
+/* Finds the posterior of the block's pattern p. Its slices lie PIECE_PATTERNS apart. */
 INLINE vec *posterior_of(const sparse_step *self, int64_t p)
 {
     int64_t within = p % PIECE_PATTERNS;
     return self->posteriors + (p - within) * self->table.n_slices + within;
 }
 
-static void weigh_piece(const void *context, int64_t piece, int member)
+static void weigh_piece(const void *context, int64_t piece, int thread)
 {
     const sparse_step *self = context;
     const mixture_shape *shape = self->table.shape;
@@ -85,13 +87,14 @@ static void weigh_piece(const void *context, int64_t piece, int member)
                     self->log_likelihoods + first);
     for (int64_t p = 0; self->product_posterior && p < size; p += LANES)
         factorise_patterns(shape, posteriors + p, PIECE_PATTERNS,
-                           self->factorising + member * factorise_scratch_size(shape));
+                           self->factorising + thread * factorise_scratch_size(shape));
     for (int64_t s = 0; s < self->table.n_slices; s++)
         for (int64_t p = 0; p < size; p++)
             posteriors[s * PIECE_PATTERNS + p] *= self->shares[self->first + first + p];
 }
 
-/* The first of a pattern's entries whose slot is at least `slot`, found without branches. */
+/* Finds the first of a pattern's entries whose slot is at least `slot`, by a bisection without
+ * branches. */
 INLINE int64_t first_from(const entry_table *rows, int64_t pattern, int32_t slot)
 {
     int64_t at = rows->spans[pattern].begin, n = rows->spans[pattern].end - at;
@@ -108,7 +111,7 @@ INLINE void scatter_slices(const sparse_step *self, const vec *posterior, int64_
     const int32_t *slots = self->table.rows->slots;
     const float *amounts = self->table.rows->amounts;
     const int64_t n_slices = self->table.n_slices;
-    vec own[BUNDLE], *tallies = self->tallies + first;
+    vec own[SLICES_PER_PASS], *tallies = self->tallies + first;
     for (int s = 0; s < count; s++)
         own[s] = posterior[(first + s) * PIECE_PATTERNS];
     for (; at < end; at++) {
@@ -118,14 +121,14 @@ INLINE void scatter_slices(const sparse_step *self, const vec *posterior, int64_
     }
 }
 
-static void tally_run(const void *context, int64_t run, int member)
+static void tally_run(const void *context, int64_t run, int thread)
 {
-    (void)member;
+    (void)thread;
     const sparse_step *self = context;
     for (int64_t p = 0; p < self->size; p++) {
         int64_t at = first_from(self->table.rows, self->first + p, self->cuts[run]);
         int64_t end = first_from(self->table.rows, self->first + p, self->cuts[run + 1]);
-        FOR_BUNDLES(self->table.n_slices, scatter_slices, self, posterior_of(self, p), at, end);
+        OVER_SLICES(self->table.n_slices, scatter_slices, self, posterior_of(self, p), at, end);
     }
 }
 
@@ -146,7 +149,7 @@ static double tally_block(sparse_step *self)
     return log_likelihood;
 }
 
-/* A slot's tally, which it clears for the next step. */
+/* Returns a slot's tally, clears it for the next step, and moves on to the next slot. */
 INLINE vec take(vec **slot, int64_t stride)
 {
     vec tally = **slot;
@@ -161,13 +164,15 @@ INLINE void count_levels(const sparse_column *column, vec total, vec *slot, int6
     for (int32_t k = 0; k < column->n_levels; k++)
         if (k != column->usual)
             others += counts[k] = take(&slot, stride);
-    /* Below its rounding error the difference cannot be told from zero, which is for ever. */
+    /* Below its rounding error the difference cannot be told from zero. It is held above that,
+     * because EM never raises a probability from zero. */
     vec least = vec_where(others > 0, total * DBL_EPSILON, vec_all(0));
     if (column->usual >= 0)
         counts[column->usual] = vec_max(total - gaps - others, least);
 }
 
-/* The sums of 1 and of x. The first is none if it is lost in the rounding of `total`. */
+/* Finds a count item's sums of 1 and of x. The first becomes zero if it is lost in the rounding of
+ * `total`. */
 INLINE void count_rate(const sparse_column *column, vec total, vec *slot, int64_t stride, vec *sums)
 {
     vec answered = column->has_gap_slot ? total - take(&slot, stride) : total;
@@ -175,9 +180,9 @@ INLINE void count_rate(const sparse_column *column, vec total, vec *slot, int64_
     sums[1] = take(&slot, stride);
 }
 
-static void count_piece(const void *context, int64_t piece, int member)
+static void count_piece(const void *context, int64_t piece, int thread)
 {
-    (void)member;
+    (void)thread;
     const sparse_step *self = context;
     const entry_table *rows = self->table.rows;
     const int64_t n_slices = self->table.n_slices, first = piece * PIECE_COLUMNS;
@@ -198,12 +203,13 @@ double expect_sparse(sparse_step *self, int n_threads, const vec *parameters, ve
 {
     const entry_table *rows = self->table.rows;
     const int64_t n_slices = self->table.n_slices, n_pieces = count_pieces(rows);
+    job *run = self->table.run;
     if (n_threads != self->table.n_threads)
         cut_slots(rows, self->table.n_threads = n_threads, self->cuts);
     fill_lookup(&self->table, parameters);
     memset(self->total, 0, (size_t)n_slices * sizeof(vec));
     double log_likelihood = 0;
-    for (self->first = 0; self->first < rows->n_patterns && job_status(self->table.run) == STATUS_OK;
+    for (self->first = 0; self->first < rows->n_patterns && job_status(run) == STATUS_OK;
          self->first += self->size) {
         self->size = smaller(self->block_size, rows->n_patterns - self->first);
         log_likelihood += tally_block(self);

@@ -2,14 +2,21 @@
  * ones, since the chain's own E-step takes its place. */
 #include "terms/chain.h"
 
-static bool is_size(double setting) { return setting >= 0 && setting <= 1 << 20; }
+/* These bounds keep the numbers of rows that `measure` computes from overflowing. */
+enum { MAX_MOVE_TABLES = 1 << 22, MAX_LOGIT_TERMS = 1 << 10 };
+
+static bool is_between(double size, double least, double most)
+{
+    return size >= least && size <= most;
+}
 
 static bool measure(const mixture_shape *shape, model_term *self)
 {
     const double *sizes = self->settings;
     if (self->n_variables || self->n_settings < N_CHAIN_SIZES || shape->n_latents != 1 ||
-        !is_size(sizes[N_MOVE_TABLES] - 1) || !is_size(sizes[N_FIRST_TERMS] * 1024) ||
-        !is_size(sizes[N_MOVE_TERMS] * 1024))
+        !is_between(sizes[N_MOVE_TABLES], 1, MAX_MOVE_TABLES) ||
+        !is_between(sizes[N_FIRST_TERMS], 0, MAX_LOGIT_TERMS) ||
+        !is_between(sizes[N_MOVE_TERMS], 0, MAX_LOGIT_TERMS))
         return false;
     int64_t n_reaches = (int64_t)sizes[N_FIRST_TERMS] + (int64_t)sizes[N_MOVE_TERMS];
     if (self->n_settings != N_CHAIN_SIZES + n_reaches + shape->n_states * shape->n_states)
@@ -19,13 +26,14 @@ static bool measure(const mixture_shape *shape, model_term *self)
     return true;
 }
 
-/* A choice that nobody had to make keeps its previous probabilities, which a leap may have left
- * with a sum other than one. */
+/* Takes the M-step of one choice. If nobody had to make it, it keeps its previous probabilities.
+ * Those are normalised again, because a leap may have left them with a sum other than one. */
 static void maximise_choice(const mixture_shape *shape, const model_term *self, choice own,
                             const m_step *step)
 {
     const int64_t n_slices = count_slices(shape), row = self->first_row + own.row;
-    const vec *counts = step->statistics + self->first_statistic + own.statistic;
+    const int64_t statistic = self->first_statistic + own.statistic;
+    const vec *counts = step->statistics + statistic;
     vec total = {0}, previous_total = {0};
     for (int64_t s = 0; s < n_slices; s++) {
         total += counts[s * shape->n_statistics];
@@ -34,11 +42,10 @@ static void maximise_choice(const mixture_shape *shape, const model_term *self, 
     bool is_empty = !(vec_sum(total) >= LEAST_COUNT);
     double inverse = 1 / vec_sum(is_empty ? previous_total : total);
     for (int64_t s = 0, at = row; s < n_slices; s++, at += shape->n_rows)
-        step->next[at] = (is_empty ? step->previous[at] : counts[s * shape->n_statistics]) * inverse;
-    const int64_t statistic = self->first_statistic + own.statistic;
-    logit_rows logit = {own.n_terms, row + 1, statistic + 1, own.reaches};
+        step->next[at] =
+            (is_empty ? step->previous[at] : counts[s * shape->n_statistics]) * inverse;
     if (own.n_terms)
-        improve_logit(shape, logit, step);
+        improve_logit(shape, (logit_rows){own.n_terms, row + 1, statistic + 1, own.reaches}, step);
 }
 
 static void maximise(const mixture_shape *shape, const model_term *self, const m_step *step)

@@ -1,15 +1,18 @@
-/* The rows of a chain's term, which the M-step (chain.c) and the E-step (fit/chain.c) both read.
+/* Says where a chain's parameters and statistics lie, for the M-step (chain.c) and the E-step
+ * (fit/chain.c).
  *
  * A choice is a distribution over the states: that of the first step, or that of the moves from one
  * origin. The moves form one table, or one for each step after the first. A choice has a row of
- * probabilities and a row of counts. With covariates, the rows of a logit follow each. */
+ * probabilities and a row of counts. With covariates, a logit's coefficients follow the first, and
+ * its statistics follow the second. */
 #ifndef PYLOD_TERMS_CHAIN_H
 #define PYLOD_TERMS_CHAIN_H
 
 #include "terms/logit.h"
 
-/* The settings go on with the reaches of the first state's terms, those of the moves' terms, and
- * a table [from][to] that is zero where a move is forbidden. Terms include the intercept. */
+/* A chain's settings begin with these sizes, in which the terms of a logit include its intercept.
+ * Then come the reaches (see logit.h) of the first state's terms, those of the moves' terms, and a
+ * table [from][to] that is zero where a move is forbidden. */
 enum { N_MOVE_TABLES, N_FIRST_TERMS, N_MOVE_TERMS, N_CHAIN_SIZES };
 
 typedef struct {

@@ -12,12 +12,13 @@
 
 enum { LEAST_VARIANCE, IS_SHARED, N_SETTINGS };
 
-/* Of the mean square: a smaller variance, given the earlier items, cannot be told from rounding. */
+/* An item's variance given the earlier items cannot be told from rounding if it is less than this
+ * part of its mean square. */
 #define ROUNDING 1e-13
 
 INLINE int64_t mean_row(int64_t i) { return 2 * i; }
 
-/* The row of the parameters that holds the covariance of items i and j, where j <= i. */
+/* Returns the row of the parameters that holds the covariance of items i and j, where j <= i. */
 INLINE int64_t covariance_row(int64_t n, int64_t i, int64_t j)
 {
     return i == j ? 2 * i + 1 : 2 * n + triangle(i - 1) + j;
@@ -147,8 +148,8 @@ typedef struct {
     vec matrix[MOST_CELLS]; /* their precision given the answers, factored */
 } gap_set;
 
-/* Lists the `count` gaps of one pattern, gives them their expected deviations, and leaves their
- * `matrix`. */
+/* Lists the `count` gaps of one pattern, sets their deviations to the expected ones, and leaves
+ * their factored precision in `gaps->matrix`. */
 INLINE void fill_gaps(const double *reals, const vec *precision, int64_t n, int64_t count,
                       gap_set *gaps, vec *deviations)
 {
@@ -240,7 +241,7 @@ INLINE vec tally_gaps(const double *reals, const vec *prepared, int64_t n, int64
     return posterior;
 }
 
-/* Item i's value in pattern p. Where gaps were `filled`, each class has its own. */
+/* Returns item i's value in pattern p. Where gaps were `filled`, each class has its own value. */
 INLINE vec value_of(const double *reals, const vec *filled, int64_t i, int p)
 {
     return filled ? filled[i * TILE + p] : vec_all(reals[i * TILE + p]);
@@ -329,11 +330,13 @@ static void confine(const model_term *self, const vec *latest, vec *leap)
     }
 }
 
-/* The rough form, which takes no gaps. Its sums are taken about each state's own mean, so a narrow
- * state keeps its digits. In place of the precision, it prepares what rounding took from the
- * whitener. Matrices are factored one at a time, with the same one in every lane. */
+/* The rest is the rough form, which declines data with gaps. Its sums are taken about each state's
+ * own mean, so a narrow state keeps its digits. In the rows of the precision, it prepares what the
+ * whitener lost by rounding. Matrices are factored one at a time, with the same one in every
+ * lane. */
 
-/* Of an item's variance: floats cannot resolve a smaller variance given the other items. */
+/* Floats cannot resolve an item's variance given the other items if it is less than this part of
+ * its whole variance. */
 #define LEAST_ROUGH_PART 0x1p-12
 
 static bool prepare_state(const model_term *self, const rough_start *start, int64_t y)
@@ -432,7 +435,8 @@ static void tally_floats(const model_term *self, const strip *part)
     }
 }
 
-/* To first order, from sums about the rounded means. */
+/* Returns, to first order, what the log-likelihood lost when the parameters were rounded to floats.
+ * The sums are about the rounded means. */
 static double lost_by_rounding(const double *parameters, const float *own, const double *sums,
                                int64_t n)
 {
@@ -453,7 +457,8 @@ static double lost_by_rounding(const double *parameters, const float *own, const
     return lost;
 }
 
-/* Whether the next matrix of `count` states together stands clear of the rounding in its sums. */
+/* Tells whether the next covariance matrix, pooled over `count` states, stands clear of the
+ * rounding in its sums. */
 static bool is_resolved(const model_term *self, const rough_start *start, int64_t first,
                         int64_t count)
 {
@@ -485,7 +490,8 @@ static double finish_floats(const model_term *self, const rough_start *start)
         double *sums = start->statistics + rough_statistics(self, start, y);
         lost += lost_by_rounding(rough_parameters(self, start, y), own, sums, n);
         sums[COUNT] = weight_of_state(start, y);
-        for (int64_t i = n - 1; i >= 0; i--) { /* From sums about the means to sums about zero. */
+        for (int64_t i = n - 1; i >= 0; i--) {
+            /* This turns sums about the means into sums about zero. */
             double total = sums[SUMS + i] + means[i] * sums[COUNT];
             double *products = sums + products_at(n) + triangle(i);
             for (int64_t j = 0; j <= i; j++)

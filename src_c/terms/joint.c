@@ -1,8 +1,9 @@
-/* Dependent items: one variable whose levels are the cells of their table, the first slowest.
+/* Dependent categorical items form one variable, whose levels are the cells of their cross-table.
+ * The first item varies slowest.
  *
- * The grouped tables serve a pattern that has all the answers, or none. For the others that variable
- * is a gap, and the real columns hold the members' codes: the cells that agree are summed here.
- * The settings are the members' numbers of levels. */
+ * The look-up tables serve a pattern that has all of these answers, or none. For any other pattern
+ * that variable is a gap, the real columns hold the items' codes, and the cells that agree with
+ * those are summed here. The settings are the items' numbers of levels. */
 #include "terms/normalise.h"
 
 static bool measure(const mixture_shape *shape, model_term *self)
@@ -22,11 +23,12 @@ static void maximise(const mixture_shape *shape, const model_term *self, const m
     for (int64_t s = 0; s < count_slices(shape); s++) {
         const vec *complete = step->statistics + s * shape->n_statistics + row;
         const vec *partial = step->statistics + own_statistics(shape, self, s);
+        const vec *previous = step->previous + s * shape->n_rows + row;
         vec *next = step->next + s * shape->n_rows + row;
         for (int64_t cell = 0; cell < self->n_statistics; cell++)
             next[cell] = complete[cell] + partial[cell];
         vec pseudo_count = in_real_lanes(shape, s, vec_all(step->pseudo_count), 0);
-        normalise(self->n_statistics, pseudo_count, step->previous + (next - step->next), next, next);
+        normalise(self->n_statistics, pseudo_count, previous, next, next);
     }
 }
 
@@ -37,7 +39,7 @@ static void prepare(const mixture_shape *shape, const model_term *self, const ve
     memcpy(own, cells, (size_t)self->n_statistics * sizeof(vec));
 }
 
-/* A pattern's codes, which lie TILE apart, or NULL if it has none here. */
+/* Finds a pattern's codes, which lie TILE apart. Returns NULL if the look-up tables serve it. */
 INLINE const double *codes_of(const model_term *self, const e_step *step, int64_t p)
 {
     const double *codes = own_reals(self, step, p) + p % TILE;

@@ -10,10 +10,12 @@
     KIND(free_tables) KIND(adjacent_logits) KIND(joint_table) KIND(normal) KIND(poisson)         \
     KIND(correlated)
 
-/* NULL past the last kind. Every instruction set gives the same answers. */
+/* Returns a kind's name, or NULL past the last kind. Every instruction set gives the same answers
+ * here, so the wrappers call the portable copies. */
 const char *name_of_kind_portable(int kind);
 
-/* Sets the term's n_rows and n_statistics. False if its columns or settings do not suit its kind. */
+/* Sets the term's n_rows and n_statistics. Returns false if its columns or settings do not suit its
+ * kind. */
 bool measure_term_portable(const mixture_shape *shape, model_term *self);
 
 #endif

@@ -11,7 +11,8 @@ static bool measure(const mixture_shape *shape, model_term *self)
     return !self->n_variables && self->n_settings == self->n_reals;
 }
 
-/* Solves (L D L') x = gradient. A pivot that rounding has eaten is raised, which shortens x. */
+/* Solves matrix x = gradient by factoring the matrix as L D L'. A pivot that is lost in rounding is
+ * raised, which shortens x. */
 static void solve(int64_t n, const vec *gradient, const vec *matrix, vec *factor, vec *x)
 {
     for (int64_t j = 0; j < n; j++) {
@@ -21,7 +22,8 @@ static void solve(int64_t n, const vec *gradient, const vec *matrix, vec *factor
             vec rest = matrix[triangle(j) + k];
             for (int64_t i = 0; i < k; i++)
                 rest -= row[i] * factor[triangle(k) + i] * factor[triangle(i) + i];
-            row[k] = k < j ? rest / factor[triangle(k) + k] : vec_max(rest, 1e-12 * diagonal + 1e-60);
+            row[k] = k < j ? rest / factor[triangle(k) + k]
+                           : vec_max(rest, 1e-12 * diagonal + 1e-60);
         }
         for (int64_t k = 0; k < j; k++)
             x[j] -= row[k] * x[k];
@@ -71,7 +73,7 @@ static void prepare(const mixture_shape *shape, const model_term *self, const ve
     memcpy(own, parameters + self->first_row, (size_t)self->n_rows * sizeof(vec));
 }
 
-/* Class y's logit, where the lanes are neighbouring patterns. */
+/* Computes class y's logit, with neighbouring patterns in the lanes. */
 INLINE vec logit_of(const model_term *self, const e_step *step, const double *z, int64_t y)
 {
     const vec *beta = step->prepared + own_statistics(step->shape, self, y / LANES);
@@ -81,7 +83,8 @@ INLINE vec logit_of(const model_term *self, const e_step *step, const double *z,
     return logit;
 }
 
-/* With patterns in the lanes, the softmax needs no sum across a vector. Keeps p(y | z). */
+/* Adds log p(y | z), and keeps p(y | z) for `tally`. With patterns in the lanes, the softmax needs
+ * no sum across a vector. */
 static void add_log_density(const model_term *self, const e_step *step)
 {
     const int64_t n_states = step->shape->n_states;
@@ -98,7 +101,8 @@ static void add_log_density(const model_term *self, const e_step *step)
             vec logs[LANES];
             for (int lane = 0; lane < LANES; lane++) {
                 int64_t y = s * LANES + lane;
-                logs[lane] = y < n_states ? logit_of(self, step, z, y) - peak - log_total : vec_all(0);
+                logs[lane] =
+                    y < n_states ? logit_of(self, step, z, y) - peak - log_total : vec_all(0);
                 kept[lane] = y < n_states ? kept[lane] * inverse : vec_all(0);
             }
             vec_transpose(kept, kept);
@@ -139,7 +143,7 @@ static void tally(const model_term *self, const e_step *step)
         }
 }
 
-/* The rough form. */
+/* The rest is the rough form. */
 
 /* A float would miss a larger logit by more than 1e-4. */
 #define LARGEST_ROUGH_LOGIT 2048.0
@@ -163,7 +167,7 @@ static bool prepare_floats(const model_term *self, const rough_start *start)
     return true;
 }
 
-/* Keeps share(x) p(y | z). */
+/* Adds log p(y | z), and keeps share(x) p(y | z) for `tally_floats`. */
 static void add_floats(const model_term *self, const strip *part)
 {
     const int64_t n_states = part->start->shape->n_states, n = self->n_reals;
@@ -194,7 +198,8 @@ static void add_floats(const model_term *self, const strip *part)
         }
 }
 
-/* Adds the products of `factor` with each state's `values` to that state's sum of this number. */
+/* For each state, adds the dot product of `factor` with its `values` to its statistic of this
+ * `number`. */
 INLINE void add_products(const model_term *self, const strip *part, const fvec *factor,
                          const fvec *values, int64_t number)
 {

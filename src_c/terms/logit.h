@@ -9,12 +9,15 @@
 #include "terms/term.h"
 #include "terms/triangles.h"
 
-/* Where a logit's coefficients and statistics lie. `reaches` holds the largest |z_j| of each term. */
+/* Says where a logit's coefficients and statistics lie. `reaches` holds each term's largest
+ * |z_j|. */
 typedef struct {
     int64_t n_terms, first_row, first_statistic;
     const double *reaches;
 } logit_rows;
 
+/* Takes one damped Newton step from the coefficients in `previous`, and writes the result to
+ * `next`. */
 #define improve_logit PER_ISA(improve_logit)
 void improve_logit(const mixture_shape *shape, logit_rows own, const m_step *step);
 

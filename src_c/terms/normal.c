@@ -8,7 +8,8 @@ enum { COUNT, SUM, SQUARES, N_STATISTICS };
 enum { SLOPE, OFFSET, LOG_HEIGHT }; /* prepared: log density = LOG_HEIGHT - (SLOPE x - OFFSET)^2 */
 enum { LEAST_VARIANCE, IS_SHARED, N_SETTINGS };
 
-/* Of the sum of squares: a smaller spread about the mean cannot be told from rounding. */
+/* A spread about the mean cannot be told from rounding if it is less than this part of the sum of
+ * squares. */
 #define ROUNDING 1e-13
 
 static bool measure(const mixture_shape *shape, model_term *self)
@@ -146,8 +147,9 @@ static void confine(const model_term *self, const vec *latest, vec *leap)
     }
 }
 
-/* The rough form. Its sums are taken about each state's own mean, so a narrow state keeps its
- * digits. Without gaps, the heights go into the constants, and row 0 has the counts. */
+/* The rest is the rough form. Its sums are taken about each state's own mean, so a narrow state
+ * keeps its digits. Without gaps, the log heights go into the constants, and row 0 has the
+ * counts. */
 
 INLINE double log_height(double variance) { return -0.5 * (LOG_TWO_PI + log(variance)); }
 
@@ -231,7 +233,7 @@ static void tally_floats(const model_term *self, const strip *part)
             tally_state(self, part, y, false);
 }
 
-/* The weighted sum of (slope (x - centre) + shift)^2, from sums about the centre. */
+/* Computes the weighted sum of (slope (x - centre) + shift)^2 from sums about the centre. */
 INLINE double sum_of_squares(const double *sums, double slope, double shift)
 {
     return slope * (slope * sums[SQUARES] + 2 * shift * sums[SUM]) + shift * shift * sums[COUNT];
@@ -246,7 +248,7 @@ static double lost_by_rounding(const double *item, const float *own, const doubl
            sum_of_squares(sums, own[SLOPE], own[SLOPE] * centre - own[OFFSET]);
 }
 
-/* Whether the next variance, spread / count, stands clear of the rounding in its sums. */
+/* Tells whether the next variance, spread / count, stands clear of the rounding in its sums. */
 INLINE bool is_resolved(double mean, double count, double spread, double squares)
 {
     return spread >= 0x1p-12 * squares && is_wide_enough(mean, spread / count);

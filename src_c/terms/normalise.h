@@ -1,4 +1,4 @@
-/* From a variable's counts to its probabilities, for one slice of states. */
+/* Turns a variable's counts into its probabilities, for one slice of states. */
 #ifndef PYLOD_NORMALISE_H
 #define PYLOD_NORMALISE_H
 

@@ -7,9 +7,11 @@
 enum { MAX_ORDERED_LEVELS = 64, MAX_NEWTON_STEPS = 200 };
 
 #define LEAST_GAIN 1e-16 /* per unit of the total weight */
-#define RIDGE 1e-13      /* of a diagonal: a and b are fixed only up to a shift */
+/* This part is added to the diagonal, because a and b are fixed only up to a shift. */
+#define RIDGE 1e-13
 
-/* One item. Levels that nobody gave have probability zero, and are left out of a. */
+/* Holds one item during its M-step. Levels that nobody gave have probability zero, and are left out
+ * of a. */
 typedef struct {
     const mixture_shape *shape;
     const m_step *step;
@@ -18,10 +20,10 @@ typedef struct {
     double a[MAX_ORDERED_LEVELS], *b;
 } item;
 
-/* One class at the current a and b: its p(c), and what it adds to Newton's equations. */
+/* Holds one class's p(c) at the current a and b, and what it adds to Newton's equations. */
 typedef struct {
     double p[MAX_ORDERED_LEVELS], surplus[MAX_ORDERED_LEVELS], cross[MAX_ORDERED_LEVELS];
-    double total, slope, curvature; /* the last two in b_y */
+    double total, slope, curvature; /* `slope` and `curvature` are derivatives in b_y */
 } class_part;
 
 static bool measure(const mixture_shape *shape, model_term *self)
@@ -42,9 +44,11 @@ INLINE double count_of(const item *self, int64_t level, int64_t y)
 INLINE double log_previous(const item *self, int64_t k, int64_t y)
 {
     vec *previous = (vec *)self->step->previous;
-    return log(*cell_of(previous, self->shape->n_rows, self->first_row + self->level[k], y) + 1e-300);
+    int64_t row = self->first_row + self->level[k];
+    return log(*cell_of(previous, self->shape->n_rows, row, y) + 1e-300);
 }
 
+/* Lists the levels in use, and sets a and b from the previous table. */
 static void begin(item *self, int64_t n_levels)
 {
     int64_t n_states = self->shape->n_states;
@@ -60,7 +64,8 @@ static void begin(item *self, int64_t n_levels)
         double span = last > 0 ? self->level[last] - self->level[0] : 0;
         self->b[y] = span ? (log_previous(self, last, y) - log_previous(self, 0, y)) / span : 0;
         for (int64_t k = 0; k <= last; k++)
-            self->a[k] += (log_previous(self, k, y) - self->b[y] * self->level[k]) / (double)n_states;
+            self->a[k] +=
+                (log_previous(self, k, y) - self->b[y] * self->level[k]) / (double)n_states;
     }
 }
 
@@ -87,8 +92,10 @@ static void look_at_class(const item *self, int64_t y, class_part *part)
     part->curvature += RIDGE * part->curvature + 1e-60;
 }
 
-/* Gaussian elimination on a positive matrix, whose last column is the right-hand side. */
-static void solve(int64_t n, double system[][MAX_ORDERED_LEVELS + 1], const double *ridge, double *x)
+/* Solves a positive definite system by Gaussian elimination. Its last column is the right-hand
+ * side. */
+static void solve(int64_t n, double system[][MAX_ORDERED_LEVELS + 1], const double *ridge,
+                  double *x)
 {
     for (int64_t k = 0; k < n; k++) {
         system[k][k] = fmax(system[k][k], 0) + ridge[k];
@@ -104,7 +111,8 @@ static void solve(int64_t n, double system[][MAX_ORDERED_LEVELS + 1], const doub
     }
 }
 
-/* One damped step, with the slopes eliminated class by class. Returns what it promised to gain. */
+/* Takes one damped Newton step, with the slopes eliminated class by class. Returns the gain that
+ * the full step promises to first order. */
 static double improve(item *self, double *slope_moves)
 {
     const int64_t n = self->n_used, n_states = self->shape->n_states;

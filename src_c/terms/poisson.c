@@ -79,7 +79,8 @@ static void confine(const model_term *self, const vec *latest, vec *leap)
         leap[row] = vec_max(leap[row], LEAP_FLOOR * latest[row]);
 }
 
-/* The rough form. Without gaps, the rates go into the constants, and row 0 has the counts. */
+/* The rest is the rough form. Without gaps, the rates go into the constants, and row 0 has the
+ * counts. */
 
 /* Above this, x log(rate) is so large that a float would miss it by more than 1e-4. */
 #define LARGEST_ROUGH_RATE 500.0

@@ -1,4 +1,4 @@
-/* p(y): a free table, or a product over the latents. */
+/* The prior p(y), as a free table or as a product over the latents. */
 #include "common/factorise.h"
 #include "terms/term.h"
 

@@ -11,13 +11,14 @@
 /* A strip is this many vectors of patterns, which is as many as stay in registers. */
 enum { STRIP = 8, STRIP_PATTERNS = STRIP * FLANES };
 
-/* No expected count that could be positive falls below this, since zero is for ever. */
+/* No expected count that could be positive falls below this, because EM never raises a probability
+ * from zero. */
 #define LEAST_ROUGH_COUNT 0x1p-100
 
 /* A sum with less weight than this may have lost some of its parts to underflow. */
 #define LEAST_SOUND_COUNT 0x1p-60
 
-/* One start, during one step. */
+/* The tables of one start during one rough step. */
 typedef struct {
     const mixture_shape *shape;
     bool has_gaps; /* in any real column */
@@ -32,7 +33,7 @@ typedef struct {
     const rough_start *start;
     const fvec *reals, *shares;
     fvec *logs;      /* per state */
-    fvec *kept;      /* per state: the prior's own, from `add_log_density` to `tally` */
+    fvec *kept;      /* per state: what the prior keeps from `add_log_density` for `tally` */
     fvec *posterior; /* per state: share(x) p(y | x) */
     fvec *spare;     /* per state: any term may use it during a call */
     fvec *sums;      /* shaped like the statistics; the lanes are added up later */
@@ -51,13 +52,13 @@ typedef struct {
     double (*finish)(const model_term *self, const rough_start *start);
 } rough_form;
 
-/* Where state y's parameters of a term begin. */
+/* Finds where state y's parameters of a term begin. */
 INLINE const double *rough_parameters(const model_term *self, const rough_start *start, int64_t y)
 {
     return start->parameters + y * start->shape->n_rows + self->first_row;
 }
 
-/* Where state y's statistics of a term begin, in any table of that shape. */
+/* Returns the index at which state y's statistics of a term begin, in any table of that shape. */
 INLINE int64_t rough_statistics(const model_term *self, const rough_start *start, int64_t y)
 {
     return y * start->shape->n_statistics + self->first_statistic;
@@ -68,16 +69,16 @@ INLINE double weight_of_state(const rough_start *start, int64_t y)
     return start->statistics[y * start->shape->n_statistics];
 }
 
-/* Whether a float tells values near this mean apart to about 1e-4 standard deviations. */
+/* Tells whether a float resolves values near this mean to about 1e-4 standard deviations. */
 INLINE bool is_wide_enough(double mean, double variance)
 {
     return variance >= 0x1p-22 * (mean * mean + 1) && variance <= 0x1p60;
 }
 
-/* `value` where x is an answer, and zero where it is a gap. */
+/* Returns `value` where x is an answer, and zero where it is a gap. */
 INLINE fvec where_answered(fvec x, fvec value) { return (fvec)((x == x) & (ivec)value); }
 
-/* The sum of a[v] * b[v] over a strip, lane by lane. */
+/* Sums a[v] * b[v] over a strip, lane by lane. */
 INLINE fvec strip_dot(const fvec *a, const fvec *b)
 {
     fvec even = a[0] * b[0], odd = a[1] * b[1];

@@ -1,3 +1,4 @@
+/* Calls each term's functions through the table of its kind. */
 #include "terms/sum.h"
 
 #define LIST_KIND(name) &PER_ISA(name##_term),
@@ -11,7 +12,7 @@ bool PER_ISA(measure_term)(const mixture_shape *shape, model_term *self)
     return (self->n_reals > 0) == (kind->add_log_density != NULL) && kind->measure(shape, self);
 }
 
-/* The first dense term from `from` on, or NULL. */
+/* Returns the first dense term from `from` on, or NULL. */
 static const model_term *next_dense(const mixture_shape *shape, const model_term *from)
 {
     for (; from < shape->terms + shape->n_terms; from++)

@@ -1,4 +1,4 @@
-/* All the terms of a model at once, which is how the kernels see them. */
+/* Functions over all the terms of a model at once, which is how the kernels see them. */
 #ifndef PYLOD_SUM_H
 #define PYLOD_SUM_H
 
@@ -26,28 +26,31 @@ INLINE int64_t m_step_scratch_size(const mixture_shape *shape)
 
 void maximise_terms(const mixture_shape *shape, const m_step *step);
 
-/* pseudo_count * the sum of the logs of all probabilities. */
+/* Returns pseudo_count times the sum of the logs of all probabilities. */
 double smoothing_penalty(const mixture_shape *shape, double pseudo_count, const vec *parameters);
 
-/* Adds one to each row of counts. Returns the sum of those times the logs of the probabilities. */
+/* Adds pseudo_counts[row] to each row of counts. Returns the sum of those pseudo-counts times the
+ * logs of their probabilities. */
 double add_pseudo_counts(const mixture_shape *shape, const double *pseudo_counts,
                          const vec *parameters, vec *statistics);
 
-/* Holds probabilities off zero, from where none could return. They need not sum to one exactly:
- * a leap is only ever the input of a step. */
+/* Brings a leap back into range. It keeps probabilities above zero, from where EM could not raise
+ * them. They need not sum to one exactly, since a leap is only ever the input of a step. */
 void confine_leap(const mixture_shape *shape, const vec *latest, vec *leap);
 
-/* Lays `size` patterns from `first` on into whole tiles. The last pattern fills what is spare. */
+/* Copies the real values of `size` patterns from `first` on into whole tiles. It repeats the last
+ * pattern to fill the last tile. */
 real_block tile_reals(const mixture_shape *shape, const pattern_table *data, int64_t first,
                       int64_t size, double *tiles);
 
-/* `prepared` is shaped like the statistics. */
+/* Lets each dense term fill its rows of `prepared`, which is shaped like the statistics. */
 void prepare_terms(const mixture_shape *shape, const vec *parameters, vec *prepared);
 
 void add_log_densities(const e_step *step);
 void tally_terms(const e_step *step);
 
-/* The functions of `rough_form`, over all the dense terms. Each of those must have such a form. */
+/* The first of these tells whether every dense term has a `rough_form`. If so, the others call that
+ * form's functions for each. */
 bool has_rough_forms(const mixture_shape *shape);
 bool prepare_roughly(const rough_start *start);
 void add_rough_log_densities(const strip *part);

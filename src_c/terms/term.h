@@ -34,7 +34,7 @@ typedef struct {
     real_block part;
     int64_t stride;
     vec *logs;
-    vec *kept; /* the prior's own, from `add_log_density` to `tally` */
+    vec *kept; /* what the prior keeps from `add_log_density` for `tally` */
 
     /* For `tally`: pattern p counts joint[p] * weight[p], which sums to shares[p]. */
     const vec *joint;
@@ -44,31 +44,34 @@ typedef struct {
 
 typedef struct {
     const char *name;
-    /* See measure_term. */
+    /* See measure_term_portable in kinds.h. */
     bool (*measure)(const mixture_shape *shape, model_term *self);
     /* Writes the term's rows of `next`. A state without cases keeps its `previous` ones. */
     void (*maximise)(const mixture_shape *shape, const model_term *self, const m_step *step);
 
-    /* From a slice of the parameters, what `add_log_density` needs, in the term's own rows. */
+    /* Computes from a slice of the parameters what `add_log_density` needs, and writes it to
+     * `own`. */
     void (*prepare)(const mixture_shape *shape, const model_term *self, const vec *parameters,
                     vec *own);
     /* Adds to `logs`, leaving out what depends on the data alone. It may add -inf, never NaN. */
     void (*add_log_density)(const model_term *self, const e_step *step);
     /* Adds the block to the term's statistics. */
     void (*tally)(const model_term *self, const e_step *step);
-    /* Optional: makes its rows valid in a slice of a `leap`, extrapolated beyond `latest`. */
+    /* Makes the term's rows valid in a slice of a `leap`, which was extrapolated beyond `latest`.
+     * It may be NULL. */
     void (*confine)(const model_term *self, const vec *latest, vec *leap);
-    /* Optional. Unless all its dense terms have one, a model takes every step in double precision. */
+    /* This may be NULL. A model takes every step in double precision unless all its dense terms
+     * have a rough form. */
     const rough_form *rough;
 } term_kind;
 
-/* Where a term's statistics, or what it prepared, begin in slice s. */
+/* Returns the index at which a term's statistics, or what it prepared, begin in slice s. */
 INLINE int64_t own_statistics(const mixture_shape *shape, const model_term *self, int64_t s)
 {
     return s * shape->n_statistics + self->first_statistic;
 }
 
-/* The term's first column, in the tile that begins with pattern `first`. */
+/* Finds the term's first column in the tile that holds pattern `first`. */
 INLINE const double *own_reals(const model_term *self, const e_step *step, int64_t first)
 {
     return step->part.reals + first / TILE * step->part.tile_stride + self->first_real * TILE;
@@ -81,11 +84,12 @@ INLINE void prefetch_reals(const double *reals)
     __builtin_prefetch((const void *)((uintptr_t)reals + BYTES_AHEAD));
 }
 
-/* `value` in every lane if x is an answer, and zero if it is a gap. */
+/* Returns `value` where x is an answer, and zero where it is a gap. */
 INLINE vec unless_gap(vec x, vec value) { return (vec)((x == x) & (vec_mask)value); }
 
-/* The part of a Newton step on a softmax that is sure to gain, if the whole step would move no two
- * logits more than `reach` apart: the curvature then changes by at most e^reach (Bach 2010). */
+/* Returns the part of a Newton step on a softmax that is sure to gain, if the whole step would move
+ * no two logits more than `reach` apart. The curvature then changes by at most e^reach (Bach
+ * 2010). */
 INLINE double safe_fraction(double reach) { return reach > 0 ? log1p(reach) / reach : 1; }
 
 #define DECLARE_KIND(name) extern const term_kind PER_ISA(name##_term);
@@ -93,7 +97,7 @@ TERM_KINDS(DECLARE_KIND)
 
 #define LOG_TWO_PI 1.8378770664093454836
 
-/* Less weight than this is none. */
+/* A state with less weight than this counts as empty. */
 #define LEAST_COUNT 0x1p-1000
 
 /* A leap keeps at least this part of whatever must stay positive. */

@@ -5,13 +5,13 @@
 
 #include "common/simd_math.h"
 
-/* The largest side, for which a triangle still fits a thread's stack. */
+/* This is the largest side for which a triangle still fits a thread's stack. */
 enum { MOST_SIDE = 100, MOST_CELLS = MOST_SIDE * (MOST_SIDE + 1) / 2 };
 
-/* The number of cells in a triangle with this side, which is also where row `side` begins. */
+/* Counts the cells in a triangle with this side, which is also where row `side` begins. */
 INLINE int64_t triangle(int64_t side) { return side * (side + 1) / 2; }
 
-/* The cell of a symmetric matrix, whichever of i and j is the larger. */
+/* Returns the index of cell (i, j) of a symmetric matrix, whichever of i and j is the larger. */
 INLINE int64_t cell_at(int64_t i, int64_t j) { return triangle(larger(i, j)) + smaller(i, j); }
 
 /* Factors a symmetric matrix in place as L D L', where L has ones on its diagonal. The diagonal
@@ -38,7 +38,7 @@ INLINE vec_mask factor_triangle(vec *matrix, int64_t side, const vec *floors)
     return is_singular;
 }
 
-/* Minus the log of the determinant of a matrix that has been factored. */
+/* Returns minus the log of the determinant of a matrix that has been factored. */
 INLINE vec log_inverse_determinant(const vec *factored, int64_t side)
 {
     vec sum = {0};

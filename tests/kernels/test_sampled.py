@@ -4,6 +4,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import softmax
 
 from pylod._kernels import sampled
+from pylod._kernels.shapes import Shape
 from tests import oracles
 from tests.kernels.shapes import shape_of
 
@@ -67,3 +68,13 @@ def test_every_thread_count_gives_the_same_bits(isa, n_threads):
     assert_array_equal(got[0], expected[0])
     assert_array_equal(got[1], expected[1])
     assert not np.array_equal(got[0][0], got[0][1])
+
+
+def test_a_model_with_more_than_tables_is_refused():
+    """The learner keeps counts for the tables alone, so a chain's M-step would read past them."""
+    chain = "chain_prior", (), 0, [1, 0, 0, 1, 1, 1, 1]
+    shape = Shape([2], [2], [chain, ("free_tables", [0], 0, ())])
+    codes, parameters = np.zeros((1, 1), np.int16), np.full((1, *shape.table), 0.5)
+    settings = {"pseudo_count": 0, "n_steps": 1, "seed": 0}
+    with pytest.raises(ValueError, match="must be a table"):
+        sampled.wake_sleep(shape, codes, np.ones(1), parameters, np.zeros((1, 2, 2)), **settings)
