@@ -112,7 +112,10 @@ def _odds(
         if choice.step is not None:
             table.insert(0, "time", timeline.times()[choice.step])
         moves.append(table)
-    of_moves = pd.concat(moves, ignore_index=True) if moves else None
+    of_moves = None
+    if moves:
+        of_moves = pd.concat(moves, ignore_index=True)
+        of_moves.attrs = {"first_levels": moves[0].attrs["first_levels"]}
     notes = fit.schema.notes.about(timeline.covariates)
     first, of_moves = (x if x is None else notes.attach(x) for x in (first, of_moves))
     return first, of_moves, [*dict.fromkeys(reasons)]

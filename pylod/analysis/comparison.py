@@ -35,6 +35,7 @@ from pylod.analysis.statistics import (
     lod_statistics,
     why_no_lod,
 )
+from pylod.analysis.tables import why_no_residuals
 from pylod.data.cases import Cases
 from pylod.data.questions import AsGiven
 from pylod.labels.base import LabelModel, holding
@@ -162,7 +163,7 @@ def compare_models(  # type: ignore[misc]
         _explain_unsound(fits, table)
         if comparison.with_lod and (reason := why_no_lod(schema, cases)):
             warn(reason)
-        _warn_if_largest_wins(table)
+        _warn_if_largest_wins(table, fits[0])
     remarks = (text for fit in fits for text in fit.schema.notes.remarks)
     table.attrs["notes"] = list(dict.fromkeys([*said, *remarks, *advice]))
     return (table, list(map(_with_fit, models, fits))) if return_models else table
@@ -225,14 +226,14 @@ def _explain_unsound(fits: list[Fit], table: pd.DataFrame) -> None:
             say(fit.refusal())
 
 
-def _warn_if_largest_wins(table: pd.DataFrame) -> None:
+def _warn_if_largest_wins(table: pd.DataFrame, fit: Fit) -> None:
     """Warns only with three sizes or more, since with fewer the user is hardly searching."""
     sizes, bic = table["n_classes"].to_numpy(), deciding_values(table)
     if len(set(sizes)) >= 3 and bic.min() < np.inf and sizes[bic.argmin()] == sizes.max():
-        text = (
-            f"the lowest BIC is that of the largest model tried, with {sizes.max():,} classes: "
-            "try larger ones. If it keeps falling, look for dependent items in the residuals"
-        )
+        size = fit.recipe.noun.counted(sizes.max())
+        text = f"the lowest BIC is that of the largest model tried, with {size}: try larger ones"
+        if not why_no_residuals(fit.schema):
+            text += ". If it keeps falling, look for dependent items in the residuals"
         warn(Message(text, topic="largest model"))
 
 

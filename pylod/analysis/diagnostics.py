@@ -48,7 +48,7 @@ def find_problems(fit: Fit, cases: Cases) -> list[Message]:
     if mixture.log_likelihood(cases).min() == -np.inf:
         text = "The model rules out some rows, so its log-likelihood is minus infinity."
         problems.append(Message(text, topic="rows ruled out"))
-    return problems
+    return list(map(fit.recipe.noun.worded, problems))
 
 
 def why_unidentified(structure: Structure) -> str | None:

@@ -117,7 +117,8 @@ def standard_errors(
             uncertainty = uncertainty_of(fit, cases, on_boundary(fit, cases), method)
             table = error_table(fit, cases, uncertainty)
     except Undetermined as error:
-        warn(f"there are no standard errors: {error}", IdentifiabilityWarning)
+        reason = fit.recipe.noun.worded(str(error))
+        warn(f"there are no standard errors: {reason}", IdentifiabilityWarning)
         table = np.full(fit.parameters.shape, np.nan)
     return labelled_errors(fit, table, with_covariances=True)
 

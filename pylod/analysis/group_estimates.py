@@ -10,6 +10,7 @@ import pandas as pd
 from scipy.optimize import linear_sum_assignment
 
 from pylod._support.blas import single_blas_thread
+from pylod._support.nouns import CLASSES
 from pylod._support.types import MISSING, Floats
 from pylod._support.warnings import IdentifiabilityWarning, warn
 from pylod.analysis.diagnostics import on_boundary
@@ -24,7 +25,6 @@ from pylod.analysis.errors import (
 from pylod.analysis.intervals import bounds, profile_marks, profile_rows, real_spreads
 from pylod.analysis.tables import labelled_profiles, profiles_of
 from pylod.data.cases import Cases
-from pylod.display.cells import class_title
 from pylod.mixture.distribution import Mixture
 from pylod.mixture.fit import Fit
 from pylod.mixture.relabelling import rearranged
@@ -240,7 +240,7 @@ def _of_other_classes(others: pd.DataFrame, p_of_free: Any) -> Iterator[str]:
     """The warnings about `others`, the rows of the shares whose classes are not the pooled ones."""
 
     def classes_in(rows: pd.DataFrame) -> str:
-        return ", ".join(map(class_title, rows["class"].unique().tolist()))
+        return ", ".join(map(CLASSES.title, rows["class"].unique().tolist()))
 
     if len(rows := others[others["hypothesis"] == "invariant"]):
         yield (

@@ -9,6 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy.special import chdtrc, entr, logsumexp, rel_entr
 
+from pylod._support.messages import Message
 from pylod._support.types import MISSING, Floats
 from pylod.analysis.linked_rows import settings_over_time
 from pylod.analysis.saturated import saturated_log_likelihood, why_not_saturated
@@ -25,6 +26,7 @@ from pylod.mixture.encoders import MixtureEncoder
 from pylod.mixture.fit import Fit
 from pylod.mixture.structure import Structure
 
+LOD_UNDEFINED = "LOD undefined"  # a topic of messages
 _FEWEST_CASES_PER_CELL = 5  # on average; below that, G² is far from its χ² limit
 _QUICK_JOINT_STATES = 2**33  # of X and Y, over all starts: a second or two of enumeration
 
@@ -107,7 +109,7 @@ def why_no_lod(schema: Schema, cases: Cases) -> str | None:
         return "LOD, G² and χ² are left out: they need independent rows"
     if not schema.is_discrete:
         needs = "discrete items and no covariates" if schema.covariates else "discrete items"
-        return f"LOD is left out: it needs {needs}"
+        return Message(f"LOD is left out: it needs {needs}", topic=LOD_UNDEFINED)
     if cases.is_complete.any():
         return None
     return "LOD is left out: it needs complete rows, and every row has a missing answer"

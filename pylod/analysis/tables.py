@@ -14,7 +14,8 @@ from pylod.analysis.linked_rows import cases_of, require_independent_rows
 from pylod.analysis.real_pairs import MAX_PRODUCTS, PairTests, n_products, real_pair_tests
 from pylod.analysis.two_way import expected_tables, observed_tables, per_pair
 from pylod.data.cases import Cases
-from pylod.data.notes import shown_rows
+from pylod.data.items_by_step import titles_by_step
+from pylod.data.notes import Notes, shown_rows
 from pylod.data.schema import Schema
 from pylod.labels.base import LabelModel, fit_of
 from pylod.mixture.design_effect import design_effect
@@ -97,10 +98,33 @@ def labelled_profiles(fit: Fit, table: Floats, with_covariances: bool = False) -
     items = _object_index(list(titles)).repeat(list(map(len, labels)))
     index = pd.MultiIndex.from_arrays([items, _level_labels(labels)], names=["item", "level"])
     profiles = pd.DataFrame(np.vstack(rows), index, class_index(fit))
-    profiles = shown_rows(profiles, structure.schema.notes)
+    profiles = shown_rows(profiles, item_notes(structure))
     if structure.schema.real_titles and not structure.schema.roles.is_bag:
         profiles.attrs["real_items"] = structure.schema.real_titles  # not probabilities
     return profiles
+
+
+def item_notes(structure: Structure) -> Notes:
+    """The notes on the columns, extended to the items that are made of them.
+
+    Those are an item's copies at each step, and joint items.
+    """
+    notes, timeline = structure.schema.notes, structure.schema.timeline
+    labels, ordered = dict(notes.labels), list(notes.ordered)
+    if timeline and timeline.items_by_step:
+        for time, copies in zip(
+            timeline.times(), titles_by_step(timeline, timeline.items), strict=True
+        ):
+            for item, copy in zip(map(str, timeline.items), map(str, copies), strict=True):
+                if item in labels:
+                    labels[copy] = f"{notes.title(item)} (at {time})"
+                if item in notes.ordered:
+                    ordered.append(copy)
+    for term in structure.joint_items:
+        if any(str(member) in labels for member in term.titles):
+            members = (labels.get(str(member), str(member)) for member in term.titles)
+            labels[str(term.item_titles()[0])] = " + ".join(members)
+    return Notes(labels, ordered)
 
 
 def _shown_items(

@@ -80,6 +80,7 @@ def run(arguments: argparse.Namespace) -> None:
     from pylod.cli.results import add_study, reported, summarised, write_model
     from pylod.labels.base import recipe_of
     from pylod.report.comparison_text import comparison_text, deciding_name
+    from pylod.report.results import noun_of
 
     if arguments.replicates and not arguments.test:
         raise ValueError("--replicates needs --test")
@@ -130,13 +131,14 @@ def run(arguments: argparse.Namespace) -> None:
                 reason += f", and its type by the lowest {deciding_name(table)}"
             sizes = table["states"]
             tried = table["model"] + " " + sizes if arguments.model[1:] else sizes
-            result.method["Classes"] = f"{tried[chosen]} among {', '.join(tried)}, {reason}"
+            topic = result.noun.many.capitalize()
+            result.method[topic] = f"{tried[chosen]} among {', '.join(tried)}, {reason}"
             results.texts.append(str(result))
         if arguments.choose:
             results.record |= result.to_dict()
         parts = add_study(results, analysis, model)
         if results.texts[1:] and not arguments.choose:
-            size = f"{deciding_name(table)}, with {table['states'][chosen]} classes"
+            size = f"{deciding_name(table)}, with {table['states'][chosen]} {noun_of(table).many}"
             results.texts.insert(1, f"What follows is for the model of the lowest {size}.")
         if results.folder:
             write_csv([table], results.folder / "comparison.csv")

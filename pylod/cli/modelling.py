@@ -2,7 +2,7 @@
 
 import argparse
 import re
-from math import inf, nan, prod
+from math import prod
 from typing import TYPE_CHECKING
 
 import pylod
@@ -42,7 +42,7 @@ def add_fitting(flags: options.Flags) -> None:
     )
     flags.add_argument(
         "--smoothing",
-        type=_pseudo_count,
+        type=options.real_number(may_be_zero=True),
         default=0.0,
         metavar="COUNT",
         help="added to every cell, so that no answer is impossible in any class (default: 0)",
@@ -180,13 +180,3 @@ def _starts(text: str) -> int | str:
 
 def _order(text: str) -> list[int]:
     return list(map(options.whole_number(0), text.split(",")))
-
-
-def _pseudo_count(text: str) -> float:
-    try:
-        count = float(text)
-    except ValueError:
-        count = nan
-    if not 0 <= count < inf:
-        raise argparse.ArgumentTypeError(f"expected a number of at least 0, got {text!r}")
-    return count

@@ -1,6 +1,7 @@
 """Flags that several commands share, and converters that check their values."""
 
 import argparse
+import math
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -23,6 +24,20 @@ def whole_number(lowest: int = 1, highest: int = 10**9) -> Callable[[str], int]:
             raise argparse.ArgumentTypeError(
                 f"expected a whole number from {lowest} to {highest}, got {text!r}"
             )
+        return number
+
+    return convert
+
+
+def real_number(*, may_be_zero: bool) -> Callable[[str], float]:
+    def convert(text: str) -> float:
+        try:
+            number = float(text)
+        except ValueError:
+            number = math.nan
+        if not (0 < number < math.inf or (may_be_zero and number == 0)):
+            expected = "a number of at least 0" if may_be_zero else "a positive number"
+            raise argparse.ArgumentTypeError(f"expected {expected}, got {text!r}")
         return number
 
     return convert

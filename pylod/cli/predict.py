@@ -2,13 +2,18 @@
 
 import argparse
 import sys
-from dataclasses import asdict
-from typing import Any
+from dataclasses import asdict, replace
+from itertools import compress
+from typing import TYPE_CHECKING, Any
 
 import pylod
+from pylod._support.labels import counted
 from pylod.cli import options
 from pylod.cli.output import json_text, output_file, print_csv, print_json_rows, write_csv
 from pylod.cli.reading import add_file, open_reader
+
+if TYPE_CHECKING:
+    from pylod.files.record import Description
 
 
 def add_parser(commands: options.Commands) -> None:
@@ -52,7 +57,7 @@ def run(arguments: argparse.Namespace) -> None:
         model = _usable_model(arguments)
         reader = open_reader(arguments, Scorer.of(model))
         _take_as_given(model, reader.plan.as_given)
-        description = description_of(reader.read(collapse=True))
+        description = _with_covariates_apart(description_of(reader.read(collapse=True)), model)
         tables = scored_rows(model, reader.rows(), reader, arguments.impute, arguments.seed)
         record: dict[str, Any] = {"data": asdict(description)}
         if not arguments.json:
@@ -65,6 +70,18 @@ def run(arguments: argparse.Namespace) -> None:
             print_json_rows(record, tables)
         else:
             print_csv(tables, sys.stdout)
+
+
+def _with_covariates_apart(description: "Description", model: Any) -> "Description":
+    """The reader takes all the model's columns alike, but `fit` lists covariates in the notes."""
+    from pylod.cli.scoring import are_covariates
+
+    levels, gaps, notes = dict(description.levels), dict(description.gaps), [*description.notes]
+    for name in compress(description.levels, are_covariates(model)):
+        own, n_gaps = levels.pop(name), gaps.pop(name)
+        how = counted(len(own), "level") if own else "numbers"
+        notes.append(f"covariate {name!r}: {how}" + (f", {counted(n_gaps, 'gap')}" * (n_gaps > 0)))
+    return replace(description, levels=levels, gaps=gaps, notes=notes)
 
 
 def _take_as_given(model: Any, columns: list[str]) -> None:

@@ -77,7 +77,7 @@ def add_parser(commands: options.Commands) -> None:
     )
     models.add_argument(
         "--lod-weight",
-        type=_weight,
+        type=options.real_number(may_be_zero=False),
         metavar="WEIGHT",
         help="also train the lower layers with this LOD penalty, such as 0.01, and compare the "
         "higher layers; with --mnist, on the test images too",
@@ -173,13 +173,3 @@ def _location(text: str) -> tuple[int, int]:
         raise argparse.ArgumentTypeError(f"expected ROW,COLUMN, such as 12,10, got {text!r}")
     pixel = options.whole_number(0, 2**31)
     return pixel(row), pixel(column)
-
-
-def _weight(text: str) -> float:
-    try:
-        weight = float(text)
-    except ValueError:
-        weight = 0
-    if not 0 < weight < float("inf"):
-        raise argparse.ArgumentTypeError(f"expected a positive number, such as 0.01, got {text!r}")
-    return weight

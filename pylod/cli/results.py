@@ -27,6 +27,7 @@ from pylod.report.group_text import group_shares_table, groups_table
 from pylod.report.remarks import notes_of, with_notes
 from pylod.report.summarising import OtherErrors, summarise
 from pylod.report.summary import WRITE_UP_FILES, Summary, write_files
+from pylod.report.summary_page import analysis_title
 from pylod.report.summary_text import largest_residuals, long_profiles
 from pylod.storage.results import results_folder
 
@@ -48,7 +49,7 @@ _IN_RECORD = "method", "reference", "covariates", "table", "tests", "coefficient
 
 
 @dataclass
-class Results:
+class Findings:
     """What a command has found, and the folder that it writes to, if any.
 
     `record` is printed under --json, and `texts` otherwise. The report repeats the warnings in
@@ -62,7 +63,7 @@ class Results:
 
 
 @contextmanager
-def reported(arguments: argparse.Namespace, *more_files: str) -> Iterator[Results]:
+def reported(arguments: argparse.Namespace, *more_files: str) -> Iterator[Findings]:
     """Yield the results for a command to fill in, and then print them and keep its files.
 
     If the results cannot be printed, the earlier files stay. A reader that leaves early, as `head`
@@ -80,7 +81,7 @@ def reported(arguments: argparse.Namespace, *more_files: str) -> Iterator[Result
         if out
         else nullcontext() as folder
     ):
-        results = Results(folder)
+        results = Findings(folder)
         yield results
         try:
             print(json_text(results.record) if arguments.json else "\n\n".join(results.texts))
@@ -132,7 +133,7 @@ def _command_line(arguments: argparse.Namespace) -> str:
     return shlex.join(words)
 
 
-def add_study(results: Results, analysis: Analysis, model: LabelModel) -> dict[str, Any]:
+def add_study(results: Findings, analysis: Analysis, model: LabelModel) -> dict[str, Any]:
     """Add the predictors, outcomes and other tests, and return them for `Summary.write`."""
     results.record = {"data": asdict(description_of(analysis.survey)), **results.record}
     with recording() as said:
@@ -163,14 +164,13 @@ def add_study(results: Results, analysis: Analysis, model: LabelModel) -> dict[s
 
 
 def write_model(
-    results: Results, analysis: Analysis, model: LabelModel, result: Summary, **parts: Any
+    results: Findings, analysis: Analysis, model: LabelModel, result: Summary, **parts: Any
 ) -> None:
     folder, reader = results.folder, analysis.reader
     assert folder is not None
     pylod.save(copy(model).set_params(n_threads=None, verbose=False), folder / "model.npz")
     result = with_notes(result, [*notes_of(parts.values()), *results.said], in_shell_words)
-    subject = "transitions" if result.chain else "classes"
-    write_files(result, folder, title=f"Latent {subject} in {reader.path.name}", **parts)
+    write_files(result, folder, title=f"{analysis_title(result)} of {reader.path.name}", **parts)
     record = json_text(results.record | result.to_dict())
     (folder / "summary.json").write_text(record + "\n", "ascii")
     write_csv([long_profiles(result)], folder / "profiles.csv")

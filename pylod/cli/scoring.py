@@ -9,6 +9,7 @@ import pandas as pd
 from pylod._support.blocks import blocks
 from pylod._support.types import Floats
 from pylod.analysis.imputation import Filling, impute
+from pylod.data.items_by_step import row_schema
 from pylod.data.schema import COVARIATE
 from pylod.data.sequence_rows import Stacked
 from pylod.data.timeline import Timeline
@@ -47,6 +48,13 @@ def scored_rows(
             if fill:
                 parts.append(pd.DataFrame(impute(model, X, method=fill, random_state=rng)))
             yield _side_by_side(ids.iloc[block].reset_index(drop=True), parts)
+
+
+def are_covariates(model: Any) -> list[bool]:
+    """Which of the columns that the model reads from a file are covariates, if it has any."""
+    if not isinstance(model, LabelModel):
+        return []
+    return list(row_schema(fit_of(model).schema).roles.have(COVARIATE))
 
 
 def _units(model: Any, X: pd.DataFrame) -> pd.DataFrame:

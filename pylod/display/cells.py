@@ -1,9 +1,10 @@
 """A table in formatted cells, which a terminal, a page and a paper all show alike."""
 
 import math
+import re
 import textwrap
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from itertools import zip_longest
 from typing import Any
 
@@ -19,8 +20,11 @@ class Table:
     """A table whose `columns` pair a heading with its cells. The first `n_labels` hold labels.
 
     `caption` is the table's title, as a journal would print it above the table. What a reader needs
-    to know beyond that goes into `note`, in whole sentences. `numbers` is the table at full
-    precision, for a spreadsheet.
+    to know beyond that goes into `note`, in whole sentences. `key` explains the marks and
+    parentheses in the cells, which a spreadsheet does not have.
+
+    `numbers` is the table at full precision, for a spreadsheet. `headings` names those of its
+    columns for which the workbook's usual headings would not do.
     """
 
     name: str
@@ -30,6 +34,13 @@ class Table:
     numbers: pd.DataFrame
     has_remarks: bool = False  # The last column holds text.
     note: str = ""
+    headings: Mapping[str, str] = field(default_factory=dict)
+    key: str = ""
+
+    @property
+    def footnote(self) -> str:
+        """What stands below the cells."""
+        return sentences(self.note, self.key)
 
     def is_number(self, column: int) -> bool:
         return self.n_labels <= column < len(self.columns) - self.has_remarks
@@ -45,7 +56,7 @@ class Table:
         lines = [textwrap.fill(one_line(self.caption), _LINE_WIDTH)]
         for row in zip(*columns, strict=True):
             lines += _lines_of(row)
-        return "\n".join([*lines, *textwrap.wrap(one_line(self.note), _LINE_WIDTH)])
+        return "\n".join([*lines, *textwrap.wrap(one_line(self.footnote), _LINE_WIDTH)])
 
 
 def _lines_of(row: Sequence[tuple[list[str], int, bool]]) -> Iterator[str]:
@@ -53,6 +64,12 @@ def _lines_of(row: Sequence[tuple[list[str], int, bool]]) -> Iterator[str]:
     for texts in zip_longest(*(lines for lines, _, _ in row), fillvalue=""):
         cells = zip(texts, row, strict=True)
         yield "  ".join(padded(x, width, to_right=right) for x, (_, width, right) in cells).rstrip()
+
+
+def capitalised(heading: str) -> str:
+    """Symbols such as p and df stay small, and so does a name such as iPhone."""
+    is_word = re.match(r"([a-z]{3,}|to)\b", heading)
+    return heading[0].upper() + heading[1:] if is_word else heading
 
 
 def sentences(*texts: str) -> str:
@@ -72,8 +89,13 @@ def numbers(values: Iterable[Any], spec: str) -> list[str]:
 
 
 def with_error(value: float, error: float, spec: str) -> str:
-    """An estimate, with its standard error in brackets if it has one."""
+    """An estimate, with its standard error in parentheses if it has one."""
     return number(value, spec) + ("" if math.isnan(error) else f" ({number(error, spec)})")
+
+
+def with_interval(value: float, low: float, high: float, spec: str) -> str:
+    """An estimate, with its interval in parentheses if it has one."""
+    return number(value, spec) + ("" if math.isnan(low) else f" ({span(low, high, spec)})")
 
 
 def p_values(values: Iterable[float]) -> list[str]:
@@ -102,6 +124,10 @@ def first_only(labels: Iterable[Any]) -> list[str]:
     return ["" if text == above else text for text, above in zip(texts, ["", *texts], strict=False)]
 
 
-def class_title(label: Any) -> str:
-    """A class's name, or "class 2"."""
-    return label if isinstance(label, str) else f"class {label}"
+def filled(columns: Mapping[str, Sequence[str]]) -> list[tuple[str, Sequence[str]]]:
+    """Those of the columns that have something to show."""
+    return [(heading, cells) for heading, cells in columns.items() if any(cells)]
+
+
+def on_parentheses(with_intervals: bool) -> str:
+    return f"{'95% intervals' if with_intervals else 'Standard errors'} are in parentheses."

@@ -8,18 +8,16 @@ import numpy as np
 import pandas as pd
 
 from pylod._support.labels import width_of
+from pylod._support.nouns import CLASSES, Noun
 from pylod.data.notes import Notes
-from pylod.display.cells import class_title
 from pylod.display.class_text import in_readable_units, reference_of, without_complements
-from pylod.display.figures import COLOURS, MARKERS, plain_text
+from pylod.display.figures import INKS, LINE_STYLES, MARKERS, plain_text
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-LABEL_WIDTH, _LEGEND_WIDTH, _AXIS_WIDTH = 48, 26, 64  # letters in a line
+LABEL_WIDTH, _LEGEND_WIDTH, _AXIS_WIDTH = 48, 30, 64  # letters in a line
 _FURTHEST_BAR = 30  # as a ratio to the most extreme odds ratio
-_LINE_STYLES = "-", "--", ":"
-_INKS = COLOURS[:-1]  # yellow is too faint for a line
 
 
 def size_for(n_rows: int, n_classes: int) -> tuple[float, float]:
@@ -41,7 +39,12 @@ def row_names(titles: Sequence[str], levels: Sequence[Any]) -> list[str]:
 
 
 def draw_profile_lines(
-    ax: "Axes", marks: pd.DataFrame, shares: Sequence[float], notes: Notes, title: str = ""
+    ax: "Axes",
+    marks: pd.DataFrame,
+    shares: Sequence[float],
+    notes: Notes,
+    noun: Noun = CLASSES,
+    title: str = "",
 ) -> "Axes":
     """Draws a line for each class. If any item is real, all the marks are standardised."""
     rows, ends = marks[~marks.index.duplicated()], marks[["estimate", "low", "high"]].to_numpy()
@@ -59,7 +62,7 @@ def draw_profile_lines(
         names, meaning = _wrapped(titles), f"Mean position: {whats[0]}"
     elif len(set(whats)) == 1 and not rows["is_scale"].any():
         names, meaning = _wrapped(titles), f"Probability of “{whats[0]}”"
-    classes = map(class_title, marks["class"][: len(shares)])
+    classes = map(noun.title, marks["class"][: len(shares)])
     legend = [f"{name} ({share:.0%})" for name, share in zip(classes, shares, strict=True)]
     _draw_rows(ax, names, legend, ends.reshape(len(rows), -1, 3), with_lines=True)
     _name_axis(ax, meaning if are_shares else "Standard deviations from the sample's mean")
@@ -84,16 +87,16 @@ def odds_size(table: pd.DataFrame) -> tuple[float, float]:
     return size_for(len(table) // n_classes - 1, n_classes)
 
 
-def draw_odds_ratios(ax: "Axes", table: pd.DataFrame) -> "Axes":
+def draw_odds_ratios(ax: "Axes", table: pd.DataFrame, noun: Noun = CLASSES) -> "Axes":
     """A forest plot of a table of `class_predictors`."""
     table = in_readable_units(table, Notes.on(table))
     classes = table["class"].unique().tolist()
     ends = table[["odds_ratio", "low", "high"]].to_numpy().reshape(len(classes), -1, 3)
     ends = ends[:, 1:].swapaxes(0, 1)  # less the intercept
     terms = _wrapped(table["term"][1 : 1 + len(ends)])
-    legend = list(map(class_title, classes))
+    legend = list(map(noun.title, classes))
     skipped = table.attrs.get("reference_number", 0)
-    return _draw_odds(ax, terms, legend, ends, reference_of(table), skipped)
+    return _draw_odds(ax, terms, legend, ends, reference_of(table, noun), skipped)
 
 
 def draw_odds_by_row(ax: "Axes", rows: pd.DataFrame) -> "Axes":
@@ -150,7 +153,7 @@ def outcome_size(rows: pd.DataFrame) -> tuple[float, float]:
 
 def draw_outcome(ax: "Axes", rows: pd.DataFrame, is_adjusted: bool) -> "Axes":
     """Draws one outcome, given its rows of the table of `class_outcomes`."""
-    classes = list(map(class_title, rows["class"].unique().tolist()))
+    classes = list(map(CLASSES.title, rows["class"].unique().tolist()))
     ends = rows[["estimate", "low", "high"]].to_numpy().reshape(-1, len(classes), 3)
     level, what = rows["level"].iloc[0], "share of the class"
     if len(ends) > 1:
@@ -194,10 +197,10 @@ def _draw_rows(
     for y, shift, (estimate, low, high) in zip(
         styles, shifts, ends.transpose(1, 2, 0), strict=False
     ):
-        rows, colour = np.arange(len(names)) + shift, _INKS[y % len(_INKS)]
+        rows, colour = np.arange(len(names)) + shift, INKS[y % len(INKS)]
         ax.hlines(rows, low, high, colour, linewidth=1, alpha=0.55 if with_lines else 1)
-        style = _LINE_STYLES[y // len(_INKS) % len(_LINE_STYLES)] if with_lines else "none"
-        marker = MARKERS[(y + y // len(_INKS)) % len(MARKERS)]
+        style = LINE_STYLES[y // len(INKS) % len(LINE_STYLES)] if with_lines else "none"
+        marker = MARKERS[(y + y // len(INKS)) % len(MARKERS)]
         lines += ax.plot(
             estimate,
             rows,

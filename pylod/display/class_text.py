@@ -8,16 +8,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from pylod._support.nouns import CLASSES, Noun
 from pylod.data.notes import Notes
 from pylod.data.scales import telling_levels
 from pylod.display.cells import (
     Table,
-    class_title,
     decimals_for,
     first_only,
     format_for,
     number,
     numbers,
+    on_parentheses,
     p_values,
     sentences,
     span,
@@ -25,11 +26,13 @@ from pylod.display.cells import (
 )
 
 METHOD_NAMES = {"one-step": "one-step", "two-step": "two-step", "ml": "three-step ML", "bch": "BCH"}
+_ON_ODDS = "The interval is that of the odds ratio."
+_ODDS_HEADINGS = {"low": "odds ratio: 95% lower", "high": "odds ratio: 95% upper"}
 
 
-def reference_of(table: pd.DataFrame) -> str:
+def reference_of(table: pd.DataFrame, noun: Noun = CLASSES) -> str:
     """The title of the class that a table of coefficients is against."""
-    return class_title(table.attrs["reference"])
+    return noun.title(table.attrs["reference"])
 
 
 def in_readable_units(
@@ -62,22 +65,31 @@ def without_complements(table: pd.DataFrame) -> pd.DataFrame:
     return table[is_shown]
 
 
-def coefficient_table(table: pd.DataFrame, method: str) -> Table:
+def coefficient_table(table: pd.DataFrame, method: str = "one-step", noun: Noun = CLASSES) -> Table:
     shown = in_readable_units(table, Notes.on(table))
     columns = [
-        ("class", first_only(map(class_title, shown["class"]))),
+        (noun.one, first_only(map(noun.title, shown["class"]))),
         ("term", shown["term"].tolist()),
         *_estimate_columns(shown),
         *_odds_columns(shown["odds_ratio"], shown["low"], shown["high"]),
         ("p-value", p_values(shown["p_value"])),
     ]
-    note = (
-        f"The coefficients are log-odds of each class against {reference_of(table)}, estimated by "
-        f"the {METHOD_NAMES[method]} method. The interval is that of the odds ratio."
+    note = sentences(
+        f"The coefficients are log-odds of each {noun.one} against {reference_of(table, noun)}, "
+        f"estimated by the {METHOD_NAMES[method]} method.",
+        _on_first_levels(table, Notes.on(table)),
     )
     name = "covariates" if method == "one-step" else "predictors"
     caption = f"Multinomial logistic regression of class membership on the {name}"
-    return Table(name, caption, columns, 2, shown.drop(columns="unit"), note=note)
+    exact = shown.drop(columns="unit")
+    return Table(name, caption, columns, 2, exact, note=note, headings=_ODDS_HEADINGS, key=_ON_ODDS)
+
+
+def _on_first_levels(table: pd.DataFrame, notes: Notes) -> str:
+    """Names the levels that have no coefficient, since the others are compared with them."""
+    titles = [f"“{notes.term_title(term)}”" for term in table.attrs.get("first_levels", ())]
+    opening = "The reference level is" if len(titles) == 1 else "The reference levels are"
+    return f"{opening} {', '.join(titles)}." if titles else ""
 
 
 def predictor_tables(result: Any) -> list[Table]:
@@ -125,20 +137,21 @@ def _outcome_table(result: Any) -> Table:
     columns = [("outcome", first_only(rows["outcome"])), ("level", list(map(str, rows["level"])))]
     for y, label in enumerate(classes):
         cells = list(map(with_error, estimates[:, y], errors[:, y], specs))
-        columns.append((class_title(label), cells))
+        columns.append((CLASSES.title(label), cells))
     note = sentences(
         f"Entries are means or shares, estimated by the {METHOD_NAMES[result.method]} method.",
-        "Standard errors are in parentheses.",
         adjustment_of(result),
     )
     caption = "Adjusted outcomes by class" if result.covariates else "Outcomes by class"
-    return Table("outcomes", caption, columns, 2, _labelled(result.table, notes), note=note)
+    exact, key = _labelled(result.table, notes), on_parentheses(with_intervals=False)
+    return Table("outcomes", caption, columns, 2, exact, note=note, key=key)
 
 
 def _outcome_tests(result: Any) -> Table:
     """The tests that classes differ. With two classes, the test of the pair would be a repeat."""
     tests = _labelled(result.tests, Notes.on(result.table))
-    pairs = [f"{a} vs. {b}" for a, b in combinations(map(class_title, result.profiles.columns), 2)]
+    titles = map(CLASSES.title, result.profiles.columns)
+    pairs = [f"{a} vs. {b}" for a, b in combinations(titles, 2)]
     tests["classes"] = np.resize(["all", *pairs], len(tests))
     note = "Each row tests that the classes have the same outcome."
     if len(pairs) == 1:
@@ -157,19 +170,20 @@ def _regression_tables(result: Any) -> Iterator[Table]:
     table, notes = result.coefficients, Notes.on(result.table)
     has_odds = (table["level"] != "mean") | table["odds_ratio"].notna()
     is_logit = table["outcome"].isin(table["outcome"][has_odds])
-    against = f"Differences are from {reference_of(table)}"
-    against += "." if result.slope_tests is None else ", at the means of the covariates."
+    where = "" if result.slope_tests is None else ", at the means of the covariates"
+    against = sentences(
+        f"Differences are from {reference_of(table)}{where}.", _on_first_levels(table, notes)
+    )
     for logits, rows in table.groupby(is_logit):
         exact = in_readable_units(rows, notes, ["odds_low", "odds_high"]).drop(columns="unit")
         exact["outcome"] = list(map(notes.title, exact["outcome"]))
         shown = exact if result.covariates else exact[exact["term"] != "intercept"]
         labels = ["outcome", "level", "term"] if logits else ["outcome", "term"]
-        columns = [*_nested_labels(shown[labels]), ("class", [*map(class_title, shown["class"])])]
+        columns = [*_nested_labels(shown[labels]), ("class", [*map(CLASSES.title, shown["class"])])]
         columns += _estimate_columns(shown)
         if logits:
             name, caption = "outcome_odds_ratios", "Logistic regressions of the outcomes on class"
             note = f"The coefficients are log-odds of each level against the first. {against}"
-            note += " The interval is that of the odds ratio."
             columns += _odds_columns(shown["odds_ratio"], shown["odds_low"], shown["odds_high"])
         else:
             name, caption = "outcome_coefficients", "Linear regressions of the outcomes on class"
@@ -178,7 +192,8 @@ def _regression_tables(result: Any) -> Iterator[Table]:
             note = against
             exact = exact.drop(columns=["level", "odds_ratio", "odds_low", "odds_high"])
         columns.append(("p-value", p_values(shown["p_value"])))
-        yield Table(name, caption, columns, len(labels) + 1, exact, note=note)
+        key = _ON_ODDS if logits else ""
+        yield Table(name, caption, columns, len(labels) + 1, exact, note=note, key=key)
 
 
 def _wald_table(
@@ -195,7 +210,8 @@ def _wald_table(
         statistic = "χ²", numbers(tests["statistic"], ",.2f")
     columns = [*_nested_labels(labels), statistic, ("df", df)]
     columns.append(("p-value", p_values(tests["p_value"])))
-    return Table(name, caption, columns, labels.shape[1], tests, note=note)
+    headings = {"statistic": "Wald χ²"}
+    return Table(name, caption, columns, labels.shape[1], tests, note=note, headings=headings)
 
 
 def _nested_labels(labels: pd.DataFrame) -> Iterator[tuple[str, list[str]]]:

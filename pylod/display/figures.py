@@ -16,7 +16,9 @@ if TYPE_CHECKING:
 
 # Okabe and Ito's palette, which readers with colour blindness can tell apart.
 COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#d55e00", "#56b4e9", "#000000", "#f0e442")
+INKS = COLOURS[:-1]  # Each class has one in every plot. Yellow is too faint for a line.
 MARKERS = ("o", "s", "D", "^", "v", "P", "X")
+LINE_STYLES = "-", "--", ":"
 
 # Matplotlib is not safe for threads, and pandas swaps the process's warning filters as it works.
 # Whoever writes a report holds this lock.

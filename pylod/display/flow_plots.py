@@ -1,4 +1,4 @@
-"""The flows between the classes from one time to the next."""
+"""The flows between the states from one time to the next."""
 
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
@@ -6,14 +6,13 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
+from pylod._support.nouns import STATES
 from pylod._support.types import Floats
-from pylod.display.cells import class_title
-from pylod.display.figures import COLOURS, plain_text
+from pylod.display.figures import INKS, plain_text
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_INKS = COLOURS[:-1]  # as in the plots of the profiles
 _GAPS = 0.14  # between a time's bars, in all, where the sample's height is 1
 _LEAST_LABELLED, _LEAST_DRAWN = 0.03, 5e-4
 
@@ -23,15 +22,15 @@ def flow_size(n_times: int) -> tuple[float, float]:
 
 
 def draw_flows(ax: "Axes", shares: pd.DataFrame, flows: Floats) -> "Axes":
-    """A bar for each class at each time, and ribbons in the colour of the class that they leave.
+    """A bar for each state at each time, and ribbons in the colour of the state that they leave.
 
     `shares` has a row for each time, and `flows` is [move][from][to].
     """
     from matplotlib.patches import Patch
 
-    heights, (n_times, n_classes) = shares.to_numpy(), shares.shape
-    tops = heights.cumsum(axis=1) - heights + np.linspace(0, _GAPS, n_classes)
-    colours = [_INKS[y % len(_INKS)] for y in range(n_classes)]
+    heights, (n_times, n_states) = shares.to_numpy(), shares.shape
+    tops = heights.cumsum(axis=1) - heights + np.linspace(0, _GAPS, n_states)
+    colours = [INKS[y % len(INKS)] for y in range(n_states)]
     width = min(0.08 * n_times, 0.6)
     _draw_ribbons(ax, flows, tops, colours, width)
     for (time, y), share in np.ndenumerate(heights):
@@ -46,7 +45,7 @@ def draw_flows(ax: "Axes", shares: pd.DataFrame, flows: Floats) -> "Axes":
     ax.grid(False)
     ax.spines[:].set_visible(False)
     ax.tick_params(length=0)
-    names = [plain_text(class_title(label), 26) for label in shares.columns]
+    names = [plain_text(STATES.title(label), 26) for label in shares.columns]
     ax.legend(
         [Patch(facecolor=colour) for colour in colours],
         names,
@@ -62,7 +61,7 @@ def draw_flows(ax: "Axes", shares: pd.DataFrame, flows: Floats) -> "Axes":
 def _draw_ribbons(
     ax: "Axes", flows: Floats, tops: Floats, colours: Sequence[str], width: float
 ) -> None:
-    """Draws the flows. The ribbons that stay in a class are paler, so that the moves stand out."""
+    """Draws the flows. The ribbons that stay in a state are paler, so that the moves stand out."""
     along = np.linspace(0, 1, 40)
     eased = along**2 * (3 - 2 * along)
     leaves = tops[:-1, :, None] + flows.cumsum(axis=2) - flows

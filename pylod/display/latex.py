@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
 from pylod._support.labels import one_line, printable
-from pylod.display.cells import Table
+from pylod.display.cells import Table, capitalised
 from pylod.display.page_layout import (
     COLUMN_GAP,
     INDENT,
@@ -57,7 +57,11 @@ def _floating_table(table: Table, layout: Layout, title: str) -> Iterator[str]:
     yield from (r"\begin{table}[htbp]", r"\centering", title, r"\smallskip", _type(layout))
     yield rf"\begin{{tabular}}{{{_column_formats(table, layout)}}}"
     yield from (*_header(table, layout), *_rows(table, layout), r"\bottomrule", r"\end{tabular}")
-    yield from (*_note(table, layout), r"\end{table}")
+    if table.footnote:
+        width = _note_width(layout)
+        note = _note(table, width / layout.size)
+        yield rf"\par\smallskip\parbox{{{width}pt}}{{\raggedright{note}}}"
+    yield r"\end{table}"
 
 
 def _long_table(table: Table, layout: Layout, title: str) -> Iterator[str]:
@@ -68,8 +72,10 @@ def _long_table(table: Table, layout: Layout, title: str) -> Iterator[str]:
     yield rf"\begin{{longtable}}{{{_column_formats(table, layout)}}}"
     yield from (rf"{title}\\", *_header(table, layout), r"\endfirsthead")
     yield from (r"\caption[]{continued}\\", *_header(table, layout), r"\endhead")
-    yield from (r"\bottomrule", r"\endfoot", *_rows(table, layout), r"\end{longtable}")
-    yield from (r"\centering", *_note(table, layout), r"\par\endgroup\bigskip")
+    yield from (r"\bottomrule", r"\endfoot", r"\bottomrule")
+    if table.footnote:  # As the last foot, it cannot be left alone on a page.
+        yield _across(_note(table, layout.width / layout.size), layout) + r" \\"
+    yield from (r"\endlastfoot", *_rows(table, layout), r"\end{longtable}", r"\endgroup\bigskip")
 
 
 def _type(layout: Layout) -> str:
@@ -97,16 +103,11 @@ def _header(table: Table, layout: Layout) -> list[str]:
         heading = one_line(table.columns[i][0])
         if layout.n_spanning and i == layout.n_spanning:
             heading = " / ".join(name for name, _ in table.columns[: i + 1])
-        text = _text(_capitalised(heading), width / layout.size)
+        text = _text(capitalised(heading), width / layout.size)
         if layout.n_lines(heading, width) > 1:
             text = rf"\parbox[b]{{{width}pt}}{{{_ragged(table, i)}\strut {text}\strut}}"
         cells.append(text)
     return [r"\toprule", " & ".join(cells) + r" \\", r"\midrule"]
-
-
-def _capitalised(heading: str) -> str:
-    """Symbols such as p and df stay small, and so does a name such as iPhone."""
-    return heading[0].upper() + heading[1:] if re.match(r"[a-z]{3,}\b", heading) else heading
 
 
 def _rows(table: Table, layout: Layout) -> Iterator[str]:
@@ -130,11 +131,16 @@ def _begins_group(table: Table, layout: Layout, cells: dict[int, str]) -> bool:
 
 
 def _spanning_rows(cells: dict[int, str], layout: Layout) -> Iterator[str]:
-    column = rf"@{{}}>{{\raggedright\arraybackslash}}p{{{layout.width}pt}}@{{}}"
     for i in range(layout.n_spanning):
         if cells[i]:
             text = _indented(_text(one_line(cells[i]), layout.width / layout.size - 2), i)
-            yield rf"\multicolumn{{{len(layout.widths)}}}{{{column}}}{{{text}}} \\*"
+            yield _across(text, layout) + r" \\*"
+
+
+def _across(text: str, layout: Layout) -> str:
+    """A cell that runs across the table."""
+    column = rf"@{{}}>{{\raggedright\arraybackslash}}p{{{layout.width}pt}}@{{}}"
+    return rf"\multicolumn{{{len(layout.widths)}}}{{{column}}}{{{text}}}"
 
 
 def _row(table: Table, cells: dict[int, str], layout: Layout) -> str:
@@ -162,11 +168,8 @@ def _cells(table: Table, layout: Layout) -> Iterator[dict[int, str]]:
         yield shown
 
 
-def _note(table: Table, layout: Layout) -> Iterator[str]:
-    if table.note:
-        width = _note_width(layout)
-        text = _text(one_line(table.note), width / layout.size)
-        yield rf"\par\smallskip\parbox{{{width}pt}}{{\raggedright\emph{{Note.}} {text}}}"
+def _note(table: Table, ems: float) -> str:
+    return rf"\emph{{Note.}} {_text(one_line(table.footnote), ems)}"
 
 
 def _note_width(layout: Layout) -> int:
@@ -176,7 +179,7 @@ def _note_width(layout: Layout) -> int:
 def _height(table: Table, layout: Layout) -> float:
     """An upper estimate of the height in points, with the caption, the headings and the note."""
     n_lines = 6.0 + 2 * layout.n_lines(table.caption, TEXT_WIDTH * 0.7)
-    n_lines += layout.n_lines(table.note, _note_width(layout))
+    n_lines += layout.n_lines(table.footnote, _note_width(layout))
     for cells in _cells(table, layout):
         spanning = filter(None, (cells[i] for i in range(layout.n_spanning)))
         n_lines += sum(layout.n_lines(text, layout.width) + 0.5 for text in spanning)

@@ -13,7 +13,7 @@ import pandas as pd
 from pandas.api.types import is_bool_dtype, is_float, is_numeric_dtype
 
 from pylod._support.labels import printable
-from pylod.display.cells import Table
+from pylod.display.cells import Table, capitalised
 
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.FileSystemLoader(Path(__file__).parent),
@@ -74,10 +74,10 @@ class Page:
         for i, (heading, texts) in enumerate(table.columns):
             is_number = table.is_number(i)
             own = [text.replace(" (", "\n(") for text in texts] if is_number else list(texts)
-            columns.append((heading, own, is_number))
+            columns.append((capitalised(heading), own, is_number))
         self._add_table(table.caption, columns, {})
-        if table.note:
-            self.paragraph(table.note, "note")
+        if table.footnote:
+            self.paragraph(table.footnote, "note")
 
     def html(self) -> str:
         """The page, to be written as UTF-8."""

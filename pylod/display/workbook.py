@@ -1,7 +1,7 @@
 """Tables for a spreadsheet. Numbers keep their full precision, and a user's text stays text."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from pylod._support.labels import printable, width_of
-from pylod.display.cells import Table
+from pylod.display.cells import Table, capitalised
 
 _LONGEST_CELL = 32_767  # Excel's limit
 _HEADER_ROW = 3  # below the caption and the note
@@ -19,37 +19,56 @@ _P_VALUE, _EXPONENT = '[<0.0001]"<0.0001";0.0000', "0.00E+00"
 _CODES = "item", "level", "class", "group", "time"  # such as the year 2020
 # A tiny value in these columns may be in a small unit, and must not show as zero.
 _IN_UNITS = "estimate", "coefficient", "stderr", "low", "high", "odds_ratio", "value"
+# What a reader calls the columns that many tables have. Any other is named by its own words.
+_HEADINGS = {
+    "stderr": "SE",
+    "low": "95% lower",
+    "high": "95% upper",
+    "odds_low": "odds ratio: 95% lower",
+    "odds_high": "odds ratio: 95% upper",
+    "p_value": "p-value",
+    "chi2": "χ²",
+    "f_statistic": "F",
+    "corrected_statistic": "corrected χ²",
+    "item_1": "item",
+    "item_2": "other item",
+}
 
 
-def write_workbook(tables: Sequence[Table], path: Path) -> None:
-    """Writes a sheet for each table: its caption, its note, and its numbers under a frozen row."""
+def write_workbook(tables: Sequence[Table], path: Path, headings: Mapping[str, str]) -> None:
+    """Writes a sheet for each table: its caption, its note, and its numbers under a frozen row.
+
+    `headings` hold in every table that has no heading of its own for that column.
+    """
     with pd.ExcelWriter(path, engine="openpyxl") as workbook:
         for table in tables:
-            filled = (
-                table.numbers.dropna(axis=1, how="all") if len(table.numbers) else table.numbers
-            )
-            cells = filled.rename(columns=str).rename(columns=_for_excel).map(_for_excel)
-            cells.to_excel(workbook, sheet_name=table.name, index=False, startrow=_HEADER_ROW - 1)
-            sheet = workbook.sheets[table.name]
-            widths = []
-            for header, *body in sheet.iter_cols(min_row=_HEADER_ROW):
-                widths.append(_format_column(header, body))
-                sheet.column_dimensions[header.column_letter].width = widths[-1]
-            for row in sheet.iter_rows(min_row=_HEADER_ROW):
-                _fit_height(row, widths)
-            _add_titles(sheet, table, widths)
-            sheet.freeze_panes = f"A{_HEADER_ROW + 1}"
-            sheet.print_title_rows = f"{_HEADER_ROW}:{_HEADER_ROW}"
-            sheet.sheet_properties.pageSetUpPr.fitToPage = True
-            sheet.page_setup.fitToHeight, sheet.page_setup.orientation = 0, "landscape"
+            _write_sheet(workbook, table, {**_HEADINGS, **headings, **table.headings})
+
+
+def _write_sheet(workbook: pd.ExcelWriter, table: Table, headings: Mapping[str, str]) -> None:
+    numbers = table.numbers.dropna(axis=1, how="all") if len(table.numbers) else table.numbers
+    names = list(map(str, numbers.columns))
+    header = [_for_excel(capitalised(headings.get(x, x.replace("_", " ")))) for x in names]
+    cells = numbers.map(_for_excel).set_axis(header, axis=1)
+    cells.to_excel(workbook, sheet_name=table.name, index=False, startrow=_HEADER_ROW - 1)
+    sheet, widths = workbook.sheets[table.name], []
+    for name, (top, *body) in zip(names, sheet.iter_cols(min_row=_HEADER_ROW), strict=True):
+        widths.append(_format_column(name, top, body))
+        sheet.column_dimensions[top.column_letter].width = widths[-1]
+    for row in sheet.iter_rows(min_row=_HEADER_ROW):
+        _fit_height(row, widths)
+    _add_titles(sheet, table, widths)
+    sheet.freeze_panes = f"A{_HEADER_ROW + 1}"
+    sheet.print_title_rows = f"{_HEADER_ROW}:{_HEADER_ROW}"
+    sheet.sheet_properties.pageSetUpPr.fitToPage = True
+    sheet.page_setup.fitToHeight, sheet.page_setup.orientation = 0, "landscape"
 
 
 def _add_titles(sheet: Any, table: Table, widths: list[int]) -> None:
     """The note wraps within as many columns as a screen shows."""
     from openpyxl.styles import Alignment, Font
 
-    note = table.note and f"The report's note on this table: {table.note}"
-    for cell, text in (sheet["A1"], table.caption), (sheet["A2"], note):
+    for cell, text in (sheet["A1"], table.caption), (sheet["A2"], table.note):
         cell.value, cell.data_type = _for_excel(text), "s"
     sheet["A1"].font = Font(name="Calibri", size=12, bold=True)
     sheet["A2"].alignment = Alignment(wrap_text=True, vertical="top")
@@ -77,7 +96,7 @@ def _for_excel(cell: Any) -> Any:
     return printable(cell)[:_LONGEST_CELL]
 
 
-def _format_column(header: Any, body: list[Any]) -> int:
+def _format_column(name: str, header: Any, body: list[Any]) -> int:
     """Gives the cells their formats, and returns the width at which all of them show."""
     from openpyxl.styles import Alignment, Border, Font, Side
 
@@ -88,7 +107,7 @@ def _format_column(header: Any, body: list[Any]) -> int:
     for cell in texts:
         cell.data_type = "s"  # or "=1+1" would be a formula, and "#N/A" an error
         cell.alignment = wrapping
-    formats = _number_formats(str(header.value), [cell.value for cell in numbers])
+    formats = _number_formats(name, [cell.value for cell in numbers])
     for cell, number_format in zip(numbers, formats, strict=True):
         cell.number_format, cell.alignment = number_format, at_top
     header.font = Font(name="Calibri", size=11, bold=True)
@@ -109,7 +128,8 @@ def _number_formats(name: str, values: list[float]) -> list[str]:
     if all(math.isclose(size, round(size)) for size in sizes):
         return ["#,##0" if size < 1e11 else _EXPONENT for size in sizes]
     decimals = 2 if min(sizes) >= 100 else 4 if name in ("coefficient", "stderr") else 3
-    smallest = 10**-decimals if name in _IN_UNITS else 0
+    are_shares = name in ("estimate", "low", "high") and min(values) >= 0 and 0.1 < max(sizes) <= 1
+    smallest = 10**-decimals if name in _IN_UNITS and not are_shares else 0
 
     def format_of(size: float) -> str:
         if 0 < size < smallest or size >= 1e11:

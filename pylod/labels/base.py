@@ -165,10 +165,8 @@ class LabelModel(TransformerMixin, DensityMixin, DiscreteEstimator):
 
         `prior` has one axis per latent. `emissions` has one (joint states, K_i) table per variable.
         """
-        n_classes, emissions = (
-            len(check_distributions("prior", np.ravel(prior), 1)),
-            list(emissions),
-        )
+        n_classes = len(check_distributions("prior", np.ravel(prior), 1))
+        emissions = list(emissions)
         schema = Schema.coded(Levels.numbered(count_levels(emissions, n_classes)))
         model = cls._with_latents(np.shape(prior))
         recipe = recipe_of(model)
@@ -204,9 +202,9 @@ class LabelModel(TransformerMixin, DensityMixin, DiscreteEstimator):
 
     @property
     def class_names_(self) -> NDArray[np.object_]:
-        """The names given to `relabel`, or else "class 0", "class 1", …."""
+        """The names given to `relabel`, or else "class 0", …, or for a chain "state 0", …."""
         fit = fit_of(self)
-        return np.array(fit.names or [f"class {y}" for y in range(len(self.prior_))], object)
+        return np.array(list(map(fit.recipe.noun.title, fit.class_labels)), object)
 
     @property
     def prior_(self) -> Floats:

@@ -201,12 +201,6 @@ class HiddenMarkovModel(LabelModel):
         return model._adopt(Fit(recipe, structure, table))
 
     @property
-    def class_names_(self) -> NDArray[np.object_]:
-        """The names given to `relabel`, or else "state 0", "state 1", …."""
-        fit = fit_of(self)
-        return np.array(fit.names or [f"state {y}" for y in range(len(self.prior_))], object)
-
-    @property
     def prior_(self) -> Floats:
         """The distribution of the first state. With covariates, its mean over the sequences."""
         fit = fit_of(self)

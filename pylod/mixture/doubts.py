@@ -32,7 +32,7 @@ def doubts(fit: Fit, cases: Cases | RemoteCases) -> list[Message]:
         found.append(_emptiness(fit, n_empty))
     if reason := shortage(fit, cases):
         found.append(Message(reason, topic="unanswered item"))
-    return found
+    return list(map(fit.recipe.noun.worded, found))
 
 
 def _count_empty(fit: Fit, cases: Cases | RemoteCases) -> int:

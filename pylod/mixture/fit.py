@@ -150,10 +150,9 @@ class Fit:
 
     def refusal(self) -> Message:
         """What to say in place of a fit that is unsound."""
-        n_classes, reason = self.structure.n_classes, self.collapse or ""
-        size = "1 class" if n_classes == 1 else f"{n_classes:,} classes"
-        parts = reason.parts if isinstance(reason, Message) else [reason]
-        return Message(f"there is no sound fit with {size}: ", *parts)
+        noun = self.recipe.noun
+        size = noun.counted(self.structure.n_classes)
+        return Message(f"there is no sound fit with {size}: ", noun.worded(self.collapse or ""))
 
     @property
     def variances(self) -> str | None:

@@ -3,13 +3,14 @@
 import math
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from pylod._kernels.runtime import thread_count
 from pylod._support.checks import as_generator, check_choice, check_count, check_non_negative
+from pylod._support.nouns import CLASSES, Noun
 from pylod._support.seeds import kernel_seed
 from pylod._support.types import Seed
 from pylod.data.access import InMemory, Sparse
@@ -29,6 +30,8 @@ _DEFAULT_TOL = 1e-8
 @dataclass(frozen=True, eq=False)
 class Recipe:
     """The fields are those of `SLModel` and `CIModel`. `options` holds the `TERM_OPTIONS`."""
+
+    noun: ClassVar[Noun] = CLASSES
 
     latent_shape: tuple[int, ...]
     product_prior: bool = False
@@ -59,6 +62,11 @@ class Recipe:
     @property
     def name(self) -> str:
         return ("SL", "IL", "CI", "ICI")[self.product_prior + 2 * self.product_posterior]
+
+    @property
+    def estimator(self) -> str:
+        """The name of the public class that makes such a recipe."""
+        return f"{self.name}Model"
 
     @property
     def n_classes(self) -> int:

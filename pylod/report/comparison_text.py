@@ -6,6 +6,7 @@ import pandas as pd
 
 from pylod.analysis.statistics import deciding_criterion, is_sparse
 from pylod.display.cells import Table, numbers, p_values, sentences
+from pylod.report.results import noun_of
 from pylod.report.summary_text import (
     CRITERIA,
     ON_LOD,
@@ -15,9 +16,9 @@ from pylod.report.summary_text import (
     starts_at_best,
 )
 
-_LIKELIHOOD = {"n_parameters": "parameters", "total_log_likelihood": "log-likelihood"}
 _FIT = {
-    **_LIKELIHOOD,
+    "n_parameters": "parameters",
+    "total_log_likelihood": "log-likelihood",
     **{key: name for key, name in CRITERIA.items() if key != "caic"},
     "cv_mean_log_likelihood": "held-out mean log-likelihood",
     "relative_entropy": "entropy",
@@ -48,8 +49,24 @@ _ON_WARNINGS = {
     "duplicate classes": "Duplicate classes are so alike that merging them would improve AIC.",
     "unused classes": "An unused class is nearly empty, or is nobody's most probable class.",
     "not identified": "A model is not identified if other estimates would fit just as well.",
+    "separation": "Separation means that a covariate all but rules out a class.",
+}
+_ON_MARKS = {
+    "*": "* marks the lowest value.",
+    "≤": "≤ marks the smallest p-value that the bootstrap's replicates can give.",
 }
 _STABILITY = {"starts_at_best": "starts that reached it", "warnings": "warnings"}
+# The numbers behind those cells that show more than one, with their headings in a workbook.
+_BEHIND = {
+    "lod_range": {"lod_min": "lowest LOD", "lod_max": "highest LOD"},
+    "starts_at_best": {"n_starts_at_best": "starts that reached it", "n_starts": "all starts"},
+    "lrt_p_value": {
+        "lrt_statistic": "likelihood ratio",
+        "lrt_p_value": "bootstrap p",
+        "lrt_at_floor": "smallest p that the bootstrap can give",
+    },
+    "vuong_p_value": {"vuong_statistic": "VLMR statistic", "vuong_p_value": "VLMR p"},
+}
 
 
 def deciding_name(comparison: pd.DataFrame) -> str:
@@ -60,9 +77,9 @@ def deciding_name(comparison: pd.DataFrame) -> str:
 def fit_table(comparison: pd.DataFrame) -> Table:
     """The table of fit that a paper shows. `comparison` may be the one row of a summary."""
     cells = _cells(comparison)
-    notes = ["Entropy is 1 if the class of every case is certain."]
+    notes = ["Entropy is 1 if classification is certain."]
     if len(comparison) > 1 and any(cells["bic"]):
-        notes.append("Lower criteria are better, and * marks the lowest.")
+        notes.append("Lower criteria are better.")
     if variances := comparison.attrs.get("variances"):
         notes.append(f"Every model has {variances} variances.")
     if "counted" in cells:
@@ -73,8 +90,6 @@ def fit_table(comparison: pd.DataFrame) -> Table:
         notes.append("VLMR is the Vuong-Lo-Mendell-Rubin test.")
     if "lrt_p_value" in cells or "vuong_p_value" in cells:
         notes.append("Each likelihood-ratio test is of a model against the one above it.")
-    if any(cell.startswith("≤") for cell in cells.get("lrt_p_value", ())):
-        notes.append("≤ marks the smallest p-value that the bootstrap's replicates can give.")
     caption = "Fit statistics of the model" + ("s compared" if len(comparison) > 1 else "")
     return _table("fit", caption, sentences(*notes), _FIT, cells, comparison)
 
@@ -84,13 +99,10 @@ def other_tables(comparison: pd.DataFrame) -> Iterator[Table]:
     note = sentences(*(text for key, text in _ON_DETAILS.items() if any(cells.get(key, ()))))
     caption = "Further statistics of the models compared"
     yield _table("fit_details", caption, note, _DETAILS, cells, comparison)
+    flags, worded = "".join(cells.get("warnings", ())), noun_of(comparison).worded
     note = sentences(
         "A fit that several random starts reach is more likely to be the best possible.",
-        *(
-            text
-            for topic, text in _ON_WARNINGS.items()
-            if topic in "".join(cells.get("warnings", ()))
-        ),
+        *(text for topic, text in _ON_WARNINGS.items() if worded(topic) in flags),
     )
     caption = "Replication of the best fit over random starts"
     yield _table("stability", caption, note, _STABILITY, cells, comparison)
@@ -109,23 +121,19 @@ def _table(
     comparison: pd.DataFrame,
 ) -> Table:
     """A table of those columns that have something to show."""
-    is_plain = comparison["model"].isin(["SL", "HMM"]).all()
-    labels = {"states": "classes"} if is_plain else {"model": "model", "states": "states"}
+    noun, is_plain = noun_of(comparison), comparison["model"].isin(["SL", "HMM"]).all()
+    labels = {"states": noun.many} if is_plain else {"model": "model", "states": "states"}
     labels |= {key: key for key in _OVER_TIME if {*cells.get(key, ())} - {"constant"}}
     shown = labels | {key: text for key, text in headings.items() if any(cells.get(key, ()))}
     columns = [(heading, cells[key]) for key, heading in shown.items()]
-    exact = comparison.filter(_numbers_behind(shown))
-    return Table(name, caption, columns, len(labels), exact, "warnings" in shown, note)
-
-
-def _numbers_behind(keys: Mapping[str, str]) -> list[str]:
-    behind = {
-        "lod_range": ["lod_min", "lod_max"],
-        "starts_at_best": ["n_starts_at_best", "n_starts"],
-        "lrt_p_value": ["lrt_statistic", "lrt_p_value", "lrt_at_floor"],
-        "vuong_p_value": ["vuong_statistic", "vuong_p_value"],
-    }
-    return [column for key in keys for column in behind.get(key, [key])]
+    in_sheet: dict[str, str] = {}
+    for key, heading in shown.items():
+        in_sheet |= _BEHIND.get(key, {key: heading})
+    exact, note = comparison.filter(list(in_sheet)), noun.worded(note)
+    marks = {cell[:1] for _, own in columns for cell in own}
+    key = sentences(*(text for mark, text in _ON_MARKS.items() if mark in marks))
+    has_remarks = "warnings" in shown
+    return Table(name, caption, columns, len(labels), exact, has_remarks, note, in_sheet, key)
 
 
 def _cells(comparison: pd.DataFrame) -> dict[str, list[str]]:

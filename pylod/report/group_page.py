@@ -5,20 +5,21 @@ from functools import partial
 import pandas as pd
 
 from pylod._support.messages import sentence
+from pylod._support.nouns import CLASSES
 from pylod.analysis.group_estimates import GroupComparison
 from pylod.data.notes import Notes
-from pylod.display.cells import class_title
 from pylod.display.class_plots import draw_group_shares, draw_profile_lines, size_for
 from pylod.report.document import INTERVALS, MAX_LINES, ROWS_PER_FIGURE, WriteUp, numbered
 from pylod.report.group_text import (
     OTHER_CLASS,
+    flagged,
     group_profiles_table,
     group_shares_table,
     groups_table,
 )
 from pylod.report.results import Results, are_alike
 
-_MOST_CLASS_FIGURES, _MOST_CELLS_ON_PAGE = 9, 600
+_MOST_CLASS_FIGURES, _MOST_CELLS_ON_PAGE = 9, 300
 
 
 def add_groups(out: WriteUp, groups: pd.DataFrame, result: Results) -> None:
@@ -41,7 +42,7 @@ def add_groups(out: WriteUp, groups: pd.DataFrame, result: Results) -> None:
     n_groups, n_classes = invariant["group"].nunique(), groups.pooled_profiles.shape[1]
     if 1 < n_classes <= MAX_LINES:
         caption = f"Class shares by group, in the invariant model. {INTERVALS}"
-        titles = [_flagged(class_title(y), same) for y, same in _sameness(invariant, "class")]
+        titles = [flagged(CLASSES.title(y), same) for y, same in _sameness(invariant, "class")]
         draw = partial(draw_group_shares, shares=invariant, classes=titles)
         out.figure("group_shares", caption, size_for(n_groups, n_classes), draw)
     out.table(group_shares_table(groups))
@@ -60,7 +61,8 @@ def _add_class_figure(out: WriteUp, groups: GroupComparison, number: int, label:
     """Adds a figure of one class, with a line for each group's own fit."""
     shares = groups.shares[groups.shares["hypothesis"] == "free"]
     shares, marks = shares[shares["class"] == label], groups.marks[groups.marks["class"] == label]
-    caption = f"Profile of {class_title(label)} by group. Percentages are its share of each group."
+    title = CLASSES.title(label)
+    caption = f"Profile of “{title}” by group. Percentages are its share of each group."
     standardised = (marks["estimate"] / marks["spread"]).groupby(level=0)
     if standardised.ngroups > ROWS_PER_FIGURE:
         widest = (standardised.max() - standardised.min()).nlargest(ROWS_PER_FIGURE)
@@ -68,14 +70,14 @@ def _add_class_figure(out: WriteUp, groups: GroupComparison, number: int, label:
         caption += f" These are the {ROWS_PER_FIGURE} rows in which the groups differ most."
     if not shares["is_same_class"].all():
         caption += f" {OTHER_CLASS} marks a group that has another class in its place."
-    titles = [_flagged(str(group), same) for group, same in _sameness(shares, "group")]
+    titles = [flagged(str(group), same) for group, same in _sameness(shares, "group")]
     n_rows = len(marks) // len(titles)
     draw = partial(
         draw_profile_lines,
         marks=marks.sort_index(kind="stable").assign(**{"class": titles * n_rows}),
         shares=shares["estimate"].tolist(),
         notes=Notes.on(groups.pooled_profiles),
-        title=class_title(label),
+        title=title,
     )
     size = size_for(n_rows + 1, len(titles))
     out.figure(numbered("group_profiles", number), f"{caption} {INTERVALS}", size, draw)
@@ -83,7 +85,3 @@ def _add_class_figure(out: WriteUp, groups: GroupComparison, number: int, label:
 
 def _sameness(shares: pd.DataFrame, key: str) -> list[tuple[object, bool]]:
     return list(shares.groupby(key, sort=False)["is_same_class"].all().items())
-
-
-def _flagged(title: str, is_same_class: bool) -> str:
-    return title if is_same_class else f"{OTHER_CLASS} {title}"

@@ -2,24 +2,40 @@
 
 from itertools import compress, cycle
 
+import numpy as np
 import pandas as pd
 
+from pylod._support.nouns import CLASSES
 from pylod.analysis.group_estimates import GroupComparison
 from pylod.analysis.intervals import are_probabilities
 from pylod.data.notes import Notes
 from pylod.display.cells import (
     Table,
-    class_title,
     first_only,
     format_for,
     numbers,
+    on_parentheses,
     p_values,
+    sentences,
     with_error,
 )
 from pylod.report.summary_text import telling_rows
 
 OTHER_CLASS = "†"
-_ON_OTHER_CLASSES = f" {OTHER_CLASS} marks a class that differs in kind from the pooled model's."
+_ON_OTHER_CLASSES = f"{OTHER_CLASS} marks a class that differs in kind from the pooled model's."
+_HEADINGS = {
+    "hypothesis": "model",
+    "n_parameters": "parameters",
+    "total_log_likelihood": "log-likelihood",
+    "bic": "BIC",
+    "lrt_statistic": "χ²",
+    "lrt_df": "df",
+    "corrected_statistic": "corrected χ²",
+    "corrected_df": "corrected df",
+    "lrt_p_value": "p-value",
+    "is_same_class": "same class as pooled",
+    "warnings": "warnings",
+}
 
 
 def groups_table(groups: pd.DataFrame) -> Table:
@@ -50,7 +66,8 @@ def groups_table(groups: pd.DataFrame) -> Table:
     if "group" in groups.attrs:
         note = f"The groups are given by: {Notes.on(groups).title(groups.attrs['group'])}. {note}"
     caption = "Tests of differences between groups"
-    return Table("groups", caption, [*columns.items()], 1, groups.reset_index(), has_warnings, note)
+    exact = groups.reset_index(names="hypothesis").filter(list(_HEADINGS))
+    return Table("groups", caption, [*columns.items()], 1, exact, has_warnings, note, _HEADINGS)
 
 
 def group_shares_table(groups: GroupComparison) -> Table:
@@ -59,16 +76,16 @@ def group_shares_table(groups: GroupComparison) -> Table:
     columns = [("model", first_only(rows["hypothesis"])), ("group", list(map(str, rows["group"])))]
     for label, own in shares.groupby("class", sort=False):
         cells = [
-            _flag(is_same) + with_error(share, error, ".3f")
+            flagged(with_error(share, error, ".3f"), is_same)
             for share, error, is_same in own[["estimate", "stderr", "is_same_class"]].to_numpy()
         ]
-        columns.append((class_title(label), cells))
+        columns.append((CLASSES.title(label), cells))
     note = (
-        "Standard errors are in parentheses. The invariant model gives all groups the same "
-        "profiles, and the free model gives each its own."
+        "The invariant model gives all groups the same profiles, and the free model gives each its "
+        "own."
     )
-    note += "" if shares["is_same_class"].all() else _ON_OTHER_CLASSES
-    return Table("group_shares", "Class shares by group", columns, 2, shares, note=note)
+    caption, key = "Class shares by group", _key(shares)
+    return Table("group_shares", caption, columns, 2, shares, False, note, _HEADINGS, key)
 
 
 def group_profiles_table(groups: GroupComparison) -> Table:
@@ -90,20 +107,27 @@ def group_profiles_table(groups: GroupComparison) -> Table:
     is_shown = telling_rows(pooled)
     rows = pooled.index[is_shown]
     columns = [
-        ("class", first_only(map(class_title, pooled.columns.repeat(len(rows))))),
+        ("class", first_only(map(CLASSES.title, pooled.columns.repeat(len(rows))))),
         ("item", first_only(notes.title(item) for item, _ in rows) * n_classes),
         ("level", [str(level) for _, level in rows] * n_classes),
     ]
     for g, label in enumerate(labels):
-        cells = zip(is_same[:, g], map(with_error, values[:, g], errors[:, g], specs), strict=True)
-        columns.append(
-            (str(label), [_flag(same) + text for same, text in compress(cells, cycle(is_shown))])
-        )
-    note = "Each group is fitted by itself. Standard errors are in parentheses."
-    note += "" if is_same.all() else _ON_OTHER_CLASSES
+        cells = map(flagged, map(with_error, values[:, g], errors[:, g], specs), is_same[:, g])
+        columns.append((str(label), list(compress(cells, cycle(is_shown)))))
+    key = sentences(
+        "Each group is fitted by itself.",
+        _key(shares),
+        "An estimate on the boundary has no standard error." if np.isnan(errors).any() else "",
+    )
     exact = groups.profiles.assign(item=list(map(notes.title, groups.profiles["item"])))
-    return Table("group_profiles", "Class profiles by group", columns, 3, exact, note=note)
+    caption = "Class profiles by group"
+    return Table("group_profiles", caption, columns, 3, exact, headings=_HEADINGS, key=key)
 
 
-def _flag(is_same_class: bool) -> str:
-    return "" if is_same_class else f"{OTHER_CLASS} "
+def _key(shares: pd.DataFrame) -> str:
+    on_others = "" if shares["is_same_class"].all() else _ON_OTHER_CLASSES
+    return sentences(on_parentheses(with_intervals=False), on_others)
+
+
+def flagged(text: str, is_same_class: bool) -> str:
+    return text if is_same_class else f"{OTHER_CLASS} {text}"

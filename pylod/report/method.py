@@ -1,6 +1,7 @@
 """What was done, in the words of a paper's section on data and method."""
 
 from collections import Counter
+from collections.abc import Hashable, Iterable
 from inspect import signature
 from numbers import Integral
 from typing import Any
@@ -9,8 +10,9 @@ import numpy as np
 
 import pylod
 from pylod._support.labels import counted, listed
-from pylod.analysis.linked_rows import is_linked, narrowed_cases, settings_over_time, unit_of
+from pylod.analysis.linked_rows import narrowed_cases, settings_over_time, unit_of
 from pylod.analysis.statistics import count_of, n_starts_at_best
+from pylod.analysis.stepwise.predictors import has_own_predictors
 from pylod.data.cases import Cases
 from pylod.mixture.fit import Fit
 from pylod.mixture.relabelling import order_in
@@ -37,7 +39,7 @@ def method_of(
         "Cases": _cases(fit, cases, total, n_weightless),
         "Steps": _steps(fit, cases),
         "Items": _items(fit),
-        "Covariates": listed(fit.schema.covariates.names, 100) if fit.schema.covariates else "",
+        "Covariates": _titles(fit, fit.schema.covariates.names) if fit.schema.covariates else "",
         "Missing answers": _gaps(narrowed_cases(cases, fit.schema)),
         "Missing codes": _missing_codes(fit),
         "Weights and design": _design(cases),
@@ -52,9 +54,13 @@ def method_of(
     return {topic: text for topic, text in rows.items() if text}
 
 
+def _titles(fit: Fit, names: Iterable[Hashable]) -> str:
+    return listed(list(map(fit.schema.notes.title, names)), 100)
+
+
 def _cases(fit: Fit, cases: Cases, total: float, n_weightless: int) -> str:
     n_used = float(cases.weights.sum())
-    text = f"{counted(n_used, 'sequence')} used" if is_linked(fit) else f"{n_used:,.10g} used"
+    text = f"{counted(n_used, unit_of(cases))} used"
     n_left_out = round(total - n_used, 6)
     cause = "no answer, or without a covariate" if fit.schema.covariates else "no answer"
     if n_left_out > 0:
@@ -74,24 +80,24 @@ def _steps(fit: Fit, cases: Cases) -> str:
         f"the criteria count {own['counted']}",
     ]
     if timeline.first_covariates:
-        parts.append(f"the first class depends on {listed(timeline.first_covariates, 100)}")
+        parts.append(f"the first state depends on {_titles(fit, timeline.first_covariates)}")
     if timeline.move_covariates:
-        names = listed(timeline.move_covariates, 100)
+        names = _titles(fit, timeline.move_covariates)
         parts.append(f"a move depends on {names} at the step where it arrives")
     return "; ".join(parts)
 
 
 def _items(fit: Fit) -> str:
     kinds = Counter(kind for kind in fit.structure.kinds if kind != "covariate")
-    timeline = fit.schema.timeline
+    timeline, noun = fit.schema.timeline, fit.recipe.noun
     n_copies = timeline.n_steps if timeline and timeline.items_by_step else 1
     text = ", ".join(f"{n // n_copies:,} {kind}" for kind, n in kinds.items())
     if "continuous" in kinds:
         has_matrices = any(group.is_real for group in fit.structure.groups)
         what = "variances and covariances" if has_matrices else "variances"
-        text += f"; {what} {fit.structure.options['variances']} across classes"
+        text += f"; {what} {fit.structure.options['variances']} across {noun.many}"
     if groups := [" + ".join(map(str, group)) for group in fit.structure.dependent or []]:
-        text += f"; dependent within a class: {', '.join(groups)}"
+        text += f"; dependent within a {noun.one}: {', '.join(groups)}"
     return text
 
 
@@ -112,8 +118,7 @@ def _missing_codes(fit: Fit) -> str:
 
 def _design(cases: Cases) -> str:
     if not (design := cases.design):
-        what = "sequence" if unit_of(cases) == "sequence" else "row"
-        return f"each {what}, or each unit of its weight, is one independent case"
+        return f"the {unit_of(cases)}s are taken to be independent, and any weights to be counts"
     assert design.strata is not None
     weights = (
         "sampling weights, scaled to sum to the cases"
@@ -159,7 +164,7 @@ def _errors(fit: Fit, cases: Cases, method: str | None) -> str:
         source = "a bootstrap of the clusters" if method == "bootstrap" else "linearisation"
         return f"from {source}, with {design.degrees_of_freedom:,} degrees of freedom"
     text = f"from {_ERRORS[method]}"
-    if fit.schema.covariates and method != "sandwich" and not is_linked(fit):
+    if has_own_predictors(fit) and method != "sandwich":
         text += f"; for the covariates, from {_ERRORS['sandwich']}"
     return text
 
@@ -167,7 +172,7 @@ def _errors(fit: Fit, cases: Cases, method: str | None) -> str:
 def _command(fit: Fit) -> str:
     """The call that repeats the fit. Threads and progress bars change no result."""
     recipe, shape = fit.recipe, fit.structure.latent_shape
-    model = getattr(pylod, "HiddenMarkovModel" if is_linked(fit) else f"{recipe.name}Model")
+    model = getattr(pylod, recipe.estimator)
     values: dict[str, Any] = vars(recipe) | dict(recipe.options)
     values |= {"n_threads": None, "verbose": False}
     values["n_latents"], values["n_states"] = len(shape), shape if len(set(shape)) > 1 else shape[0]

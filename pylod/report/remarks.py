@@ -10,15 +10,21 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy.cluster.hierarchy import DisjointSet
 
-from pylod._support.labels import counted, listed
+from pylod._support.labels import counted, listed, one_line
 from pylod._support.messages import Message, sentence
 from pylod.analysis.diagnostics import find_problems
-from pylod.analysis.linked_rows import is_linked
 from pylod.analysis.saturated import why_not_saturated
-from pylod.analysis.statistics import has_table_of_answers, is_sparse, why_no_g2_test, why_no_lod
-from pylod.analysis.stepwise.predictors import own_support
+from pylod.analysis.statistics import (
+    LOD_UNDEFINED,
+    has_table_of_answers,
+    is_sparse,
+    why_no_g2_test,
+    why_no_lod,
+)
+from pylod.analysis.stepwise.predictors import has_own_predictors, own_support
 from pylod.analysis.tables import labelled_profiles
 from pylod.data.cases import Cases
+from pylod.data.notes import Notes
 from pylod.files.arguments import ToPaste
 from pylod.mixture.fit import Fit
 from pylod.report.results import Results
@@ -37,18 +43,50 @@ def with_notes(
     return replace(result, notes=[text for text in notes if text not in result.warnings])
 
 
+def with_labels(result: Kind, *parts: Any) -> Kind:
+    """The result for a reader: below each remark are the labels of the columns that it names.
+
+    A remark keeps the names, since commands and codebooks need those, while tables show labels.
+    """
+    labels = labels_of(result, *parts)
+
+    def explained(text: str) -> str:
+        # A term of a regression is quoted with its level, as in 'region: North'.
+        places = {
+            name: place
+            for name in labels
+            if (place := max(text.find(repr(name)), text.find(f"{repr(name)[:-1]}: "))) >= 0
+        }
+        lines = [f"{name}: {labels[name]}" for name in sorted(places, key=places.__getitem__)]
+        return "\n".join(map(one_line, [text, *lines]))
+
+    warnings, notes = ([*map(explained, texts)] for texts in (result.warnings, result.notes))
+    return replace(result, warnings=warnings, notes=notes)
+
+
+def labels_of(result: Results, *parts: Any) -> dict[str, str]:
+    """The labels of the model's columns, and of those in the further `parts` of a report."""
+    tables = [result.profiles, *(getattr(part, "table", part) for part in parts)]
+    pairs = (pair for table in tables for pair in Notes.on(table).labels.items())
+    return {name: label for name, label in pairs if label and label != name}
+
+
 def notes_of(parts: Iterable[Any]) -> Iterator[str]:
-    """What was said while the comparison, predictors, outcomes or groups were computed."""
+    """What was said while the comparison, predictors, outcomes or groups were computed.
+
+    A report on a model that has no LOD does not speak of it.
+    """
     for part in parts:
         is_table = isinstance(part, pd.DataFrame)
-        yield from part.attrs.get("notes", ()) if is_table else getattr(part, "notes", ())
+        said = part.attrs.get("notes", ()) if is_table else getattr(part, "notes", ())
+        yield from (text for text in said if getattr(text, "topic", "") != LOD_UNDEFINED)
 
 
 def fit_warnings(fit: Fit, cases: Cases, statistics: dict[str, Any]) -> Iterator[str]:
     yield from find_problems(fit, cases)
     if statistics["n_starts"] > 1 and statistics["n_starts_at_best"] == 1:
         yield "Only one start reached the best fit, so more starts may find a better one."
-    if cases.design and fit.schema.covariates and not is_linked(fit):
+    if has_own_predictors(fit):
         yield from map(sentence, own_support(fit, cases).reasons)
 
 
@@ -68,10 +106,11 @@ def fit_notes(fit: Fit, cases: Cases, statistics: dict[str, Any]) -> Iterator[st
     if is_sparse(statistics) and not math.isnan(statistics["chi2"]):
         yield "χ² is not shown: there are fewer complete cases than possible patterns of answers."
     if not fit.collapse and (n_collapsed := len(fit.collapses())):
-        yield f"In {counted(n_collapsed, 'start')} a class collapsed, so that fit was set aside."
+        starts = counted(n_collapsed, "start")
+        yield f"In {starts} a {fit.recipe.noun.one} collapsed, so that fit was set aside."
     if cases.design:
         yield (
-            "Standard errors and residuals allow for the survey design, which has "
+            "Standard errors and any residuals allow for the survey design, which has "
             f"{cases.design.degrees_of_freedom:,} degrees of freedom. Of the information "
             "criteria, only the design-based BIC allows for it."
         )
@@ -89,10 +128,10 @@ def boundary_warnings(fit: Fit, boundary: NDArray[np.bool_]) -> list[str]:
         )
     if n_moves:
         found.append(
-            f"Some moves or first classes have an estimated probability of 0 ({n_moves:,} in all). "
+            f"Some moves or first states have an estimated probability of 0 ({n_moves:,} in all). "
             "They have no standard error, and the other standard errors treat them as known."
         )
-    return found
+    return list(map(fit.recipe.noun.worded, found))
 
 
 def residual_warnings(fit: Fit, residuals: pd.DataFrame) -> list[str]:

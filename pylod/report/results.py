@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from pylod._support.nouns import CLASSES, STATES, Noun
 from pylod.analysis.chain_results import ChainResults
 
 
@@ -29,6 +30,11 @@ class Results:
     chain: ChainResults | None = None
 
     @property
+    def noun(self) -> Noun:
+        """The word for the classes, which a hidden Markov model calls states."""
+        return noun_of(self.statistics)
+
+    @property
     def rows(self) -> str:
         """The word for the units that are assigned to classes."""
         return "steps" if self.chain else "cases"
@@ -37,6 +43,11 @@ class Results:
     def average_posteriors(self) -> pd.DataFrame:
         """Each class's mean probability (columns) among the cases assigned to each (rows)."""
         return (self.classification / self.classification.sum()).T
+
+
+def noun_of(statistics: dict[str, Any] | pd.DataFrame) -> Noun:
+    """The word for the classes of one model, or of those in a comparison."""
+    return STATES if "transitions" in statistics else CLASSES
 
 
 def are_alike(profiles: pd.DataFrame, others: pd.DataFrame) -> bool:

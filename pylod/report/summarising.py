@@ -35,7 +35,7 @@ from pylod.analysis.statistics import (
     lod_statistics,
     model_entropy,
 )
-from pylod.analysis.stepwise.predictors import own_coefficients
+from pylod.analysis.stepwise.predictors import has_own_predictors, own_coefficients
 from pylod.analysis.tables import (
     class_index,
     classification_counts,
@@ -130,9 +130,10 @@ def summarise(
     on_errors = f"Standard errors are by the method {method!r}" if given else shown.on_errors
     df = cases.design.degrees_of_freedom if cases.design else math.inf
     residuals, on_residuals = _residuals(mixture, cases)
+    chain = chain_results(fit, cases, errors, df) if is_linked(fit) else None
     statistics = {
         "n_cases": float(cases.weights.sum()),
-        **({"n_steps": cases.steps.total} if is_linked(fit) else {}),
+        **({"n_steps": cases.steps.total} if chain else {}),
         "n_complete": count_of(cases, narrowed_cases(cases, schema).is_complete),
         **fit_statistics(fit, cases),
         **lod_statistics(fit, cases),
@@ -140,7 +141,6 @@ def summarise(
         "n_boundary": int(boundary.sum()),
     }
     total = cases.weighting.total + n_unanswered
-    chain = chain_results(fit, cases, errors, df) if is_linked(fit) else None
     n_weightless = 0
     if sample_weight is not None and chain is None:  # A chain's weights may be by step.
         n_weightless = len(np.asarray(sample_weight)) - cases.weighting.n_rows
@@ -160,9 +160,7 @@ def summarise(
             *residual_warnings(fit, residuals),
         ],
         [],
-        _coefficients(fit, cases, boundary, reference)
-        if schema.covariates and len(counts) > 1 and not chain
-        else None,
+        _coefficients(fit, cases, boundary, reference),
         method_of(fit, cases, total, n_weightless, method if has_errors else None),
         profile_marks(fit, shown.profiles, shown.spreads, profile_errors, shown.uncertainty, df),
         df,
@@ -200,20 +198,24 @@ def _uncertainty(
         try:
             return uncertainty_of(fit, cases, held, method), ""
         except Undetermined as error:
-            reason = str(error)
+            reason = fit.recipe.noun.worded(str(error))
     return None, Message("Standard errors are left out: ", reason)
 
 
 def _errors(fit: Fit, cases: Cases, shown: _Shown) -> Errors:
-    if shown.uncertainty is None and is_linked(fit):
-        return labelled_errors(fit, fit.parameters * np.nan)
-    if shown.uncertainty is None:
+    if fit.schema.roles.is_bag:
         return StandardErrors(pd.Series(np.nan, class_index(fit)), shown.profiles * np.nan)
+    if shown.uncertainty is None:
+        return labelled_errors(fit, fit.parameters * np.nan)
     return labelled_errors(fit, error_table(fit, cases, shown.uncertainty))
 
 
-def _coefficients(fit: Fit, cases: Cases, held: NDArray[np.bool_], reference: int) -> pd.DataFrame:
+def _coefficients(
+    fit: Fit, cases: Cases, held: NDArray[np.bool_], reference: int
+) -> pd.DataFrame | None:
     """The table of `class_predictors`, with its sandwich errors where there are any."""
+    if not has_own_predictors(fit) or fit.structure.n_classes == 1:
+        return None
     sandwich, _ = _uncertainty(fit, cases, held, "sandwich")
     covariance = sandwich.covariance if sandwich else None
     found = own_coefficients(fit, cases, covariance, reference)

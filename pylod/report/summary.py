@@ -16,27 +16,21 @@ import pandas as pd
 from pylod._support.warnings import warn
 from pylod.analysis.class_tables import ClassOutcomes, ClassPredictors
 from pylod.data.notes import Notes
-from pylod.display.cells import Table
 from pylod.display.class_plots import draw_profile_lines, size_for
-from pylod.display.class_text import coefficient_table
 from pylod.display.figures import WRITING, plotted, to_pdf, to_svg
 from pylod.display.latex import latex_text
 from pylod.display.page import Page
 from pylod.display.workbook import write_workbook
-from pylod.report.chain_text import chain_tables
 from pylod.report.comparison_text import fit_table
-from pylod.report.document import WriteUp
 from pylod.report.highlights import overview_table
-from pylod.report.remarks import notes_of, with_notes
+from pylod.report.remarks import notes_of, with_labels, with_notes
 from pylod.report.results import Results
 from pylod.report.summary_page import remarks_table, write_up
 from pylod.report.summary_text import (
-    classes_table,
-    correlations_table,
+    estimate_tables,
     largest_residuals,
     long_profiles,
     model_title,
-    profiles_table,
     summary_text,
 )
 from pylod.storage.atomic import PathLike
@@ -133,7 +127,7 @@ class Summary(Results):
                 )
             marks = pd.concat(own)
         notes = Notes.on(self.profiles)
-        draw = partial(draw_profile_lines, marks=marks, shares=shares, notes=notes)
+        draw = partial(draw_profile_lines, marks=marks, shares=shares, notes=notes, noun=self.noun)
         return plotted(draw, size_for(min(len(marks) // len(shares), 150), len(shares)), ax)
 
     def to_html(
@@ -174,23 +168,15 @@ class Summary(Results):
             write_files(with_notes(self, notes_of(parts.values())), draft, **parts)
 
     def _repr_html_(self) -> str:
-        page = Page("")
+        page, said = Page(""), with_labels(self)
         page.heading(model_title(self.statistics), 4)
         page.cells(overview_table(self))
-        for warning in self.warnings:
+        for warning in said.warnings:
             page.paragraph(warning, "warning")
-        for table in fit_table(pd.DataFrame([self.statistics])), classes_table(self):
+        page.cells(fit_table(pd.DataFrame([self.statistics])))
+        for table in estimate_tables(self, _ROWS_IN_NOTEBOOK):
             page.cells(table)
-        if len(self.profiles) <= _ROWS_IN_NOTEBOOK:
-            page.cells(profiles_table(self, with_intervals=False))
-        if self.correlations is not None:
-            page.cells(correlations_table(self, with_intervals=False))
-        if self.coefficients is not None:
-            page.cells(coefficient_table(self.coefficients, "one-step"))
-        if self.chain:
-            for table in chain_tables(self.chain, with_intervals=False):
-                page.cells(table)
-        page.bullets([*self.notes, "print() shows every statistic, and write() the whole report."])
+        page.bullets([*said.notes, "print() shows every statistic, and write() the whole report."])
         return page.fragment()
 
 
@@ -210,21 +196,19 @@ def _holds_fit(folder: Path, result: Summary) -> bool:
 def write_files(result: Summary, folder: Path, **parts: Any) -> None:
     """Writes the report's files. `result` must already hold the notes of the `parts`."""
     with WRITING:
-        _write(write_up(result, **parts), remarks_table(result), folder)
-
-
-def _write(out: WriteUp, remarks: Table, folder: Path) -> None:
-    (folder / "report.html").write_text(out.page.html(), "utf-8", "backslashreplace")
-    (folder / "tables.tex").write_text(latex_text(out.tables), "utf-8", "backslashreplace")
-    if find_spec("openpyxl"):
-        write_workbook([*out.tables, remarks], folder / "tables.xlsx")
-    else:
-        warn("tables.xlsx is left out: it needs openpyxl, from pylod's extra 'formats'")
-    for name, (figure, png) in out.figures.items():
-        (folder / "figures").mkdir(exist_ok=True)
-        (folder / "figures" / f"{name}.png").write_bytes(png)
-        (folder / "figures" / f"{name}.svg").write_bytes(to_svg(figure))
-        (folder / "figures" / f"{name}.pdf").write_bytes(to_pdf(figure))
+        out = write_up(result, **parts)
+        (folder / "report.html").write_text(out.page.html(), "utf-8", "backslashreplace")
+        (folder / "tables.tex").write_text(latex_text(out.tables), "utf-8", "backslashreplace")
+        if find_spec("openpyxl"):
+            tables = [*out.tables, remarks_table(with_labels(result, *parts.values()))]
+            write_workbook(tables, folder / "tables.xlsx", {"class": result.noun.one})
+        else:
+            warn("tables.xlsx is left out: it needs openpyxl, from pylod's extra 'formats'")
+        for name, (figure, png) in out.figures.items():
+            (folder / "figures").mkdir(exist_ok=True)
+            (folder / "figures" / f"{name}.png").write_bytes(png)
+            (folder / "figures" / f"{name}.svg").write_bytes(to_svg(figure))
+            (folder / "figures" / f"{name}.pdf").write_bytes(to_pdf(figure))
 
 
 def plain_data(value: Any) -> Any:

@@ -12,6 +12,7 @@ import pandas as pd
 from pylod._support.labels import counted
 from pylod._support.messages import sentence
 from pylod.analysis.class_tables import ClassOutcomes, ClassPredictors
+from pylod.analysis.intervals import are_probabilities
 from pylod.data.notes import Notes
 from pylod.display.cells import Table, sentences
 from pylod.display.class_plots import (
@@ -35,17 +36,16 @@ from pylod.report.comparison_text import deciding_name, fit_table, other_tables
 from pylod.report.document import INTERVALS, MAX_LINES, WriteUp, numbered, rows_per_figure
 from pylod.report.group_page import add_groups
 from pylod.report.highlights import overview_table
+from pylod.report.remarks import labels_of, with_labels
 from pylod.report.results import Results, are_alike
 from pylod.report.summary_text import (
     classes_table,
     correlations_table,
-    is_probability,
     model_title,
-    on_statistics,
     posteriors_table,
     profiles_table,
     residuals_table,
-    statistics_rows,
+    statistics_table,
 )
 from pylod.report.survey_plots import (
     LARGE_RESIDUAL,
@@ -78,10 +78,10 @@ def write_up(
 ) -> WriteUp:
     _check_tests(result, by_step)
     _check_parts(result, comparison, predictors, outcomes, groups)
-    out = WriteUp(
-        Page(title or f"Latent {'transition' if result.chain else 'class'} analysis"),
-        find_spec("matplotlib") is not None,
-    )
+    beside_groups = set(map(sentence, getattr(groups, "warnings_of_classes", ())))
+    result = replace(result, notes=[note for note in result.notes if note not in beside_groups])
+    result = with_labels(result, predictors, outcomes, groups)
+    out = WriteUp(Page(title or analysis_title(result)), find_spec("matplotlib") is not None)
     if not out.can_draw:
         out.page.paragraph("This report has no figures: matplotlib is not installed.", "note")
     _add_overview(out, result)
@@ -96,29 +96,30 @@ def write_up(
         add_groups(out, groups, result)
     if len(result.residuals):
         _add_residuals(out, result)
-    shown = set(map(sentence, getattr(groups, "warnings_of_classes", ())))  # beside the groups
-    _add_statistics(
-        out, replace(result, notes=[x for x in result.notes if x not in shown]), comparison
-    )
+    _add_statistics(out, result, comparison)
     out.page.heading("Data and method")
     steps = {"Predictors": predictors, "Outcomes": outcomes}
     method = [*result.method.items(), *((k, x.description) for k, x in steps.items() if x)]
-    out.table(_pairs("method", "Details of the analysis", ["topic", "details"], method, 2))
-    if labels := _labels_of(result, predictors, outcomes, groups):
-        out.table(_pairs("labels", "Columns and their labels", ["column", "label"], labels, 2))
+    out.table(_pairs("method", "Details of the analysis", ["topic", "details"], method))
+    if labels := [*labels_of(result, predictors, outcomes, groups).items()]:
+        out.table(_pairs("labels", "Columns and their labels", ["column", "label"], labels))
     return out
+
+
+def analysis_title(result: Results) -> str:
+    """The name by which journals know this kind of analysis."""
+    if result.chain:
+        is_panel = result.statistics["counted"] == "sequences"
+        return "Latent transition analysis" if is_panel else "Hidden Markov analysis"
+    are_measurements = "variance" in result.profiles.index.get_level_values("level")
+    is_profile = are_measurements and not are_probabilities(result.profiles).any()
+    return "Latent profile analysis" if is_profile else "Latent class analysis"
 
 
 def remarks_table(result: Results) -> Table:
     """The warnings and notes for a workbook. The page has them as paragraphs."""
     rows = [("warning", text) for text in result.warnings] + [("note", x) for x in result.notes]
-    return _pairs("notes", "Warnings and notes", ["kind", "text"], rows, 2)
-
-
-def _labels_of(result: Results, *parts: Any) -> list[tuple[str, str]]:
-    """Each column's name with its label, since warnings and commands use only the name."""
-    tables = [result.profiles, *(getattr(part, "table", part) for part in parts)]
-    return [*{k: x for table in tables for k, x in Notes.on(table).labels.items()}.items()]
+    return _pairs("notes", "Warnings and notes", ["kind", "text"], rows)
 
 
 def _check_parts(
@@ -165,9 +166,15 @@ def _add_overview(out: WriteUp, result: Results) -> None:
             own.index.unique().tolist(), rows_per_figure(map(notes.title, own["item"]))
         )
         for number, rows in enumerate(parts[:_MAX_FIGURES], 1):
-            draw = partial(draw_profile_lines, marks=own.loc[rows], shares=shares, notes=notes)
+            draw = partial(
+                draw_profile_lines,
+                marks=own.loc[rows],
+                shares=shares,
+                notes=notes,
+                noun=result.noun,
+            )
             caption = sentences(
-                "Profile of each class.",
+                f"Profile of each {result.noun.one}, with its share in parentheses.",
                 _ON_SCALES if own.loc[rows, "is_scale"].any() else "",
                 INTERVALS if own["low"].notna().any() else "",
                 _LATER_ITEMS if number == _MAX_FIGURES < len(parts) else "",
@@ -179,23 +186,23 @@ def _add_fit(out: WriteUp, result: Results, comparison: pd.DataFrame | None) -> 
     out.page.heading("Fit" if comparison is None else "Choosing a model")
     out.table(fit_table(pd.DataFrame([result.statistics]) if comparison is None else comparison))
     if comparison is not None and len(comparison) > 1:
-        caption = f"The {deciding_name(comparison)} and the AIC by number of classes."
+        caption = f"The {deciding_name(comparison)} and the AIC by number of {result.noun.many}."
         out.figure("selection", caption, (5.5, 3.3), lambda ax: plot_selection(comparison, ax=ax))
 
 
 def _add_classes(out: WriteUp, result: Results) -> None:
-    out.page.heading("Classes and their profiles")
+    out.page.heading(result.noun.worded("Classes and their profiles"))
     out.table(classes_table(result))
     out.table(posteriors_table(result))
     shares, notes = result.classes["share"], Notes.on(result.profiles)
-    profiles = split_by_item(result.profiles[is_probability(result)])
+    profiles = split_by_item(result.profiles[are_probabilities(result.profiles)])
     if len(shares) <= _CLEAR_LINES:  # Those lines already show the items of two answers.
         profiles = {item: table for item, table in profiles.items() if len(table) > 2}
     groups = _figure_groups(profiles, rows_per_figure(map(notes.title, profiles)))
     for number, group in enumerate(groups[:_MAX_FIGURES], 1):
         later = _LATER_ITEMS if number == _MAX_FIGURES < len(groups) else ""
-        caption = sentences("Probability of each answer by class.", later)
-        draw = partial(draw_profiles, profiles=group, shares=shares, notes=notes)
+        caption = sentences(f"Probability of each answer by {result.noun.one}.", later)
+        draw = partial(draw_profiles, profiles=group, shares=shares, notes=notes, noun=result.noun)
         out.figure(numbered("answers", number), caption, profile_size(group, len(shares)), draw)
     out.table(profiles_table(result, with_intervals=True))
     if result.correlations is not None:
@@ -222,7 +229,7 @@ def _add_predictors(out: WriteUp, result: Results, predictors: ClassPredictors |
     if own is not None or predictors is not None:
         out.page.heading("Predictors of class membership")
     if own is not None:
-        _add_odds(out, own, [coefficient_table(own, "one-step")])
+        _add_odds(out, own, [coefficient_table(own)])
     if predictors is not None:
         _add_odds(out, predictors.table, predictor_tables(predictors))
 
@@ -281,14 +288,8 @@ def _add_residuals(out: WriteUp, result: Results) -> None:
 
 
 def _add_statistics(out: WriteUp, result: Results, comparison: pd.DataFrame | None) -> None:
-    statistics = result.statistics
     out.page.heading("Further statistics")
-    rows = statistics_rows(statistics)
-    table = _pairs(
-        "statistics", "All statistics of the reported model", ["statistic", "value"], rows, 1
-    )
-    exact = pd.DataFrame([*statistics.items()], columns=["statistic", "value"], dtype=object)
-    out.table(replace(table, numbers=exact.dropna(), note=on_statistics(statistics)))
+    out.table(statistics_table(result.statistics))
     if comparison is not None:
         for table in other_tables(comparison):
             out.table(table)
@@ -297,11 +298,10 @@ def _add_statistics(out: WriteUp, result: Results, comparison: pd.DataFrame | No
         out.page.bullets(result.notes)
 
 
-def _pairs(
-    name: str, caption: str, headings: list[str], rows: Sequence[tuple[str, str]], n_labels: int
-) -> Table:
+def _pairs(name: str, caption: str, headings: list[str], rows: Sequence[tuple[str, str]]) -> Table:
+    """A table of two columns of text."""
     frame = pd.DataFrame(rows, columns=headings)
-    return Table(name, caption, [(key, frame[key].tolist()) for key in headings], n_labels, frame)
+    return Table(name, caption, [(key, frame[key].tolist()) for key in headings], 2, frame)
 
 
 def _in_parts(entries: list[Any], most: int) -> list[list[Any]]:

@@ -2,6 +2,7 @@
 
 import math
 import textwrap
+from collections.abc import Iterator
 from itertools import pairwise
 from typing import Any
 
@@ -9,25 +10,28 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from pylod._support.labels import counted, one_line
+from pylod._support.labels import printable
 from pylod.analysis.intervals import are_probabilities, bounds, profile_rows
 from pylod.analysis.statistics import is_sparse
 from pylod.data.notes import Notes
 from pylod.data.scales import telling_levels
 from pylod.display.cells import (
     Table,
-    class_title,
     decimals_for,
+    filled,
     first_only,
     number,
     numbers,
+    on_parentheses,
     sentences,
     span,
     with_error,
+    with_interval,
 )
 from pylod.display.class_text import coefficient_table
 from pylod.report.chain_text import chain_tables
-from pylod.report.results import Results
+from pylod.report.remarks import with_labels
+from pylod.report.results import Results, noun_of
 
 MOST_RESIDUALS = 10_000
 _RESIDUALS_IN_TEXT, _RESIDUALS_IN_SHEET = 5, 1000
@@ -40,10 +44,11 @@ ON_LOD = (
     "by it."
 )
 ON_MUTUAL_INFORMATION = (
-    "Mutual information (MI) says how much a case's answers tell about its class, and is 0 if they "
-    "tell nothing."
+    "Mutual information (MI) says how much the answers tell about the class, and is 0 if they tell "
+    "nothing."
 )
 
+_MODELS = {"SL": "Latent class model", "HMM": "Hidden Markov model"}
 CRITERIA = {
     "aic": "AIC",
     "bic": "BIC",
@@ -78,6 +83,20 @@ STATISTICS = {
     "mutual_information": ("Mutual information (nats)", ".4f"),
     "lod": ("LOD (nats)", ".4f"),
 }
+# The names of the others, which the report shows in other forms and the workbook as they are.
+_OTHER_STATISTICS = {
+    "model": "Model",
+    "n_classes": "Classes",
+    "transitions": "Transitions",
+    "measurement": "Measurement",
+    "smallest_class": "Share of the smallest class",
+    "n_boundary": "Estimates on the boundary",
+    "lod_stderr": "Sampling error of LOD",
+    "lod_min": "Lowest LOD of equally good starts",
+    "lod_max": "Highest LOD of equally good starts",
+    "n_starts": "Starts",
+    "n_starts_at_best": "Starts that reached the best fit",
+}
 
 
 def summary_text(result: Results) -> str:
@@ -87,72 +106,97 @@ def summary_text(result: Results) -> str:
         model_title(result.statistics),
         "\n".join(name + value.rjust(width - len(name)) for name, value in statistics),
         textwrap.fill(on_statistics(result.statistics), 88),
-        classes_table(result),
-        profiles_table(result, with_intervals=False),
+        *estimate_tables(result),
     ]
-    if result.correlations is not None:
-        parts.append(correlations_table(result, with_intervals=False))
-    if result.coefficients is not None:
-        parts.append(coefficient_table(result.coefficients, "one-step"))
-    if result.chain:
-        parts += chain_tables(result.chain, with_intervals=False)
     if len(result.residuals):
         parts.append(residuals_table(result, _RESIDUALS_IN_TEXT))
-    remarks = [f"Warning: {one_line(text)}" for text in result.warnings]
-    remarks += [f"Note: {one_line(text)}" for text in result.notes]
+    said = with_labels(result)
+    remarks = [f"Warning: {text}" for text in said.warnings] + [f"Note: {x}" for x in said.notes]
     if remarks:
-        parts.append("\n".join(textwrap.fill(text, 88, subsequent_indent="  ") for text in remarks))
+        parts.append("\n".join(map(_hanging, remarks)))
     return "\n\n".join(map(str, parts))
 
 
+def _hanging(remark: str) -> str:
+    """The remark wrapped for a terminal, with the labels of its columns indented below it."""
+    text, *labels = printable(remark).split("\n")
+    lines = textwrap.wrap(text, 88, subsequent_indent="  ")
+    for label in labels:
+        lines += textwrap.wrap(label, 88, initial_indent=" " * 4, subsequent_indent=" " * 6)
+    return "\n".join(lines)
+
+
+def estimate_tables(result: Results, most_profiles: float = math.inf) -> Iterator[Table]:
+    """The estimates with their standard errors, as a terminal and a notebook show them."""
+    yield classes_table(result)
+    if len(result.profiles) <= most_profiles:
+        yield profiles_table(result, with_intervals=False)
+    if result.correlations is not None:
+        yield correlations_table(result, with_intervals=False)
+    if result.coefficients is not None:
+        yield coefficient_table(result.coefficients)
+    if result.chain:
+        yield from chain_tables(result.chain)
+
+
 def model_title(statistics: dict[str, Any]) -> str:
-    if statistics["model"] == "SL":
-        return (
-            f"Latent class model (SL) with {counted(statistics['n_classes'], 'class', 'classes')}"
-        )
-    if statistics["model"] == "HMM":
-        return f"Hidden Markov model with {counted(statistics['n_classes'], 'class', 'classes')}"
+    if name := _MODELS.get(statistics["model"]):
+        return f"{name} with {noun_of(statistics).counted(statistics['n_classes'])}"
     return f"{statistics['model']} model with {statistics['states'].replace('x', '×')} states"
 
 
 def statistics_rows(statistics: dict[str, Any]) -> list[tuple[str, str]]:
     """Names and formatted values. What is not defined for this fit has no row."""
-    names = _names_for_sequences(statistics["counted"]) if "counted" in statistics else {}
+    names = _names_of(statistics)
     rows = [
-        (names.get(key, name), number(statistics.get(key, math.nan), spec))
-        for key, (name, spec) in STATISTICS.items()
+        (names[key], number(statistics.get(key, math.nan), spec))
+        for key, (_, spec) in STATISTICS.items()
         if key != "chi2" or not is_sparse(statistics)
     ]
     if statistics["lod_stderr"] > 0:
-        rows.append(("Sampling error of LOD", f"{statistics['lod_stderr']:.4f}"))
+        rows.append((names["lod_stderr"], f"{statistics['lod_stderr']:.4f}"))
     if statistics["n_starts"]:
         rows.append(("Range of LOD over equally good starts", lod_range(statistics)))
-        rows.append(("Starts that reached the best fit", starts_at_best(statistics)))
+        rows.append((names["n_starts_at_best"], starts_at_best(statistics)))
     return [(name, value) for name, value in rows if value]
+
+
+def statistics_table(statistics: dict[str, Any]) -> Table:
+    names, values = zip(*statistics_rows(statistics), strict=True)
+    rows = [(name, statistics.get(key)) for key, name in _names_of(statistics).items()]
+    exact = pd.DataFrame(rows, columns=["statistic", "value"], dtype=object).dropna()
+    caption, columns = "Statistics of the reported model", [("statistic", names), ("value", values)]
+    return Table("statistics", caption, columns, 1, exact, note=on_statistics(statistics))
 
 
 def on_statistics(statistics: dict[str, Any]) -> str:
     """Explains those of the statistics that an analyst may not have met."""
-    entropy = "Relative entropy is 1 if the class of every case is certain."
+    entropy = "Relative entropy is 1 if classification is certain."
     on_range = (
         "LOD also counts patterns that nobody gave, so it can vary between starts that find the "
         "same classes."
     )
-    return sentences(
+    text = sentences(
         entropy,
         ON_MUTUAL_INFORMATION,
         "" if math.isnan(statistics["lod"]) else ON_LOD,
         on_range if statistics["lod_max"] - statistics["lod_min"] > 0.001 else "",
     )
+    return noun_of(statistics).worded(text)
 
 
-def _names_for_sequences(unit: str) -> dict[str, str]:
-    return {
-        "n_cases": "Sequences",
-        "n_complete": "Sequences with every answer",
-        "mean_log_likelihood": f"Log-likelihood, mean per {unit.removesuffix('s')} (nats)",
-        "bic": f"BIC, which counts {unit}",
-    }
+def _names_of(statistics: dict[str, Any]) -> dict[str, str]:
+    """What a reader calls each of this model's statistics."""
+    names = {key: name for key, (name, _) in STATISTICS.items()}
+    names |= {key: noun_of(statistics).worded(name) for key, name in _OTHER_STATISTICS.items()}
+    if unit := statistics.get("counted"):
+        names |= {
+            "n_cases": "Sequences",
+            "n_complete": "Sequences with every answer",
+            "mean_log_likelihood": f"Log-likelihood, mean per {unit.removesuffix('s')} (nats)",
+            "bic": f"BIC, which counts {unit}",
+        }
+    return names
 
 
 def lod_range(statistics: Any) -> str:
@@ -166,11 +210,11 @@ def starts_at_best(statistics: Any) -> str:
 
 
 def classes_table(result: Results) -> Table:
-    classes = result.classes
+    classes, noun = result.classes, result.noun
     low, high = bounds(classes["share"], classes["stderr"], result.error_df, True)
     states = classes.filter(like="latent")
     columns = {
-        "class": list(map(str, classes.index)),
+        noun.one: list(map(str, classes.index)),
         **{str(name): list(map(str, values)) for name, values in states.items()},
         "share": numbers(classes["share"], ".3f"),
         "SE": numbers(classes["stderr"], ".3f"),
@@ -178,38 +222,40 @@ def classes_table(result: Results) -> Table:
         "assigned": numbers(classes["assigned"], ".3f"),
         "mean posterior": numbers(classes["mean_posterior"], ".3f"),
     }
-    shown = [(heading, cells) for heading, cells in columns.items() if any(cells)]
-    note = (
+    note = noun.worded(
         f"The share is the model's estimate. Assigned is the share of the {result.rows} for which "
         "this is the most probable class, and the mean posterior is its average probability among "
         "them."
     )
-    exact = classes.assign(low=low, high=high).reset_index()
-    return Table(
-        "classes", "Class sizes and certainty of classification", shown, 1, exact, note=note
-    )
+    order = [*states, "share", "stderr", "low", "high", "assigned", "mean_posterior"]
+    exact = classes.assign(low=low, high=high)[order].reset_index()
+    caption = noun.worded("Class sizes and certainty of classification")
+    return Table(noun.many, caption, filled(columns), 1, exact, note=note)
 
 
 def posteriors_table(result: Results) -> Table:
-    posteriors = result.average_posteriors
-    columns = [("assigned to", list(map(class_title, posteriors.index)))]
-    columns += [(class_title(y), numbers(values, ".3f")) for y, values in posteriors.items()]
-    caption = "Average posterior class probabilities by assigned class"
-    exact = posteriors.rename(columns=class_title).reset_index(allow_duplicates=True)
-    note = "Values near 1 on the diagonal mean that the classes are well separated."
-    return Table("average_posteriors", caption, columns, 1, exact, note=note)
+    posteriors, noun = result.average_posteriors, result.noun
+    titles = list(map(noun.title, posteriors.index))
+    columns = [("assigned to", titles)]
+    columns += [(noun.title(y), numbers(values, ".3f")) for y, values in posteriors.items()]
+    caption = noun.worded("Average posterior class probabilities by assigned class")
+    note = noun.worded("Values near 1 on the diagonal mean that the classes are well separated.")
+    headings = {str(y): title for y, title in enumerate(titles)}
+    exact = pd.DataFrame(posteriors.to_numpy(), pd.Index(titles, name="assigned to")).reset_index()
+    return Table("average_posteriors", caption, columns, 1, exact, note=note, headings=headings)
 
 
 def profiles_table(result: Results, *, with_intervals: bool) -> Table:
     """The table of profiles. A spreadsheet also gets the rows for "No" that it leaves out."""
     exact, is_shown = _profiles_with_intervals(result), telling_rows(result.profiles)
     profiles, notes = result.profiles[is_shown], Notes.on(result.profiles)
+    is_answer = are_probabilities(result.profiles)
     columns = [
         ("item", first_only(notes.title(item) for item, _ in profiles.index)),
-        ("level", [str(level) for _, level in profiles.index]),
+        ("level" if is_answer.any() else "parameter", [str(level) for _, level in profiles.index]),
     ]
     has_errors = bool(result.profile_errors.notna().any(axis=None))
-    specs = np.where(is_probability(result), ".3f", _precise_formats(result))[is_shown].tolist()
+    specs = np.where(is_answer, ".3f", _precise_formats(result))[is_shown].tolist()
     for y, label in enumerate(profiles.columns):
         own = exact.iloc[y :: profiles.shape[1]][is_shown]
         if with_intervals:
@@ -221,16 +267,15 @@ def profiles_table(result: Results, *, with_intervals: bool) -> Table:
             f"{x} ({doubt or 'fixed'})" if has_errors else x
             for x, doubt in zip(values, doubts, strict=True)
         ]
-        columns.append((class_title(label), cells))
-    notes_below = [_on_doubts(with_intervals)] if has_errors else []
+        columns.append((result.noun.title(label), cells))
+    notes_below = [on_parentheses(with_intervals)] if has_errors else []
     if has_errors and result.profile_errors[is_shown].isna().any(axis=None):
         notes_below.append("A fixed estimate lies on the boundary, and has no standard error.")
     if not is_shown.all():
         notes_below.append("For an item with two answers, one is shown.")
-    caption = "Probability of each answer by class"
-    if not is_probability(result).all():
-        caption = "Estimated profile of each class"
-    return Table("profiles", caption, columns, 2, exact, note=sentences(*notes_below))
+    subject = "Probability of each answer by" if is_answer.all() else "Estimated profile of each"
+    caption = f"{subject} {result.noun.one}"
+    return Table("profiles", caption, columns, 2, exact, key=sentences(*notes_below))
 
 
 def correlations_table(result: Results, *, with_intervals: bool) -> Table:
@@ -244,20 +289,19 @@ def correlations_table(result: Results, *, with_intervals: bool) -> Table:
         ("item", first_only(map(notes.title, exact["item_1"].iloc[shown]))),
         ("other item", list(map(notes.title, exact["item_2"].iloc[shown]))),
     ]
-    for y, heading in enumerate(["every class"] if is_shared else map(class_title, labels)):
+    noun = result.noun
+    for y, heading in enumerate([f"every {noun.one}"] if is_shared else map(noun.title, labels)):
         rows = exact[["estimate", "stderr", "low", "high"]].to_numpy()[shown + y]
         cells = [
-            f"{number(r, '.3f')} ({span(low, high, '.3f')})"
-            if with_intervals and not math.isnan(low)
-            else with_error(r, error, ".3f")
+            with_interval(r, low, high, ".3f") if with_intervals else with_error(r, error, ".3f")
             for r, error, low, high in rows
         ]
         columns.append((heading, cells))
-    caption = "Correlations within the classes"
+    caption = f"Correlations within the {noun.many}"
     if len(shown) < len(estimates):
         caption += f": the {len(shown)} strongest of {len(estimates):,}"
-    note = _on_doubts(with_intervals) if exact["stderr"].notna().any() else ""
-    return Table("correlations", caption, columns, 2, _with_labels(exact, notes), note=note)
+    key = on_parentheses(with_intervals) if exact["stderr"].notna().any() else ""
+    return Table("correlations", caption, columns, 2, _titled(exact, notes), key=key)
 
 
 def residuals_table(result: Results, n_rows: int) -> Table:
@@ -274,7 +318,9 @@ def residuals_table(result: Results, n_rows: int) -> Table:
     if not np.allclose(worst["residual"] * worst["df"], worst["chi2"], equal_nan=True):
         del columns["χ²"]  # It is not corrected, and would seem to contradict the residual.
         note = "The residual is χ² per degree of freedom, corrected for the survey design."
-    exact = _with_labels(result.residuals.head(_RESIDUALS_IN_SHEET), notes)
+    exact = _titled(result.residuals.head(_RESIDUALS_IN_SHEET), notes).rename(
+        columns={"n": "cases"}
+    )
     return Table(
         "residuals", "Largest bivariate residuals", [*columns.items()], 2, exact, note=note
     )
@@ -289,17 +335,8 @@ def telling_rows(profiles: pd.DataFrame) -> NDArray[np.bool_]:
     return is_shown
 
 
-def _on_doubts(with_intervals: bool) -> str:
-    return f"{'95% intervals' if with_intervals else 'Standard errors'} are in parentheses."
-
-
-def _with_labels(pairs: pd.DataFrame, notes: Notes) -> pd.DataFrame:
+def _titled(pairs: pd.DataFrame, notes: Notes) -> pd.DataFrame:
     return pairs.assign(**{key: list(map(notes.title, pairs[key])) for key in ("item_1", "item_2")})
-
-
-def is_probability(result: Results) -> NDArray[np.bool_]:
-    """Which rows of the profiles hold the probability of an answer."""
-    return are_probabilities(result.profiles)
 
 
 def largest_residuals(result: Results) -> pd.DataFrame:
@@ -313,7 +350,7 @@ def long_profiles(result: Results) -> pd.DataFrame:
     If some rows hold no probability, a column `estimate` has the number of every row.
     """
     profiles = result.profiles
-    estimates, is_shown = profiles.to_numpy().ravel(), is_probability(result)
+    estimates, is_shown = profiles.to_numpy().ravel(), are_probabilities(profiles)
     table = profiles.index.repeat(profiles.shape[1]).to_frame(index=False)
     table["class"] = np.tile(profiles.columns, len(profiles))
     table["probability"] = np.where(is_shown.repeat(profiles.shape[1]), estimates, np.nan)
@@ -325,9 +362,9 @@ def long_profiles(result: Results) -> pd.DataFrame:
 
 
 def _profiles_with_intervals(result: Results) -> pd.DataFrame:
-    """`long_profiles`, with `low` and `high`."""
+    """A row for each item, level and class, in which an item has its label."""
     rows = profile_rows(result.profiles, result.profile_errors, result.error_df)
-    return long_profiles(result).assign(low=rows["low"], high=rows["high"])
+    return rows.assign(item=list(map(Notes.on(result.profiles).title, rows["item"])))
 
 
 def _precise_formats(result: Results) -> list[str]:

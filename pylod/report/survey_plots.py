@@ -12,14 +12,15 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from pylod._support.labels import width_of
+from pylod._support.nouns import Noun
 from pylod._support.types import Floats
 from pylod.analysis.statistics import deciding_criterion
 from pylod.analysis.tables import bivariate_residuals, class_index, item_columns, profile_table
 from pylod.data.notes import Notes, has_order
-from pylod.display.cells import class_title
 from pylod.display.class_plots import LABEL_WIDTH, row_names
-from pylod.display.figures import COLOURS, MARKERS, plain_text, plotted, pyplot_axes
+from pylod.display.figures import COLOURS, LINE_STYLES, MARKERS, plain_text, plotted, pyplot_axes
 from pylod.labels.base import LabelModel, fit_of
+from pylod.report.results import noun_of
 from pylod.report.summary_text import CRITERIA
 
 if TYPE_CHECKING:
@@ -51,8 +52,8 @@ def plot_profiles(
     ax : matplotlib axes, optional
         By default, those of a new pyplot figure.
     """
-    profiles = split_by_item(profile_table(model))
-    fit = fit_of(model)
+    fit, table = fit_of(model), profile_table(model)
+    profiles, notes = split_by_item(table), Notes.on(table)
     chosen = (
         [i for i in profiles if i not in fit.schema.real_titles] if items is None else list(items)
     )
@@ -62,7 +63,9 @@ def plot_profiles(
         raise ValueError(f"items must be a list of the model's columns, got {items!r}")
     profiles = {item: profiles[item] for item in chosen}
     shares = pd.Series(fit.mixture.prior, class_index(fit))
-    draw = partial(draw_profiles, profiles=profiles, shares=shares, notes=fit.schema.notes)
+    draw = partial(
+        draw_profiles, profiles=profiles, shares=shares, notes=notes, noun=fit.recipe.noun
+    )
     return plotted(draw, profile_size(profiles, len(shares)), ax)
 
 
@@ -87,16 +90,18 @@ def plot_selection(
             f"criteria must be numeric columns of a table from compare_models, got {criteria!r}"
         )
     ax = ax or pyplot_axes(6, 4)
-    rows = comparison.assign(model=_kinds_of_model(comparison))
-    kinds = rows.sort_values("n_classes", kind="stable").groupby("model", sort=False)
-    for name, colour in zip(names, cycle(COLOURS), strict=False):
+    named = comparison.assign(model=_kinds_of_model(comparison))
+    kinds = named.sort_values("n_classes", kind="stable").groupby("model", sort=False)
+    for name, colour, style in zip(names, cycle(COLOURS), cycle(LINE_STYLES), strict=False):
         for (kind, rows), marker in zip(kinds, cycle(MARKERS), strict=False):
             label = CRITERIA.get(name, name) + (f", {kind!s}" if len(kinds) > 1 else "")
-            ax.plot(rows.n_classes, rows[name], color=colour, marker=marker, label=label)
+            ax.plot(rows.n_classes, rows[name], style, color=colour, marker=marker, label=label)
     ax.xaxis.get_major_locator().set_params(integer=True)  # type: ignore[call-arg]
     is_criterion = all(name in CRITERIA for name in names)
-    ax.set(xlabel="Number of classes", ylabel="Criterion (lower is better)" if is_criterion else "")
-    ax.legend(frameon=False)
+    ax.set_xlabel(f"Number of {noun_of(comparison).many}", fontsize="small")
+    ax.set_ylabel("Criterion (lower is better)" if is_criterion else "", fontsize="small")
+    ax.tick_params(labelsize="small")
+    ax.legend(frameon=False, fontsize="small", handlelength=3)
     return ax
 
 
@@ -153,7 +158,9 @@ def residual_size(n_items: int) -> tuple[float, float]:
     return side + 1.8, side
 
 
-def draw_profiles(ax: "Axes", profiles: Profiles, shares: pd.Series, notes: Notes) -> "Axes":
+def draw_profiles(
+    ax: "Axes", profiles: Profiles, shares: pd.Series, notes: Notes, noun: Noun
+) -> "Axes":
     from matplotlib.collections import PolyCollection
 
     stacked = stacked_scale(profiles)
@@ -181,7 +188,7 @@ def draw_profiles(ax: "Axes", profiles: Profiles, shares: pd.Series, notes: Note
             names += row_names([notes.title(item)] * len(table), table.index.tolist())
         colours.append(palette.repeat(len(shares), axis=0))
     ax.add_collection(PolyCollection(boxes, facecolors=np.vstack(colours), linewidths=0))
-    _head_columns(ax, shares)
+    _head_columns(ax, shares, noun)
     _name_rows(ax.set_yticks, names, fontsize="small")
     ax.set_ylim(len(names) - 0.5, -0.5)
     _strip(ax)
@@ -203,7 +210,9 @@ def draw_residuals(
     colours = ListedColormap(["#eceff2", "#cfd5db", "#fdbb84", "#e34a33", "#7f0000"])
     norm = BoundaryNorm(edges, colours.N, extend="max")
     image = ax.imshow(grid, colours, norm, interpolation="nearest")
-    ax.figure.colorbar(image, ax=ax, label="Bivariate residual", shrink=0.6)
+    bar = ax.figure.colorbar(image, ax=ax, shrink=0.6)
+    bar.set_label("Bivariate residual", fontsize="small")
+    bar.ax.tick_params(labelsize="small")
     size = "small" if len(items) <= 30 else "x-small"
     titles = list(map(notes.title, items))
     if max(map(width_of, titles)) <= _LONGEST_UPRIGHT:
@@ -241,10 +250,10 @@ def _level_colours(n_levels: int, is_scale: bool, is_stacked: bool) -> Floats:
     return to_rgba_array(distinct[:n_levels] if is_stacked else [COLOURS[0]] * n_levels)
 
 
-def _head_columns(ax: "Axes", shares: pd.Series) -> None:
+def _head_columns(ax: "Axes", shares: pd.Series, noun: Noun) -> None:
     """Each class gets a heading, and a pale ground with an axis from 0 to 1."""
     classes, step = np.arange(len(shares)), math.ceil(len(shares) / 16)
-    labels = map(class_title, shares.index) if len(shares) <= 8 else shares.index
+    labels = map(noun.title, shares.index) if len(shares) <= 8 else shares.index
     width = 14 if len(shares) <= 8 else 8
     headings = [
         f"{plain_text(name, width)}\n{share:.0%}"

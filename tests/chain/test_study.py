@@ -1,6 +1,7 @@
 """Comparisons, tests and write-ups of chains, and the analyses that refuse them."""
 
 import json
+import re
 
 import numpy as np
 import pandas as pd
@@ -146,8 +147,12 @@ def test_a_write_up_has_the_chain(with_covariates, tmp_path):
 
     result.write(tmp_path, comparison=compare_models([model], X))
     sheets = pd.read_excel(tmp_path / "tables.xlsx", sheet_name=None, header=2)
-    assert_allclose(sheets["transitions"].estimate, model.transitions_.ravel())
-    assert_allclose(sheets["first_state"].stderr, errors.shares)
+    assert_allclose(sheets["transitions"]["Estimate"], model.transitions_.ravel())
+    assert_allclose(sheets["first_state"]["SE"], errors.shares)
+    written = [tmp_path / "report.html", tmp_path / "tables.tex", *tmp_path.glob("figures/*.svg")]
+    texts = [re.sub(r"(?s)<style.*?</style>|<[^>]*>", " ", x.read_text("utf-8")) for x in written]
+    texts += [str(result), *sheets, *(sheet.to_csv() for sheet in sheets.values())]
+    assert not re.findall(r"(?i).{0,30}\bclass(?:es)?\b", " ".join(texts))
     for name in "report.html", "tables.tex":
         assert "The criteria count sequences" in (tmp_path / name).read_text()
         assert "Multinomial logistic regressions of the moves" in (tmp_path / name).read_text()

@@ -261,3 +261,6 @@ def test_odds_ratios_get_files_of_their_own(rows, run, tmp_path):
         written = pd.read_csv(tmp_path / f"results/{name}.csv")
         assert_allclose(written.odds_ratio, expected.odds_ratio, rtol=1e-3)
     assert not (tmp_path / "results/residuals.csv").exists()
+    printed = run("predict results/model.npz long.csv --out new.csv")
+    assert "3 columns of answers" in printed
+    assert "covariate 'z': numbers" in printed

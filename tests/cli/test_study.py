@@ -73,16 +73,22 @@ def test_adjusted_outcomes_reach_every_file(people, capsys, tmp_path):
         (record["outcomes"]["coefficients"], expected.coefficients),
         (record["outcomes"]["slope_tests"], expected.slope_tests),
         (pd.read_csv("results/outcome_coefficients.csv"), expected.coefficients),
-        (sheets["outcomes"], expected.table),
-        (
-            pd.concat([sheets["outcome_coefficients"], sheets["outcome_odds_ratios"]]),
-            expected.coefficients.drop(columns="unit"),
-        ),
-        (sheets["moderation_tests"], expected.slope_tests),
     ]:
         numbers = table.select_dtypes("float")
         written = pd.DataFrame(found)[numbers.columns].astype(float)
         np.testing.assert_allclose(written, numbers, rtol=1e-5, atol=1e-9)
+    interval = {"SE": "stderr", "95% lower": "low", "95% upper": "high"}
+    for names, table, headings in [
+        (["outcomes"], expected.table, {"Estimate": "estimate", **interval}),
+        (
+            ["outcome_coefficients", "outcome_odds_ratios"],
+            expected.coefficients,
+            {"Coefficient": "coefficient", "Odds ratio: 95% upper": "odds_high", **interval},
+        ),
+        (["moderation_tests"], expected.slope_tests, {"F": "f_statistic", "p-value": "p_value"}),
+    ]:
+        written = pd.concat([sheets[name] for name in names])[list(headings)]
+        np.testing.assert_allclose(written, table[list(headings.values())], rtol=1e-5, atol=1e-9)
     assert record["outcomes"]["covariates"] == ["region", "age"]
     for text in printed, (tmp_path / "results/report.html").read_text("utf-8"):
         for words in "for: region; age", "Differences are from B", "log-odds", "moderation":

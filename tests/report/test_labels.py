@@ -2,6 +2,7 @@
 
 import re
 import sys
+from html import unescape
 
 import numpy as np
 import pandas as pd
@@ -60,11 +61,14 @@ def test_predictors_outcomes_and_groups_have_their_labels_and_their_scales_order
     columns = dict(table.columns)
     levels = [f"Reads for pleasure: {level}" for level in OFTEN[1:]]
     assert columns["term"] == ["intercept", "Household income (per 10,000)", *levels]
+    assert "The reference level is “Reads for pleasure: Never”." in table.note
     assert float(columns["odds ratio"][1]) == pytest.approx(np.exp(0.4), rel=0.15)
     adjusted = pylod.class_outcomes(model, X, PEOPLE["freq"], covariates=PEOPLE["inc"])
     table = outcome_tables(adjusted)[0]
     assert table.columns[:2] == [("outcome", ["Reads for pleasure", "", ""]), ("level", OFTEN)]
     assert "Household income" in table.note
+    adjusted = pylod.class_outcomes(model, X, PEOPLE["inc"], covariates=PEOPLE["freq"])
+    assert "“Reads for pleasure: Never”" in outcome_tables(adjusted)[-1].note
 
 
 def test_under_a_design_the_statistic_shown_gives_the_p_value_shown():
@@ -85,9 +89,11 @@ def test_lod_is_shown_only_with_its_explanation(model, monkeypatch):
     monkeypatch.setitem(sys.modules, "matplotlib", None)
     result = pylod.summary(model, X)
     for text in str(result), result.to_html():
-        assert re.search(r"LOD\s+\(latent-observed\s+dissimilarity\)\s+adds", text)
+        assert re.search(r"LOD\s+\(latent-\s*observed\s+dissimilarity\)\s+adds", text)
     profiles = pylod.SLModel(1, items="continuous").fit(PEOPLE[["inc"]])
-    assert "LOD" not in pylod.summary(profiles, PEOPLE[["inc"]]).to_html()
+    with pytest.warns(UserWarning, match="LOD is left out"):
+        comparison = pylod.compare_models([profiles], PEOPLE[["inc"]])
+    assert "LOD" not in pylod.summary(profiles, PEOPLE[["inc"]]).to_html(comparison=comparison)
 
 
 def test_odds_ratios_near_1_get_more_digits_and_extreme_ones_a_bound(model):
@@ -97,3 +103,31 @@ def test_odds_ratios_near_1_get_more_digits_and_extreme_ones_a_bound(model):
     columns = dict(coefficient_table(table, "two-step").columns)
     assert columns["odds ratio"] == ["<0.001", "1.000040"]
     assert columns["95% interval"] == ["<0.001 to >10,000", "1.000020 to 1.000060"]
+
+
+def test_a_remark_is_followed_by_the_labels_of_its_columns(monkeypatch, tmp_path):
+    monkeypatch.setitem(sys.modules, "matplotlib", None)
+    rows = X.assign(q3=X.q2)
+    model = pylod.SLModel(1).fit(rows)
+    result = pylod.summary(model, rows)
+    [warning] = result.warnings
+    assert "dependent=[('q2', 'q3')]" in warning
+    explained = f"{warning}\nq2: {LABELS['q2']}\nq3: {LABELS['q3']}"
+    assert " ".join(explained.split()) in " ".join(str(result).split())
+    for page in result.to_html(), result._repr_html_():
+        assert f">{explained}<" in unescape(page)
+    pytest.importorskip("openpyxl")
+    result.write(tmp_path)
+    assert pd.read_excel(tmp_path / "tables.xlsx", "notes", header=2)["Text"][0] == explained
+
+
+def test_an_item_that_is_made_of_columns_has_their_labels():
+    def titles(model, rows):
+        result = pylod.summary(model.fit(rows), rows)
+        return [*filter(None, dict(profiles_table(result, with_intervals=False).columns)["item"])]
+
+    joint = pylod.SLModel(1, dependent=[("q0", "q1")])
+    assert titles(joint, X)[0] == f"{LABELS['q0']} + {LABELS['q1']}"
+    panel = X.assign(person=np.arange(600) // 2)
+    by_step = pylod.HiddenMarkovModel(1, sequence="person", measurement="by step")
+    assert titles(by_step, panel)[::4] == [f"{LABELS['q0']} (at {step})" for step in (1, 2)]

@@ -31,7 +31,7 @@ def written(folder):
     """The text of the page, and that of the workbook's notes."""
     pytest.importorskip("openpyxl")
     sheet = pd.read_excel(folder / "tables.xlsx", "notes", header=2)
-    return unescape((folder / "report.html").read_text("utf-8")), " ".join(sheet["text"])
+    return unescape((folder / "report.html").read_text("utf-8")), " ".join(sheet["Text"])
 
 
 def reloaded(model, folder):

@@ -97,7 +97,7 @@ def test_the_forest_and_the_outcome_plot_show_their_tables(model):
 
 def test_the_page_opens_with_the_classes_and_ends_with_the_method(model, result):
     page = result.to_html()
-    assert page.index("what most sets it apart") < page.index("BIC") < page.index("Data and method")
+    assert page.index("What most sets it apart") < page.index("BIC") < page.index("Data and method")
     assert re.search(r"size — mean: 2\d\.\d+ \(all: 4\d", page)
     shares = {name: table[1, 1] for name, table in zip("abc", model.emissions_, strict=False)}
     name = max(shares, key=lambda name: shares[name] - X[name].mean())
@@ -111,7 +111,7 @@ def test_the_method_counts_the_rows_left_out(model):
     rows = pd.concat([X.astype(float), pd.DataFrame(np.nan, [0, 1], X.columns)])
     with pytest.warns(UserWarning, match="left out"):
         method = summary(model, rows, pylod.SurveyDesign(clusters=np.arange(902) % 40)).method
-    assert method["Cases"].startswith("900 used; 2 left out")
+    assert method["Cases"].startswith("900 cases used; 2 left out")
     assert "40 sampling units in 1 stratum" in method["Weights and design"]
 
 
@@ -170,19 +170,19 @@ def test_a_design_counts_respondents_and_not_their_weights(model):
     design = pylod.SurveyDesign(np.select([X.index < 30, X.index < 890], [5.0, 1.0]))
     result = summary(model, rows, design)
     assert result.statistics["n_complete"] == 860
-    assert result.method["Cases"] == "890 used; 10 rows of weight 0"
+    assert result.method["Cases"] == "890 cases used; 10 rows of weight 0"
     assert result.method["Missing answers"].startswith("in 30 cases")
 
 
 @pytest.mark.parametrize(
     ("flags", "expected"),
     [
-        ([], "895 used; 5 left out, with no answer<"),
-        (["--weights", "w"], "1,790 used; 10 left out, with no answer<"),
-        (["--sampling-weights", "w"], "895 used; 5 left out, with no answer<"),
+        ([], "895 cases used; 5 left out, with no answer<"),
+        (["--weights", "w"], "1,790 cases used; 10 left out, with no answer<"),
+        (["--sampling-weights", "w"], "895 cases used; 5 left out, with no answer<"),
         (["--predictors", "age"], "two-step, in 885 cases"),
         (["--outcomes", "age", "--weights", "w"], "BCH; age in 1,770 cases"),
-        (["--covariates", "age"], "885 used; 15 left out"),
+        (["--covariates", "age"], "885 cases used; 15 left out"),
         (["--covariates", "age"], "for the covariates, from the sandwich"),
     ],
 )

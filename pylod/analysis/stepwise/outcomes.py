@@ -27,6 +27,7 @@ from pylod.analysis.stepwise.outcome_fit import (
     fit_outcome,
     read_outcome,
 )
+from pylod.analysis.stepwise.terms import first_levels
 from pylod.data.respondents import Positions
 
 MAX_COEFFICIENTS = 5000
@@ -53,7 +54,7 @@ def outcome_estimates(
     """Estimates every outcome. Both frames have a row per respondent; `covariates` may be empty."""
     weights = first.respondents.weights
     columns = [read_outcome(outcomes[[name]], weights) for name in outcomes]
-    tables, tests, parts, methods = [], [], [], {}
+    tables, tests, parts, methods, levels = [], [], [], {}, []
     for outcome in columns:
         adjustment = adjustment_for(outcome, covariates, weights)
         _warn_of_rows_left_out(first, outcome, adjustment)
@@ -66,6 +67,7 @@ def outcome_estimates(
         tests += [(outcome.name, *test) for test in _tests(first.classes, means, covariance, df)]
         parts.append(OutcomeCoefficients(fit, reference, moderate, df))
         methods[outcome.name] = fit.first.method
+        levels += first_levels(adjustment.covariates) if adjustment.covariates else []
         if sum(map(len, parts)) > MAX_COEFFICIENTS:
             raise ValueError(
                 f"the outcomes up to {outcome.name!r} have {sum(map(len, parts)):,} coefficients, "
@@ -74,7 +76,11 @@ def outcome_estimates(
     table = pd.concat(tables, ignore_index=True)
     table["class"] = table["class"].infer_objects()
     coefficients, joint, slope_tests = _coefficients(first, parts, moderate)
-    coefficients.attrs = {"reference": first.classes[reference], "reference_number": reference}
+    coefficients.attrs = {
+        "reference": first.classes[reference],
+        "reference_number": reference,
+        "first_levels": list(dict.fromkeys(levels)),
+    }
     class_tests = wald_table(tests, ["outcome", "classes"])
     return OutcomeEstimates(table, class_tests, coefficients, joint, slope_tests, methods)
 

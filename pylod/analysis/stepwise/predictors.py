@@ -15,6 +15,7 @@ from pylod.analysis.stepwise.estimation import FirstStep, by
 from pylod.analysis.stepwise.relations import Logit
 from pylod.analysis.stepwise.terms import (
     culprits,
+    first_levels,
     orthonormal,
     readable_units,
     separating,
@@ -66,6 +67,7 @@ class Coefficients:
         table.attrs = {
             "reference": self.classes[self.reference],
             "reference_number": self.reference,
+            "first_levels": first_levels(self.covariates),
         }
         return table
 
@@ -84,6 +86,11 @@ class Coefficients:
             spread = self.covariance[np.ix_(at, at)]
             rows.append((title, *wald_test(self.values.ravel()[at], spread, self.df[at].min())))
         return wald_table(rows, ["term"])
+
+
+def has_own_predictors(fit: Fit) -> bool:
+    """Whether each row's class depends on the model's own covariates, by one logit."""
+    return isinstance(fit.structure.linkage.prior, LogitPrior)
 
 
 def own_coefficients(

@@ -36,6 +36,12 @@ def readable_units(covariates: Covariates) -> Floats:
     return np.r_[1, np.where(is_ordinary, 1, 10 ** np.floor(np.log10(spreads)))]
 
 
+def first_levels(covariates: Covariates) -> list[str]:
+    """The levels that have no term, since the others are against them, named as terms are."""
+    pairs = zip(covariates.names, covariates.levels, strict=True)
+    return [f"{name}: {labels[0]}" for name, labels in pairs if labels is not None]
+
+
 def _spreads(covariates: Covariates) -> Floats:
     """The step between a term's two values, or else its standard deviation."""
     ranges = covariates.highest - covariates.lowest

@@ -9,6 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from pylod._support.checks import check_choice
+from pylod._support.nouns import STATES
 from pylod.data.items_by_step import titles_by_step
 from pylod.data.reader import Rows
 from pylod.data.schema import Roles, Schema
@@ -31,6 +32,8 @@ class ChainRecipe(Recipe):
     where the structure has a copy of each for each step.
     """
 
+    noun = STATES
+
     sequence: Hashable | None = None
     time: Hashable | None = None
     transitions: str = CONSTANT
@@ -41,6 +44,10 @@ class ChainRecipe(Recipe):
     @property
     def name(self) -> str:
         return "HMM"
+
+    @property
+    def estimator(self) -> str:
+        return "HiddenMarkovModel"
 
     @property
     def can_stream(self) -> bool:
