@@ -205,7 +205,7 @@ def _wald_table(
         both = zip(df, numbers(tests["denominator_df"].round(1), ".10g"), strict=True)
         statistic = "F", numbers(tests["f_statistic"], ",.2f")
         df = [above and f"{above}, {below}" for above, below in both]
-        note += " F is the Wald statistic, corrected for the survey design."
+        note += " F is the Wald statistic, corrected for the number of cases or clusters."
     else:
         statistic = "χ²", numbers(tests["statistic"], ",.2f")
     columns = [*_nested_labels(labels), statistic, ("df", df)]

@@ -87,7 +87,7 @@ def test_groups_that_differ_in_a_covariance_alone():
         assert_allclose(own.stderr, np.ravel(pylod.standard_errors(alone, rows).profiles), 1e-3)
     page = pylod.summary(model, X).to_html(groups=found)
     assert "covariance with b" in page
-    assert "every class" in page
+    assert "Every class" in page
     assert "pooled fit whose profiles" not in page
 
 
