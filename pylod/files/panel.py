@@ -26,6 +26,11 @@ _MOST_WAVES = 50  # More times than these are no waves of a panel.
 _MONTH = re.compile(r"\d{4}-(0\d|1[0-2])")
 _NUMBERED = re.compile(r"(\D*)(\d{1,9})(\D*)")
 _COUNTS_DOWN = re.compile(r"(?i) [-−]\d|\b(ago|before|prior)\b")  # as in "day -2" or "2 years ago"
+# Dates in these forms are read if all the forms that fit them agree.
+_DATE_FORMS = (
+    *("%d.%m.%Y", "%d/%m/%Y", "%m/%d/%Y", "%d-%m-%Y", "%m-%d-%Y"),
+    *("%d %b %Y", "%d %B %Y", "%d-%b-%Y", "%d%b%Y", "%b %d, %Y", "%B %d, %Y"),
+)
 _OFFSET = re.compile(r"(?<=:\d\d) ?(Z|[+-]\d\d:?\d\d)$")
 _ENOUGH_ANSWERS = 20  # Two waves with this many answers each share some, if they are coded alike.
 
@@ -147,7 +152,10 @@ def _times(texts: list[str], entry: Entry, labels: Mapping[str, str], decimal: s
         return pd.Categorical(words, order, ordered=True)
     if all(map(is_date, texts)) or all(map(_MONTH.fullmatch, texts)):
         with suppress(ValueError):
-            return _dates(texts)
+            return _iso_dates(texts)
+        readings = (pd.to_datetime(texts, format=form, errors="coerce") for form in _DATE_FORMS)
+        if len(whole := {tuple(dates) for dates in readings if not dates.hasnans}) == 1:
+            return pd.DatetimeIndex(whole.pop())
         raise entry.mistake("write its dates as in 2024-03-31, so that day and month are clear")
     parts = [found for text in texts if (found := _NUMBERED.fullmatch(text.casefold()))]
     are_numbered = len(parts) == len(texts) and len({(x[1], x[3]) for x in parts}) == 1
@@ -156,7 +164,7 @@ def _times(texts: list[str], entry: Entry, labels: Mapping[str, str], decimal: s
     return pd.Categorical(texts, texts)
 
 
-def _dates(texts: list[str]) -> pd.DatetimeIndex:
+def _iso_dates(texts: list[str]) -> pd.DatetimeIndex:
     """The dates, whose offsets from UTC may differ because of summer time.
 
     If all have one time of day, they are counted by the local clock, and otherwise in UTC.

@@ -50,6 +50,17 @@ def test_summer_time_leaves_days_and_hours_even(path, times, hours):
     assert _read(path, LONG).wave[:3].diff()[1:].tolist() == [pd.Timedelta(hours=hours)] * 2
 
 
+@pytest.mark.parametrize("form", ["%d.%m.%Y", "%d/%m/%Y", "%m/%d/%Y", "%d %B %Y", "%d%b%Y"])
+def test_dates_are_read_unless_day_and_month_could_be_swapped(path, form):
+    dates = pd.date_range("2024-05-01", periods=3, freq="7D")
+    _write_long(path, range(5), dates.strftime(form))
+    assert _read(path, LONG).wave[:3].tolist() == dates.tolist()
+    if "/" in form:
+        _write_long(path, range(5), dates[:2].strftime(form))
+        with pytest.raises(ValueError, match="day and month"):
+            _read(path, LONG)
+
+
 @pytest.mark.parametrize("form", ["day -{}", "{} months before"])
 def test_times_that_count_down_are_not_reversed(path, form):
     times = [form.format(n) for n in (3, 2, 1)]
