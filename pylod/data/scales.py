@@ -1,13 +1,22 @@
 """The order of answers that form a scale: agreement, frequency or quality, or bands of numbers."""
 
 import re
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
 from pylod.data.gap_codes import says_no_answer
 
-_STRONG = "(strongly|completely|totally|extremely|very|definitely|much|a lot)"
-_WEAK = "(somewhat|a little|a bit|mildly|partly|fairly|quite|moderately|mostly|rather|tend to)"
+# How far an answer goes to its side of a scale, the weakest first. The empty one is a bare "Agree".
+_STRENGTH_WORDS = [
+    *("slightly", "a little|a bit|mildly", "somewhat|partly|tend to", "moderately"),
+    *("fairly|pretty|rather", "quite", "mostly", "", "strongly|very|much|a lot"),
+    "completely|totally|extremely|definitely",
+]
+_STRENGTHS = {
+    word: rank for rank, words in enumerate(_STRENGTH_WORDS, 1) for word in words.split("|")
+}
+_STRENGTHENED = re.compile("(?:({0}) )?(.*?)(?: ({0}))?".format("|".join(filter(None, _STRENGTHS))))
 _MIDDLE = (
     r"neutral|neither( \w+ n?or \w+)?|undecided|unsure|not sure|uncertain|no opinion"
     r"|(about |the )*same|no change|moderate"
@@ -23,21 +32,13 @@ _OPPOSITES = [
 # The empty one stands for the bare quality, as in "Important" before "Very important".
 _DEGREE_WORDS = [
     *("not at all", "not", "not very", "not too", "not so", "slightly", "a little", "somewhat"),
-    *("moderately", "fairly", "quite", "", "very", "very much", "extremely", "completely"),
+    *("moderately", "fairly", "pretty", "quite", "mostly", "", "very", "very much", "extremely"),
+    "completely",
 ]
 _DEGREES = {words: rank for rank, words in enumerate(_DEGREE_WORDS)}
 
-
-def _two_sided(low: str, high: str) -> list[str]:
-    strong, weak = f"{_STRONG} {{0}}|{{0}} {_STRONG}", f"{_WEAK} {{0}}|{{0}} {_WEAK}"
-    steps = strong, "{0}", weak, "slightly {0}|{0} slightly"
-    low, high = f"({low})", f"({high})"
-    return [*(s.format(low) for s in steps), _MIDDLE, *(s.format(high) for s in steps[::-1])]
-
-
 # Each scale is a list of steps, the lowest first, and a step is the ways to spell it.
 _SCALES = [
-    *(_two_sided(low, high) for low, high in _OPPOSITES),
     [
         *("never|none of the time", "almost never|hardly ever|very rarely"),
         *("rarely|seldom|a little of the time", "occasionally|once in a while"),
@@ -58,7 +59,7 @@ _SCALES = [
         *("very good", "excellent", "outstanding"),
     ],
     ["none", "very low", "low", "medium|moderate|average", "high", "very high"],
-    ["none|absent", "minimal|very mild", "mild", "moderate", "severe", "very severe|extreme"],
+    ["none|absent", "minimal|very mild", "mild", "moderate", "severe", "very severe", "extreme"],
     ["not at all", "several days", "more than half (of )?the days", "nearly every day"],
     [
         *("none( at all)?|not at all|nothing", "very little|hardly any|not (very )?much"),
@@ -108,11 +109,45 @@ def telling_levels(levels: Sequence[Any]) -> list[int]:
 
 
 def _rankings(texts: list[str]) -> list[list[Any]]:
-    by_words = [
+    parts = [_strength_and_side(text) for text in texts]
+    by_words = [[_on_two_sides(*part, *sides) for part in parts] for sides in _OPPOSITES]
+    by_words += [
         [next((i for i, step in enumerate(steps) if step.fullmatch(t)), None) for t in texts]
         for steps in _STEPS
     ]
-    return [*by_words, _degrees(texts), [_lower_end(text) for text in texts]]
+    without_ties = [_without_ties(texts, ranks) for ranks in by_words]
+    return [*without_ties, _degrees(texts), [_lower_end(text) for text in texts]]
+
+
+def _strength_and_side(text: str) -> tuple[int, str]:
+    """Splits "strongly agree" or "agree strongly". The middle of a scale has a strength of 0."""
+    if re.fullmatch(_MIDDLE, text):
+        return 0, text
+    parts = _STRENGTHENED.fullmatch(text)
+    assert parts is not None
+    return _STRENGTHS[parts[1] or parts[3] or ""], parts[2]
+
+
+def _on_two_sides(strength: int, side: str, low: str, high: str) -> int | None:
+    if not strength or re.fullmatch(high, side):
+        return strength
+    return -strength if re.fullmatch(low, side) else None
+
+
+def _without_ties(texts: list[str], ranks: list[int | None]) -> list[int | None]:
+    """Takes the rank from different answers that share a step, as their order is not known.
+
+    Beside "Neutral", "No opinion" is off the scale, so "Neutral" keeps its rank.
+    """
+    at_step = defaultdict(set)
+    for text, rank in zip(texts, ranks, strict=True):
+        if rank is not None:
+            at_step[rank].add(text)
+    for rivals in at_step.values():
+        if len(rivals) > 1:
+            rivals -= {text for text in rivals if _is_off_scale(text)}
+    alone = {text for rivals in at_step.values() if len(rivals) == 1 for text in rivals}
+    return [rank if text in alone else None for text, rank in zip(texts, ranks, strict=True)]
 
 
 def _degrees(texts: list[str]) -> list[int | None]:

@@ -50,12 +50,22 @@ def test_codes_for_gaps_are_told_from_answers(answers, codes):
         ["Strongly oppose", "Somewhat oppose", "Somewhat favor", "Strongly favor"],
         ["Disagree", "Somewhat disagree", "Slightly disagree", "Slightly agree", "Somewhat agree"],
         ["None", "Mild", "Moderate", "Severe"],
+        ["Extremely dissatisfied", "Very dissatisfied", "Very satisfied", "Extremely satisfied"],
+        ["Slightly important", "Moderately important", "Very important", "Extremely important"],
+        ["Moderately disagree", "Mildly disagree", "Somewhat agree", "Mostly agree"],
+        ["Not too happy", "Pretty happy", "Very happy"],
+        ["Disagree", "Neutral", "Agree", "No opinion"],
     ],
 )
 def test_scales_are_put_in_order(scale):
     levels = sorted(scale)
     assert [levels[i] for i in scale_order(levels)] == scale
     assert scale_order([*levels, "Tram"]) is None
+
+
+def test_different_answers_on_one_step_leave_the_order_unknown():
+    assert scale_order(["Frequently", "Never", "Often"]) is None
+    assert scale_order(["Always", "Never", "never"]) == [1, 2, 0]
 
 
 def test_a_column_of_booleans_has_both_levels():
