@@ -31,7 +31,7 @@ def _numbered(rows: Any) -> NDArray[np.intp]:
     table = pd.DataFrame(rows)
     numbers = np.empty(table.shape, np.intp)
     for column, (_, cells) in enumerate(table.items()):
-        numbers[:, column] = pd.factorize(cells.values)[0] + 1
+        numbers[:, column] = pd.factorize(cells)[0] + 1
     return numbers
 
 
