@@ -9,7 +9,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from pylod._kernels.runtime import thread_count
-from pylod._support.checks import as_generator, check_choice, check_count, check_non_negative
+from pylod._support.checks import (
+    as_generator,
+    check_choice,
+    check_count,
+    check_flag,
+    check_non_negative,
+)
 from pylod._support.nouns import CLASSES, Noun
 from pylod._support.seeds import kernel_seed
 from pylod._support.types import Seed
@@ -128,8 +134,7 @@ class Recipe:
         check_count("max_iter", self.max_iter, 0, 2**61)
         for name in "tol", "smoothing", "lod_weight":
             check_non_negative(name, getattr(self, name))
-        if not isinstance(self.accelerate, bool | np.bool_):
-            raise ValueError(f"accelerate must be True or False, got {self.accelerate!r}")
+        check_flag("accelerate", self.accelerate)
         check_as_given(self.as_given)
         thread_count(self.n_threads)
         return self
