@@ -6,9 +6,9 @@ from pylod._support.labels import listed
 from pylod._support.messages import Aside, Message
 from pylod._support.warnings import warn
 from pylod.files.answers import Answers
-from pylod.files.arguments import CODEBOOK, COLUMNS
+from pylod.files.arguments import CODEBOOK, COLUMNS, ID_COLUMN
 from pylod.files.cells import meaning
-from pylod.files.codebook import BROKE_OFF, LEFT_OUT, STUDY_ROLES, WEIGHT, Entry
+from pylod.files.codebook import BROKE_OFF, ID, LEFT_OUT, STUDY_ROLES, WEIGHT, Entry
 from pylod.files.coded_rows import CodedRows
 from pylod.files.panel import Steps
 from pylod.files.questions import GUESS
@@ -46,6 +46,8 @@ def notices(entries: Sequence[Entry], columns: Sequence[Answers]) -> Iterator[st
         parts.append(f"columns are left out ({'; '.join(left_out)})")
     if parts:
         advice = Aside(". To choose otherwise, use ", COLUMNS, " or ", CODEBOOK)
+        if (True, "IDs") in done and not any(entry.role == ID for entry in entries):
+            advice = Aside(advice, ". To keep the IDs, name their column with ", ID_COLUMN)
         yield Message("; ".join(parts), advice)
 
 

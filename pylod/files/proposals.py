@@ -137,7 +137,7 @@ class Proposal:
             has_words = not column.value_labels and not column.is_given_up and column.words
             if is_lone[j] and is_tick(column, sum(is_lone[max(j - 1, 0) : j + 2]) > 1, reason):
                 column.change(role=ITEM, kind=TICK_BOX, reason="tick boxes become yes/no items")
-            elif has_words and reason in ("", "keys", "free text") and not is_listed:
+            elif has_words and reason in ("", "IDs", "free text") and not is_listed:
                 separator = find_separator({as_text(x): n for x, n in column.counts.items()})
                 if separator is not None:
                     column.become_choices(separator)

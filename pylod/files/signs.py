@@ -33,7 +33,7 @@ def why_no_item(column: Answers) -> str:
         return "times"
     are_own = column.is_given_up or len(values) == n_answers
     if are_own and len(values) > 2 and (use == "id" or (not use and numbers_people(column))):
-        return "keys"
+        return "IDs"
     if len(column.words) <= len(column.numbers) or (column.value_labels and not column.words):
         return ""
     are_mostly_own = len(values) > 0.75 * n_answers
@@ -44,7 +44,7 @@ def why_no_item(column: Answers) -> str:
         len(values) > 1 or " " in first[0]
     )
     if column.is_given_up or (are_mostly_own and (is_sparse or len(values) > MANY_LEVELS)):
-        return "free text" if is_sparse or any(" " in text for text in first) else "keys"
+        return "free text" if is_sparse or any(" " in text for text in first) else "IDs"
     return ""
 
 

@@ -37,7 +37,7 @@ def read_survey(
 ) -> Survey:
     """Read a table of answers from delimited text, Excel, Parquet, SPSS, Stata or SAS.
 
-    The format, the header and each column's use are found from the file. Times, keys, free text
+    The format, the header and each column's use are found from the file. Times, IDs, free text
     and a survey program's records are left out, with a notice. If a column is not plainly an
     item, or holds a code that may mark a gap, an `AmbiguousDataError` lists every such question
     with a guess. A model that is fitted to the answers keeps what was said while they were read,

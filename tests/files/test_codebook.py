@@ -59,7 +59,7 @@ def test_what_is_no_answer_is_left_out_in_one_notice_unless_it_is_named():
     )
     survey, [notice] = read(raw)
     assert cells(survey) == ROWS.to_dict("list")
-    assert "(times: 'when'; keys: 'key'; free text: 'why'; empty: 'none')" in notice
+    assert "(times: 'when'; IDs: 'key'; free text: 'why'; empty: 'none')" in notice
     assert list(read(raw, columns=["2", "why"], exclude=["A"])[0].X) == ["B", "why"]
 
 

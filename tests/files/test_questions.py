@@ -192,7 +192,7 @@ def test_what_was_said_reaches_every_report_without_paths_or_cells(run, tmp_path
     (tmp_path / "client.csv").write_bytes(frame.to_csv(index=False).encode("cp1252"))
     flags = "--states 1 --as-given a --predictors age --out r --json"
     run(None, f"compare {tmp_path / 'client.csv'} {flags}")
-    said = ["holds 9, which may mark a gap", "read as cp1252", "left out (keys: "]
+    said = ["holds 9, which may mark a gap", "read as cp1252", "left out (IDs: "]
     book = openpyxl.load_workbook("r/tables.xlsx")
     for text in (
         (tmp_path / "r/report.html").read_text("utf-8"),

@@ -418,7 +418,7 @@ def test_ids_and_weights_among_the_answers_are_flagged_by_name(read):
         read("person,a,w\n" + "".join(rows), columns=["person", "a"])
     with pytest.raises(ValueError, match=r"'w' holds 40 different numbers.*items="):
         read("person,a,w\n" + "".join(rows), columns=["a", "w"])
-    with pytest.warns(UserWarning, match="keys: 'id'"):
+    with pytest.warns(UserWarning, match="IDs: 'id'.*name their column with id_column="):
         assert list(read("id,a\n1,x\n2,x\n3,y\n").X) == ["a"]
     with pytest.raises(ValueError, match="'id' looks like an ID that repeats"):
         read("id,a\n" + "1,x\n2,x\n3,y\n" * 2)
