@@ -293,7 +293,9 @@ class Answers:
         self._complete(levels)
         if self.has_own_levels or needs_order:
             return [replace(self._variable(name, levels, self.values), is_ordered=True)]
-        return [self._variable(name, found, self.values)]
+        # Tables put an item's scale in order. Beside the items, the first level is the reference.
+        is_beside = self.entry.role in ANALYSED_ROLES and self.entry.role != ITEM
+        return [self._variable(name, proposed if is_beside else found, self.values)]
 
     def tally(self, n_rows: int) -> dict[str, Any]:
         """The `counts` of its answers, in the order of the entry's levels, and its `gaps`."""

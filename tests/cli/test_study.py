@@ -161,6 +161,17 @@ def test_groups_are_compared_and_their_table_goes_with_the_flag(people, capsys, 
     assert not list((tmp_path / "results").rglob("group*"))
 
 
+def test_a_scale_beside_the_items_begins_at_its_lowest_answer(people, capsys):
+    scale = ["Never", "Sometimes", "Always"]
+    x, y = np.random.default_rng(0).choice(scale, (2, len(people)))
+    people.assign(x=x, y=y).to_csv("people.csv", index=False)
+    record = run(capsys, "fit", "--states 2 --predictors x --outcomes y --json")
+    terms = [row["term"] for row in record["predictors"]["table"]]
+    assert terms == ["intercept", "x: Sometimes", "x: Always"]
+    assert [row["level"] for row in record["outcomes"]["table"]][::2] == scale
+    assert "“x: Never”" in " ".join(run(capsys, "fit", "--states 2 --covariates x").split())
+
+
 def test_a_group_may_be_a_predictor_too(people, capsys):
     both = run(capsys, "fit", "--states 2 --predictors age,region --group region --json")
     alone = run(capsys, "fit", "--states 2 --predictors age,region --json")
