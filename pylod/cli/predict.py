@@ -80,7 +80,9 @@ def _with_covariates_apart(description: "Description", model: Any) -> "Descripti
     for name in compress(description.levels, are_covariates(model)):
         own, n_gaps = levels.pop(name), gaps.pop(name)
         how = counted(len(own), "level") if own else "numbers"
-        notes.append(f"covariate {name!r}: {how}" + (f", {counted(n_gaps, 'gap')}" * (n_gaps > 0)))
+        if n_gaps:
+            how += f", {counted(n_gaps, 'gap')}"
+        notes.append(f"covariate {name!r}: {how}")
     return replace(description, levels=levels, gaps=gaps, notes=notes)
 
 
