@@ -64,7 +64,7 @@ def _units(model: Any, X: pd.DataFrame) -> pd.DataFrame:
 def _classes(model: Any, X: pd.DataFrame) -> pd.DataFrame:
     posterior = model.predict_proba(X)
     bottom = model if isinstance(model, LabelModel) else model.layers_[0]
-    is_item = ~np.array(fit_of(bottom).schema.roles.have(COVARIATE))
+    is_item = ~np.array(are_covariates(bottom))
     n_missing = X.isna().to_numpy()[:, is_item].sum(axis=1)
     causes = [n_missing == is_item.sum(), bottom.score_samples(X) == -np.inf]
     names = fit_of(model).names if isinstance(model, LabelModel) else None

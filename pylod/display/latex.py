@@ -72,10 +72,13 @@ def _long_table(table: Table, layout: Layout, title: str) -> Iterator[str]:
     yield rf"\begin{{longtable}}{{{_column_formats(table, layout)}}}"
     yield from (rf"{title}\\", *_header(table, layout), r"\endfirsthead")
     yield from (r"\caption[]{continued}\\", *_header(table, layout), r"\endhead")
-    yield from (r"\bottomrule", r"\endfoot", r"\bottomrule")
-    if table.footnote:  # As the last foot, it cannot be left alone on a page.
-        yield _across(_note(table, layout.width / layout.size), layout) + r" \\"
-    yield from (r"\endlastfoot", *_rows(table, layout), r"\end{longtable}", r"\endgroup\bigskip")
+    *rows, last = _rows(table, layout)
+    yield from (r"\bottomrule", r"\endfoot", r"\endlastfoot", *rows, f"{last}*")
+    # The last rule and the note are a row that is tied to the one above, so no page ends between.
+    rule = r"\rule[1.4ex]{\linewidth}{\heavyrulewidth}\vspace{-1.4ex}\newline "
+    note = _note(table, layout.width / layout.size) if table.footnote else ""
+    yield _across(rule + note, layout) + r" \\"
+    yield from (r"\end{longtable}", r"\endgroup\bigskip")
 
 
 def _type(layout: Layout) -> str:

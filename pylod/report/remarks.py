@@ -92,12 +92,12 @@ def fit_warnings(fit: Fit, cases: Cases, statistics: dict[str, Any]) -> Iterator
 
 def fit_notes(fit: Fit, cases: Cases, statistics: dict[str, Any]) -> Iterator[str]:
     n_cases, n_complete = statistics["n_cases"], statistics["n_complete"]
-    if fit.schema.is_discrete and (reason := why_no_lod(fit.schema, cases)):
-        yield reason
     if fit.recipe.lod_weight and not cases.is_complete.all():
         yield f"lod_weight acted on the complete rows only: {n_complete:,.10g} of {n_cases:,.10g}."
     if has_table_of_answers(fit.schema):
-        if 0 < n_complete < n_cases:
+        if reason := why_no_lod(fit.schema, cases):
+            yield reason
+        elif n_complete < n_cases:
             yield "LOD uses the complete rows only."
         if reason := why_not_saturated(cases, fit.schema.levels.counts):
             yield f"G² and χ² are left out: {reason}."
