@@ -97,7 +97,9 @@ def _layout(table: Table, columns: list[int], size: int, is_stacked: bool) -> La
     while _can_span(table, n_spanning) and not _fits(ranges[n_spanning:, 1]):
         n_spanning += 1
     ranges = ranges[n_spanning:]
-    ranges[0] += INDENT * n_spanning
+    # The headings of the spanning columns stand above the first of the others.
+    above = [heading.capitalize() for heading, _ in table.columns[:n_spanning]]
+    ranges[0] = np.maximum(ranges[0] + INDENT * n_spanning, math.ceil(_widest(above) * size))
     widths = ranges[:, 0]
     for wanted in ranges[:, 1], ranges[:, 2]:  # Cells get their room before headings do.
         room = TEXT_WIDTH - COLUMN_GAP * (len(widths) - 1) - widths.sum()

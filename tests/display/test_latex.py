@@ -42,6 +42,12 @@ def test_labels_are_whole_and_a_tall_table_runs_over_pages():
     assert ("longtable" in short, "longtable" in tall) == (False, True)
 
 
+def test_the_heading_of_a_spanning_column_is_not_broken():
+    labels = [("outcome", ["Sex", ""]), ("level", ["m", "f"]), ("term", [QUESTION] * 2)]
+    numbers = [(f"class {y}", ["-0.123"] * 2) for y in range(3)]
+    assert "allowbreak" not in latex_text([Table("t", "", labels + numbers, 3, pd.DataFrame())])
+
+
 def test_pandas_own_escaping_plays_no_part():
     table = Table("t", "50% & more", [("item", ["a_b"])], 1, pd.DataFrame())
     with pd.option_context("styler.format.escape", "latex"):
