@@ -93,6 +93,19 @@ def read_survey(
     Returns
     -------
     Survey
+
+    Examples
+    --------
+    >>> import pathlib
+    >>> import pylod
+    >>> path = pathlib.Path("tiny_export.csv")
+    >>> _ = path.write_text("id;smokes;drinks\\n1;yes;no\\n2;no;9\\n3;no;yes\\n")
+    >>> survey = pylod.read_survey(path, id_column="id", missing=[9])
+    >>> survey.X
+      smokes drinks
+    0    yes     no
+    1     no    NaN
+    2     no    yes
     """
     scorer = None if categories is None else Scorer(categories)
     if hasattr(codebook, "get_params"):
