@@ -35,9 +35,16 @@ class Correction(NamedTuple):
     mean_square: float
 
     @classmethod
-    def of(cls, effects: Floats) -> Self:
-        """The correction for this covariance of the scores along the `added_axes`."""
-        return cls(effects.trace() / len(effects), (effects**2).sum() / len(effects))
+    def of(cls, effects: Floats, df: float) -> Self:
+        """The correction for this covariance of the scores along the `added_axes`.
+
+        A covariance from few clusters, on `df` degrees of freedom, makes equal factors look uneven,
+        and the test would then reject too seldom. So their mean square is rid of that noise, as it
+        would be for a Wishart matrix (Bai and Saranadasa).
+        """
+        size, total = len(effects), effects.trace()
+        squares = ((effects**2).sum() - total**2 / df) / ((1 - 1 / df) * (1 + 2 / df))
+        return cls(total / size, max(squares / size, (total / size) ** 2))
 
     def corrected(self, statistic: float, df: float) -> tuple[float, float]:
         """The statistic and df, scaled to match the mean and variance of χ² (Satterthwaite)."""
@@ -89,7 +96,7 @@ def correction_of(
         raise Undetermined("the data say nothing about the parameters that it adds")
     width = n_columns + by_group[0].parameters.size
     effects = axes.T @ cases.respondents.covariance(scores, width) @ axes / cases.total
-    return Correction.of(effects)
+    return Correction.of(effects, cases.respondents.degrees_of_freedom)
 
 
 def _expected_information(fit: Fit, cases: Cases) -> Floats:

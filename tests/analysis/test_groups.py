@@ -3,10 +3,12 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from scipy import stats
+from scipy.special import chdtrc
 from sklearn.exceptions import ConvergenceWarning
 
 import pylod
 from pylod import SLModel, SurveyDesign, compare_groups
+from pylod.analysis.group_corrections import Correction
 from tests.analysis.oracles import design_covariance, separated
 
 PARTS = [
@@ -165,3 +167,14 @@ def test_a_free_model_that_fits_worse_has_no_test(monkeypatch):
     with pytest.warns(ConvergenceWarning, match="the free model has no test"):
         table = compare_groups(MODEL, X, GROUP)
     assert table.lrt_p_value.isna().tolist() == [True, False, True]
+
+
+@pytest.mark.parametrize("n_clusters", [10, 50])
+def test_the_correction_keeps_the_size_of_a_test_with_more_parameters_than_clusters(n_clusters):
+    """Without allowing for the noise in their covariance, far fewer of these would reject."""
+    rng, p_values = np.random.default_rng(0), []
+    for _ in range(1000):
+        totals = rng.normal(size=(n_clusters, 60)) * np.linspace(1, 2, 60)
+        correction = Correction.of(n_clusters * np.cov(totals.T), n_clusters - 1)
+        p_values.append(chdtrc(*correction.corrected((totals.sum(axis=0) ** 2).sum(), 60)[::-1]))
+    assert np.mean(np.less(p_values, 0.05)) == pytest.approx(0.05, abs=0.02)
