@@ -10,15 +10,15 @@ from numpy.typing import ArrayLike
 
 from pylod._support.blas import single_blas_thread
 from pylod._support.types import Floats, Labels
+from pylod.analysis.coded_pairs import coded_pair_tests
+from pylod.analysis.deviations import PairTests
 from pylod.analysis.linked_rows import cases_of, require_independent_rows
-from pylod.analysis.real_pairs import MAX_PRODUCTS, PairTests, n_products, real_pair_tests
-from pylod.analysis.two_way import expected_tables, observed_tables, per_pair
+from pylod.analysis.real_pairs import MAX_PRODUCTS, n_products, real_pair_tests
 from pylod.data.cases import Cases
 from pylod.data.items_by_step import titles_by_step
 from pylod.data.notes import Notes, shown_rows
 from pylod.data.schema import Schema
 from pylod.labels.base import LabelModel, fit_of
-from pylod.mixture.design_effect import design_effect
 from pylod.mixture.distribution import Mixture
 from pylod.mixture.fit import Fit
 from pylod.mixture.structure import Structure
@@ -69,10 +69,9 @@ def bivariate_residuals(
     an association that the classes do not explain. Gaps that are missing at random do not raise
     them.
 
-    For two items with levels, `chi2` is Pearson's statistic for their table against the model,
-    with `df` = (rows - 1)(columns - 1) over the levels that occur in X. For a pair with a
-    continuous or count item it is the score test of a correlation within the classes, where such
-    an item counts as two levels.
+    `chi2` is a score test of an association within the classes, which allows for the part of it
+    that the fit absorbs. `df` is (rows - 1)(columns - 1) over the levels that occur in X, where a
+    continuous or count item counts as two levels.
     """
     fit = fit_of(model)
     require_independent_rows(fit, "bivariate_residuals")
@@ -148,7 +147,11 @@ def labelled_classification(fit: Fit, counts: Floats) -> pd.DataFrame:
 
 def classification_counts(mixture: Mixture, cases: Cases) -> Floats:
     n_classes = len(mixture.prior)
-    _check_side(n_classes, "classes", "a classification table")
+    if n_classes > MAX_TABLE_SIDE:
+        raise ValueError(
+            f"the model has {n_classes:,} classes, and the limit for a classification table is "
+            f"{MAX_TABLE_SIDE:,}"
+        )
     by_assigned = np.zeros((n_classes, n_classes))
     for block in cases.in_blocks(n_classes):
         posterior = mixture.posterior(block)
@@ -184,7 +187,7 @@ def residual_table(mixture: Mixture, cases: Cases, with_reals: bool = True) -> p
     titles = [*schema.coded_titles, *reals]
     tests = np.zeros((len(PairTests._fields), len(titles), len(titles)))
     if n_coded:
-        tests[:, :n_coded, :n_coded] = _coded_pair_tests(mixture, cases)
+        tests[:, :n_coded, :n_coded] = coded_pair_tests(mixture, cases)
     if reals and len(titles) > 1:
         tests[:, n_coded:] = real_pair_tests(mixture, cases)
         tests[:, :, n_coded:] = tests[:, n_coded:].swapaxes(1, 2).copy()
@@ -195,22 +198,6 @@ def residual_table(mixture: Mixture, cases: Cases, with_reals: bool = True) -> p
     columns = dict(zip(PairTests._fields, tests[:, a, b], strict=True))
     table = pd.DataFrame({"item_1": names[a], "item_2": names[b], **columns}).astype({"df": int})
     return table.sort_values("residual", ascending=False, kind="stable", ignore_index=True)
-
-
-def _coded_pair_tests(mixture: Mixture, cases: Cases) -> PairTests:
-    """Pearson's tests, with a row and a column for each item that has levels."""
-    counts = mixture.structure.schema.levels.counts
-    firsts = counts.cumsum() - counts
-    observed = observed_tables(cases, counts)
-    n = per_pair(observed, counts)
-    # A level that nobody gave adds nothing to χ², so it must not dilute the residual.
-    n_free = np.maximum(np.add.reduceat(observed.diagonal() > 0, firsts, dtype=np.int64) - 1, 0)
-    expected = expected_tables(mixture, cases, observed)
-    with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
-        terms = np.where(observed == expected, 0, (observed - expected) ** 2 / expected)
-        chi2, df = per_pair(terms, counts), np.outer(n_free, n_free)
-        residual = np.where((df > 0) & (n > 0), chi2 / df, np.nan)
-    return PairTests(n, chi2, df, residual / design_effect(mixture, cases))
 
 
 def _level_labels(per_item: Sequence[Labels]) -> pd.Index:
@@ -228,10 +215,3 @@ def _level_labels(per_item: Sequence[Labels]) -> pd.Index:
 
 def _object_index(labels: list[Any]) -> pd.Index:
     return pd.Index(labels, dtype=object, tupleize_cols=False)
-
-
-def _check_side(size: int, what: str, purpose: str) -> None:
-    if size > MAX_TABLE_SIDE:
-        raise ValueError(
-            f"the model has {size:,} {what}, and the limit for {purpose} is {MAX_TABLE_SIDE:,}"
-        )

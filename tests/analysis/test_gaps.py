@@ -62,7 +62,7 @@ def test_dependent_items_still_show_and_can_be_joined():
 
 def test_a_filter_question_leaves_g2_without_a_p_value():
     result = summary_of(with_gaps(ROWS, 1))
-    assert result.residuals.residual.max() < 4
+    assert result.residuals.residual.max() < chi2.isf(0.05 / 10, 1)  # of ten pairs
     assert result.statistics["g2"] < chi2.isf(0.01, 20)
     assert np.isnan(result.statistics["g2_p_value"])
     assert "an answer to 'a' never occurs without a gap" in " ".join(result.notes)

@@ -8,7 +8,7 @@ from scipy import stats
 
 import pylod
 from pylod import Frequencies, SLModel, SurveyDesign
-from pylod.analysis import real_pairs
+from pylod.analysis import deviations
 from tests.analysis.oracles import derivative, design_covariance
 
 KINDS = {"x": "continuous", "y": "continuous", "k": "count"}
@@ -53,7 +53,7 @@ def products_by_hand(model, X):
 
 
 def test_each_kind_of_pair_with_gaps_counts_and_a_design(monkeypatch):
-    monkeypatch.setattr(real_pairs, "_MOST_WORK", 0)
+    monkeypatch.setattr(deviations, "_MOST_WORK", 0)
     rng = np.random.default_rng(1)
     X = survey(300)
     X = X.mask((rng.random(X.shape) < 0.15) & (X.columns != "x"))

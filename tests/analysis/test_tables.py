@@ -9,11 +9,20 @@ from pylod import (
     CIModel,
     Frequencies,
     SLModel,
+    SurveyDesign,
     bivariate_residuals,
     classification_table,
     profile_table,
 )
-from tests.analysis.oracles import LABELS, cells, codes_of, joint, mixed_survey, separated
+from tests.analysis.oracles import (
+    LABELS,
+    cells,
+    codes_of,
+    derivative,
+    joint,
+    mixed_survey,
+    separated,
+)
 
 X = mixed_survey(gaps=0.15)
 WEIGHTS = np.random.default_rng(0).uniform(0.5, 2, len(X))
@@ -45,44 +54,67 @@ def test_classification(model):
     assert_allclose(classification_table(model, X, WEIGHTS), np.transpose(expected))
 
 
-def test_residuals_match_enumeration_of_the_36_cells(model):
-    rows = mixed_survey()
-    table = bivariate_residuals(model, rows, Frequencies(WEIGHTS))
+def test_a_residual_is_the_score_test_of_an_association_within_the_classes():
+    draws = np.random.default_rng(0).random((4000, 6))
+    rows = 1 * (draws[:, 1:] < np.where(draws[:, :1] < 0.4, 0.75, 0.25))
+    rows[:400, 2] = rows[:400, 0]
+    model = SLModel(2, n_init=2, random_state=0).fit(rows)
+    states = cells(model)[0]
+    counts = np.bincount(rows @ 2 ** np.arange(4, -1, -1), minlength=32)
+
+    def log_p(v):
+        yes = v[2:].reshape(5, 2)
+        given = np.where(states[:, :, None], yes, 1 - yes).prod(axis=1)
+        given *= np.exp(v[0] * states[:, [0]] * states[:, [2]])
+        return np.log(given / given.sum(axis=0) @ [v[1], 1 - v[1]])
+
+    at = np.r_[0, model.prior_[0], np.ravel([table[:, 1] for table in model.emissions_])]
+    scores = derivative(log_p, at)
+    total, information = scores @ counts, 4000 * (scores * np.exp(log_p(at))) @ scores.T
+    table = bivariate_residuals(model, rows)
     assert table.residual.is_monotonic_decreasing
-    p = cells(model)[1].sum(axis=1).reshape(2, 3, 6)
-    for (i, a), (j, b) in itertools.combinations(enumerate(X), 2):
-        observed = pd.crosstab(rows[a], rows[b], WEIGHTS, aggfunc="sum").fillna(0).to_numpy()
-        expected = observed.sum() * p.sum(axis=3 - i - j)
-        chi2, df = (
-            ((observed - expected) ** 2 / expected).sum(),
-            np.subtract(expected.shape, 1).prod(),
-        )
-        row = table.set_index(["item_1", "item_2"]).loc[a, b]
-        assert_allclose(row, [observed.sum(), chi2, df, chi2 / df])
+    assert table.iloc[0, :2].tolist() == [0, 2]
+    assert table.chi2[0] == pytest.approx(total @ np.linalg.solve(information, total), rel=0.1)
 
 
-def test_with_gaps_each_class_has_the_size_and_margins_of_those_who_answered_the_pair(model):
+def test_residuals_of_a_true_model_have_a_mean_of_one():
+    truth = SLModel(2, n_init=2, random_state=0).fit(mixed_survey(5000))
+    init, found = (truth.prior_, truth.emissions_ * 2), []
+    for seed in range(8):
+        rows = SLModel.from_parameters(*init).sample(500, random_state=seed)[0]
+        found += list(bivariate_residuals(SLModel(2, init=init).fit(rows), rows).residual)
+    assert np.mean(found) == pytest.approx(1, abs=0.2)
+
+
+def test_with_gaps_each_class_has_the_margins_of_those_who_answered_the_pair(model, monkeypatch):
+    monkeypatch.setattr("pylod.analysis.deviations._MOST_WORK", 0)
     table = bivariate_residuals(model, X, Frequencies(WEIGHTS)).set_index(["item_1", "item_2"])
     codes = codes_of(model, X)
     p_xy = joint(model.prior_, model.emissions_, codes)
     members = WEIGHTS[:, None] * p_xy / p_xy.sum(axis=1, keepdims=True)
-
-    def margins(item, rows):
-        answers = np.eye(len(model.categories_[item]))[codes[rows, item]]
-        return (answers.T @ members[rows] / members[rows].sum(axis=0)).T
-
     for (i, a), (j, b) in itertools.combinations(enumerate(X), 2):
-        both = (codes[:, [i, j]] >= 0).all(axis=1)
-        observed = pd.crosstab(X[a], X[b], WEIGHTS, aggfunc="sum").fillna(0).to_numpy()
-        misfit = model.prior_ - members.sum(axis=0) / WEIGHTS.sum()
-        sizes = members[both].sum(axis=0) + observed.sum() * misfit
-        first, second = (
-            (model.emissions_[k] + margins(k, both) - margins(k, codes[:, k] >= 0)).clip(0)
-            for k in (i, j)
-        )
-        expected = (first.T * sizes) @ second
-        chi2 = ((observed - expected) ** 2 / expected).sum()
-        assert_allclose(table.loc[(a, b), ["n", "chi2"]], [observed.sum(), chi2])
+        both, excess, variance = (codes[:, [i, j]] >= 0).all(axis=1), 0, 0
+        for w in members[both].T:
+            u, v = (np.eye(len(model.categories_[k]))[codes[both, k]] for k in (i, j))
+            u, v = u - w @ u / w.sum(), v - w @ v / w.sum()
+            excess += (u.T * w) @ v
+            variance += ((u.T**2 * w) @ v**2 + np.outer(w @ u**2, w @ v**2) / w.sum()) / 2
+        residual, df = (excess**2 / variance).mean(), np.subtract(excess.shape, 1).prod()
+        expected = [WEIGHTS @ both, residual * df, df, residual]
+        assert_allclose(table.loc[a, b], expected, rtol=1e-6)
+
+
+def test_under_a_design_each_pair_has_its_own_design_effect():
+    """The first two items are alike within clusters, and the others are not."""
+    rng, clusters = np.random.default_rng(0), np.arange(2000) // 10
+    rows = rng.integers(2, size=(2000, 4))
+    rows[:, :2] = rows[10 * clusters, :2]
+    design = SurveyDesign(clusters=clusters)
+    table = bivariate_residuals(SLModel(1).fit(rows, sample_weight=design), rows, design)
+    for pair in table.itertuples():
+        products = (rows - rows.mean(axis=0))[:, [pair.item_1, pair.item_2]].prod(axis=1)
+        totals = np.bincount(clusters, products)
+        assert pair.residual == pytest.approx(200 * totals.mean() ** 2 / totals.var(), rel=0.03)
 
 
 def test_a_copied_item_has_the_largest_residual():
@@ -97,7 +129,7 @@ def test_levels_that_nobody_gave_do_not_dilute_a_residual():
     rows, counts = [[0, 0], [0, 1], [1, 0], [1, 1]], [30, 20, 20, 30]
     model = SLModel(1, categories=[range(5)] * 2).fit(rows, sample_weight=counts)
     pair = bivariate_residuals(model, rows, counts).iloc[0]
-    assert_allclose([pair.df, pair.residual], [1, 4 * 5**2 / 25])
+    assert_allclose([pair.df, pair.residual], [1, 4 * 5**2 / 25], rtol=1e-3)
 
 
 def test_pairs_that_nobody_answered_or_that_cannot_vary_have_no_residual():
