@@ -229,9 +229,8 @@ def default_hits(sample: Sample, study: Study) -> Hits:
     if profiles.iloc[row, 0] > profiles.iloc[row, 1]:
         model = model.relabel(order=[1, 0])
     result = pylod.summary(model, X, weights)
-    df, classes = 55 if weights else np.inf, result.classes
-    share = bounds(classes["share"][1], classes["stderr"][1], df, True)
-    yield "covers: class shares", covers(*share, SMALLER_SHARE)
+    df, classes = result.error_df, result.classes
+    yield "covers: class shares", covers(*classes.loc[1, ["low", "high"]], SMALLER_SHARE)
     levels = result.profiles.index.get_level_values("level").to_numpy()
     is_variance = levels == "variance"
     ends = bounds(result.profiles, result.profile_errors, df, not settings, is_variance[:, None])

@@ -19,7 +19,7 @@ from scipy.special import ndtr
 from scipy.stats import poisson
 
 import pylod
-from benchmarks.coverage import Hits, cell
+from benchmarks.coverage import Hits, cell, covers
 from benchmarks.measuring import print_header, print_row
 
 # Three classes on eight binary items, and a fourth that only some groups have.
@@ -78,6 +78,7 @@ def group_study(
     design = design_of(2 * n, rng) if is_clustered else None
     items: Any = "continuous" if is_continuous else "categorical"
     model = pylod.SLModel(3, items=items, random_state=0, n_threads=1)
+    model.fit(X, sample_weight=design)
     found = pylod.compare_groups(model, X, group, design)
     for hypothesis, rows in found.shares.groupby("hypothesis"):
         yield f"{hypothesis}: other classes", not rows["is_same_class"].all()
@@ -88,6 +89,9 @@ def group_study(
     level = "mean" if is_continuous else 1
     pooled = found.pooled_profiles.xs(level, level="level").T
     order = linear_sum_assignment(cdist(pooled, truth[0, :3]))[1]
+    overall = pylod.summary(model, X, design).classes
+    true_shares = SHARES.mean(axis=0)[order]
+    yield "pooled: shares covered", covers(overall["low"], overall["high"], true_shares)
     profiles = found.profiles[found.profiles["level"] == level]
     for what, table, true in (
         ("shares", found.shares, SHARES[:, order]),
@@ -95,8 +99,8 @@ def group_study(
     ):
         for hypothesis, rows in table.groupby("hypothesis"):
             if hypothesis == "free" or not shift:
-                covers = (rows["low"] <= true.ravel()) & (true.ravel() <= rows["high"])
-                yield f"{hypothesis}: {what} covered", covers.where(rows["low"].notna())
+                hits = covers(rows["low"], rows["high"], true.ravel())
+                yield f"{hypothesis}: {what} covered", hits
 
 
 def residual_study(
@@ -159,10 +163,12 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--parts", nargs="+", choices=list(parts), default=list(parts))
     parser.add_argument("--seeds", type=int, default=200)
+    parser.add_argument("--studies", nargs="+", help="only the columns with these names")
     options = parser.parse_args()
     warnings.simplefilter("ignore")  # What they say is counted in the table.
     for part in options.parts:
         study, studies = parts[part]
+        studies = {x: studies[x] for x in studies if x in (options.studies or studies)}
         print_header(part, *studies)
         for row in rows_of(study, studies, options.seeds):
             print_row(row)

@@ -27,7 +27,7 @@ from pylod.analysis.fitting import (
     recipe_in,
 )
 from pylod.analysis.linked_rows import in_sequences, is_linked, narrowed_cases, settings_over_time
-from pylod.analysis.sizes import fitted_on_each
+from pylod.analysis.sizes import fitted_together
 from pylod.analysis.statistics import (
     count_of,
     deciding_values,
@@ -147,7 +147,7 @@ def compare_models(  # type: ignore[misc]
     for entry, (own, _) in zip(entries, data, strict=True):
         recipe_in(entry).structure(own)  # refuses an oversized model before the others are fitted
     folds = [] if cv is None else _shared_folds(found, cv, np.random.default_rng([seed, 1]))
-    fits = fitted_on_each(entries, data, wanted, n_jobs, verbose)
+    fits = fitted_together(entries, data, wanted, n_jobs, verbose)
     if all(fit.collapse for fit in fits):
         fits[0].sound()
     comparison = _Comparison(folds, bool(lod) and not is_linked(fits[0]), seed)

@@ -160,10 +160,14 @@ def why_no_information(fit: Fit) -> str | None:
 
 
 class Uncertainty(NamedTuple):
-    """The covariance of a fit's estimates, in the coordinates of `information`."""
+    """The covariance of a fit's estimates, in the coordinates of `information`.
+
+    `inverse` is the inverse of the information, which is the covariance unless that is a sandwich.
+    """
 
     information: Information
     covariance: Floats
+    inverse: Floats
 
 
 @single_blas_thread()
@@ -175,16 +179,15 @@ def uncertainty_of(fit: Fit, cases: Cases, held: NDArray[np.bool_], method: str)
         scores = per_respondent(cases, information.scores)
         outer = cases.design.covariance(scores, fit.parameters.size)
     is_sandwich = method == "sandwich" or cases.design
-    return Uncertainty(information, inverse @ outer @ inverse if is_sandwich else inverse)
+    return Uncertainty(information, inverse @ outer @ inverse if is_sandwich else inverse, inverse)
 
 
 @single_blas_thread()
 def error_table(fit: Fit, cases: Cases, uncertainty: Uncertainty) -> Floats:
     """The standard errors, shaped like the parameters. One that is fixed at 0 or 1 gets NaN."""
-    information, covariance = uncertainty
+    information, covariance, inverse = uncertainty
     table = information.standard_errors(covariance, cases)
     if fit.structure.linkage.n_priors > 1 and cases.design and fit.structure.n_classes > 1:
-        inverse = inverse_information(fit, cases, information)[0]
         if is_linked(fit):
             return with_design_errors_of_means(table, fit, cases, information, inverse)
         table[0] = _errors_of_mean_priors(fit, cases, information, inverse)

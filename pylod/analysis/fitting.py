@@ -8,14 +8,12 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 from sklearn.base import clone
-from sklearn.exceptions import ConvergenceWarning
 
 from pylod._support.checks import as_generator, check_count
 from pylod._support.seeds import kernel_seed
 from pylod._support.types import Seed
-from pylod._support.warnings import warn
 from pylod.analysis.linked_rows import unit_of
 from pylod.analysis.sizes import fitted_together, searched_in_full
 from pylod.data.beside import also_in, asking_about
@@ -83,7 +81,8 @@ def fitted_for_test(entries: list[Fit | Recipe], schema: Schema, cases: Cases) -
     if len(kinds) == 1:
         kind = kinds.pop()
         entries = [e.with_variances(kind) if isinstance(e, Recipe) else e for e in entries]
-    return [searched_in_full(fit, cases).sound() for fit in fitted_together(entries, schema, cases)]
+    fits = fitted_together(entries, [(schema, cases)] * len(entries))
+    return [searched_in_full(fit, cases).sound() for fit in fits]
 
 
 def was_searched_on(fit: Fit, cases: Cases) -> bool:
@@ -219,18 +218,6 @@ def count_cases(cases: Cases, purpose: str, fewest: int, most: int) -> int:
             f"{purpose} needs from {fewest:,} to {most:,} {unit_of(cases)}s, and X has {total:,.6g}"
         )
     return n_cases
-
-
-def sound_replicates(replicates: list[Any]) -> NDArray[np.float64]:
-    """Leaves out the replicates that are None, because their fit collapsed."""
-    sound = [replicate for replicate in replicates if replicate is not None]
-    if len(sound) < len(replicates):
-        n_lost = len(replicates) - len(sound)
-        text = f"the fit collapsed in {n_lost:,} of {len(replicates):,} replicates"
-        if len(sound) < max(len(replicates) / 2, 2):
-            raise ValueError(f"{text}: the model has more classes than these data can support")
-        warn(f"{text}, which are left out", ConvergenceWarning)
-    return np.array(sound)
 
 
 def _either(own: AsGiven, other: AsGiven) -> AsGiven:

@@ -9,9 +9,8 @@ import numpy as np
 import pandas as pd
 from scipy.optimize import linear_sum_assignment
 
-from pylod._support.blas import single_blas_thread
 from pylod._support.nouns import CLASSES
-from pylod._support.types import MISSING, Floats
+from pylod._support.types import Floats
 from pylod._support.warnings import IdentifiabilityWarning, warn
 from pylod.analysis.diagnostics import on_boundary
 from pylod.analysis.errors import (
@@ -22,7 +21,8 @@ from pylod.analysis.errors import (
     uncertainty_of,
     why_no_information,
 )
-from pylod.analysis.intervals import bounds, profile_marks, profile_rows, real_spreads
+from pylod.analysis.intervals import profile_marks, profile_rows, real_spreads
+from pylod.analysis.share_intervals import share_bounds, shares_by_group
 from pylod.analysis.tables import labelled_profiles, profiles_of
 from pylod.data.cases import Cases
 from pylod.mixture.distribution import Mixture
@@ -74,6 +74,10 @@ class Group(NamedTuple):
     cases: Cases
     why_few: str | None
 
+    @property
+    def error_df(self) -> float:
+        return self.cases.design.degrees_of_freedom if self.cases.design else math.inf
+
 
 class Estimated(NamedTuple):
     """One group under one hypothesis. `errors` is shaped like the parameters of `fit`."""
@@ -82,12 +86,8 @@ class Estimated(NamedTuple):
     group: Group
     fit: Fit
     errors: Floats
+    share_bounds: Floats  # the low ends, and the high ends
     uncertainty: Uncertainty | None = None  # of a group's own fit
-
-    @property
-    def error_df(self) -> float:
-        design = self.group.cases.design
-        return design.degrees_of_freedom if design else math.inf
 
 
 def with_estimates(
@@ -147,15 +147,16 @@ def invariant_estimates(
 ) -> Iterator[Estimated]:
     """`joint` was fitted to the `cases` with the group as its last item, and implies `by_group`."""
     errors = np.full((len(groups), *by_group[0].parameters.shape), np.nan)
+    of_shares = np.full((len(groups), 3, joint.structure.n_classes), np.nan)
     if uncertainty := _uncertainty(joint, cases, "the invariant model"):
         of_items = joint.structure.per_item(error_table(joint, cases, uncertainty))[:-1]
         rows = by_group[0].structure.per_item(np.arange(float(errors.shape[1])))
         errors[:, np.concatenate(rows).astype(np.intp)] = np.vstack(of_items)
-        errors[:, 0] = _errors_of_shares(joint, uncertainty, len(groups))
-    for group, fit, own in zip(groups, by_group, errors, strict=True):
-        if group.why_few:
-            own[0] = np.nan
-        yield Estimated("invariant", group, fit, own)
+        of_shares = shares_by_group(joint, cases, uncertainty, [x.error_df for x in groups])
+    of_shares[[bool(group.why_few) for group in groups]] = np.nan
+    errors[:, 0] = of_shares[:, 0]
+    for group, fit, own, ends in zip(groups, by_group, errors, of_shares[:, 1:], strict=True):
+        yield Estimated("invariant", group, fit, own, ends)
 
 
 def free_estimates(by_group: Sequence[Fit], groups: Sequence[Group]) -> Iterator[Estimated]:
@@ -165,7 +166,8 @@ def free_estimates(by_group: Sequence[Fit], groups: Sequence[Group]) -> Iterator
         what = f"the own fit of the group {str(group.label)!r}"
         if not group.why_few and (uncertainty := _uncertainty(fit, group.cases, what)):
             errors = error_table(fit, group.cases, uncertainty)
-        yield Estimated("free", group, fit, errors, uncertainty)
+        ends = share_bounds(fit, group.cases, errors[0], uncertainty, group.error_df)
+        yield Estimated("free", group, fit, errors, ends, uncertainty)
 
 
 def _uncertainty(fit: Fit, cases: Cases, what: str) -> Uncertainty | None:
@@ -176,26 +178,6 @@ def _uncertainty(fit: Fit, cases: Cases, what: str) -> Uncertainty | None:
             reason = str(error)
     warn(f"{what} has no standard errors: {reason}", IdentifiabilityWarning)
     return None
-
-
-@single_blas_thread()
-def _errors_of_shares(joint: Fit, uncertainty: Uncertainty, n_groups: int) -> Floats:
-    """The standard errors of the invariant shares, by group and class.
-
-    A group's shares are the posterior of a case that gave no other answer, and the gradient of log
-    p(y|x) is the score given the class, less the score.
-    """
-    information, covariance = uncertainty
-    codes = np.full((n_groups, len(joint.schema.levels)), MISSING, np.int16)
-    codes[:, -1] = np.arange(n_groups)
-    cases = Cases(codes, np.ones(n_groups), np.full((n_groups, len(joint.schema.centres)), np.nan))
-    overall, errors = information.scores(cases), []
-    for shares, used, scores in information.by_class(cases):
-        slopes = -overall
-        slopes[:, used] += scores
-        error = shares * np.sqrt(abs((slopes @ covariance * slopes).sum(axis=1)))
-        errors.append(np.where(np.minimum(shares, 1 - shares) > 1e-6, error, np.nan))
-    return np.transpose(errors)
 
 
 def _stacked(
@@ -211,7 +193,7 @@ def _stacked(
 
 def _shares(each: Estimated, pooled: Fit) -> pd.DataFrame:
     shares, errors, drift = each.fit.mixture.prior, each.errors[0], drifts(each.fit, pooled)
-    low, high = bounds(shares, errors, each.error_df, True)
+    low, high = each.share_bounds
     columns = {"class": pooled.class_labels, "estimate": shares, "stderr": errors}
     matches = {"drift": drift, "is_same_class": drift <= MOST_DRIFT}
     return pd.DataFrame(columns | {"low": low, "high": high} | matches)
@@ -219,7 +201,7 @@ def _shares(each: Estimated, pooled: Fit) -> pd.DataFrame:
 
 def _profiles(each: Estimated) -> pd.DataFrame:
     errors = labelled_profiles(each.fit, each.errors, with_covariances=True)
-    return profile_rows(profiles_of(each.fit, with_covariances=True), errors, each.error_df)
+    return profile_rows(profiles_of(each.fit, with_covariances=True), errors, each.group.error_df)
 
 
 def _marks(free: Sequence[Estimated], pooled: Fit) -> pd.DataFrame:
@@ -230,7 +212,8 @@ def _marks(free: Sequence[Estimated], pooled: Fit) -> pd.DataFrame:
     parts = []
     for each in free:
         fit, errors = each.fit, labelled_profiles(each.fit, each.errors)
-        own = profile_marks(fit, profiles_of(fit), spreads, errors, each.uncertainty, each.error_df)
+        df = each.group.error_df
+        own = profile_marks(fit, profiles_of(fit), spreads, errors, each.uncertainty, df)
         labels: list[Any] = [each.group.label] * len(own)
         parts.append(own.assign(**scale, group=labels))
     return pd.concat(parts)

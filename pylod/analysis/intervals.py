@@ -146,7 +146,7 @@ def _errors_of_sums(
 
     The gradient of log p_k in a class is the score of a case whose only answer is k.
     """
-    information, covariance = uncertainty
+    information, covariance, _ = uncertainty
     slots, codes, terms = zip(*sums, strict=True)
     sizes = np.array(list(map(len, codes)))
     answers = np.full((sizes.sum(), len(fit.schema.levels)), MISSING, np.int16)

@@ -23,7 +23,6 @@ from pylod.analysis.fitting import (
     fixed_seed,
     recipe_in,
     shared_cases,
-    sound_replicates,
 )
 from pylod.analysis.linked_rows import in_sequences
 from pylod.data.cases import Cases
@@ -124,11 +123,11 @@ def bootstrap_lrt(
     slack = tie(small, large, cases)
     # Between maxima of nested likelihoods, only a search that has failed gives less than this.
     least = -slack if _maximises(small) and _maximises(large) else -np.inf
-    gaps = gap_patterns(small.mixture.blanked(cases))
+    gaps = in_whole_cases(small.mixture.blanked(cases))
     models = small.without_starts(), large.without_starts()
     replicate = partial(_persistent_replicate, *models, gaps, n_threads, least)
     seeds = task_seeds(seed, n_replicates)
-    values = sound_replicates(
+    values = _sound_replicates(
         map_tasks(
             replicate, seeds, n_jobs=n_jobs, verbose=verbose, unit="replicate", n_threads=n_workers
         )
@@ -189,8 +188,7 @@ def _warn_of_worse_fit(where: str) -> None:
 
 
 def _maximises(fit: Fit) -> bool:
-    recipe = fit.recipe
-    return not (recipe.product_posterior or recipe.lod_weight or recipe.smoothing)
+    return fit.recipe.is_em and not fit.recipe.smoothing
 
 
 def nested_fits(
@@ -245,15 +243,27 @@ def _most_cases(cases: Cases) -> int:
 
 def draws_like(mixture: Mixture, cases: Cases, n_draws: int) -> Cases:
     """A fixed series of draws from the model, with the gaps and covariates of these cases."""
-    gaps = gap_patterns(mixture.blanked(cases.reweighted(cases.shares * n_draws)))
+    gaps = in_whole_cases(mixture.blanked(cases.reweighted(cases.shares * n_draws)))
     return mixture.simulate(gaps, np.random.default_rng(0))
 
 
-def gap_patterns(blanks: Cases) -> Cases:
-    """Rounds the weight of each pattern of gaps to whole cases, in a way that keeps their sum."""
-    total = blanks.weights.sum()
-    ends = np.rint((blanks.weights / total).cumsum() * round(total))
-    return blanks.reweighted(np.diff(ends, prepend=0))
+def in_whole_cases(cases: Cases) -> Cases:
+    """Rounds the weights to whole numbers, in a way that keeps their sum."""
+    total = cases.weights.sum()
+    ends = np.rint((cases.weights / total).cumsum() * round(total))
+    return cases.reweighted(np.diff(ends, prepend=0))
+
+
+def _sound_replicates(replicates: list[float | None]) -> Floats:
+    """Leaves out the replicates that are None, because their fit collapsed."""
+    sound = [replicate for replicate in replicates if replicate is not None]
+    if len(sound) < len(replicates):
+        n_lost = len(replicates) - len(sound)
+        text = f"the fit collapsed in {n_lost:,} of {len(replicates):,} replicates"
+        if len(sound) < max(len(replicates) / 2, 2):
+            raise ValueError(f"{text}: the model has more classes than these data can support")
+        warn(f"{text}, which are left out", ConvergenceWarning)
+    return np.array(sound)
 
 
 def _persistent_replicate(

@@ -20,7 +20,6 @@ from pylod.mixture.chain.recipe import ChainRecipe
 from pylod.mixture.fit import Fit
 from pylod.mixture.recipe import Recipe
 
-NEEDS_INDEPENDENT_ROWS = "needs independent rows, and those of a HiddenMarkovModel are linked"
 _FEWEST_SERIES = 50
 
 
@@ -30,7 +29,7 @@ def is_linked(entry: Fit | Recipe) -> bool:
 
 def require_independent_rows(entry: Fit | Recipe, analysis: str, instead: str = "") -> None:
     if is_linked(entry):
-        refusal = f"{analysis} {NEEDS_INDEPENDENT_ROWS}"
+        refusal = f"{analysis} needs independent rows, and those of a HiddenMarkovModel are linked"
         raise TypeError(f"{refusal}: {instead}" if instead else refusal)
 
 

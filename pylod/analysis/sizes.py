@@ -18,27 +18,16 @@ _Family: TypeAlias = dict[int, Recipe]
 
 def fitted_together(
     entries: Sequence[Fit | Recipe],
-    schema: Schema,
-    cases: Cases,
+    data: Sequence[tuple[Schema, Cases]],
     thorough: bool | Container[int] = True,
     n_jobs: int | None = None,
     verbose: bool = False,
 ) -> list[Fit]:
-    """A fit for each entry. `thorough` is as in `compare_models`.
+    """A fit for each entry, to its `data`: the same answers, as that entry reads them.
 
-    The recipes that leave their variances open all get the kind that has the lowest BIC.
+    `thorough` is as in `compare_models`. The recipes that leave their variances open all get the
+    kind that has the lowest BIC.
     """
-    return fitted_on_each(entries, [(schema, cases)] * len(entries), thorough, n_jobs, verbose)
-
-
-def fitted_on_each(
-    entries: Sequence[Fit | Recipe],
-    data: Sequence[tuple[Schema, Cases]],
-    thorough: bool | Container[int],
-    n_jobs: int | None,
-    verbose: bool,
-) -> list[Fit]:
-    """`fitted_together`, where `data` has the same answers as each of the entries reads them."""
     cases = [own for _, own in data]
     recipes = {row: entry for row, entry in enumerate(entries) if isinstance(entry, Recipe)}
     families = _families(recipes, cases[0], thorough)

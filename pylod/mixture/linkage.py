@@ -69,6 +69,11 @@ class Linkage:
         """
         self.rows, self.statistic_rows = shape.rows[0], shape.statistic_rows[0]
 
+    @property
+    def has_free_shares(self) -> bool:
+        """Whether each class's share is a parameter of its own, and no product or mean."""
+        return len(self.prior.factors) == 1
+
     def shares(self, tables: Floats) -> Floats:
         """A view of each class's share of the training rows, in a table or a stack of tables."""
         return tables[..., 0, :]
@@ -170,6 +175,7 @@ class VaryingLinkage(Linkage):
 
     prior: Any
     is_smoothed = False
+    has_free_shares = False
 
     def for_kernels(self, tables: Floats) -> Floats:
         """The kernels multiply by the shares, so those become ones."""

@@ -29,6 +29,7 @@ from pylod.analysis.errors import (
 from pylod.analysis.intervals import profile_marks, real_spreads
 from pylod.analysis.linked_rows import cases_of, is_linked, narrowed_cases
 from pylod.analysis.real_pairs import n_products
+from pylod.analysis.share_intervals import share_bounds
 from pylod.analysis.statistics import (
     count_of,
     fit_statistics,
@@ -146,9 +147,11 @@ def summarise(
         n_weightless = len(np.asarray(sample_weight)) - cases.weighting.n_rows
         n_weightless -= int(n_unanswered) if cases.design else 0
     has_errors = bool(given) or not shown.on_errors
+    of_shares = np.full(len(counts), np.nan) if chain else errors.shares.to_numpy()
+    ends = share_bounds(fit, cases, of_shares, shown.uncertainty, df)
     result = Summary(
         statistics,
-        _classes(fit, np.nan if chain else errors.shares.to_numpy(), counts),
+        _classes(fit, of_shares, ends, counts),
         shown.profiles,
         profile_errors,
         labelled_classification(fit, counts),
@@ -243,13 +246,15 @@ def _residuals(mixture: Mixture, cases: Cases) -> tuple[pd.DataFrame, list[str]]
     return table, notes
 
 
-def _classes(fit: Fit, errors: Floats | float, counts: Floats) -> pd.DataFrame:
+def _classes(fit: Fit, errors: Floats, ends: Floats, counts: Floats) -> pd.DataFrame:
     sizes, assigned = fit.structure.latent_shape, counts.sum(axis=0)
     states = np.unravel_index(np.arange(len(counts)), sizes) if len(sizes) > 1 else ()
     columns = {
         **{f"latent{j}": state for j, state in enumerate(states)},
         "share": fit.mixture.prior,
         "stderr": errors,
+        "low": ends[0],
+        "high": ends[1],
         "assigned": assigned / assigned.sum(),
         "mean_posterior": counts.diagonal() / np.where(assigned > 0, assigned, np.nan),
     }

@@ -61,8 +61,9 @@ class Summary(Results):
         The model's row of `compare_models`, with `n_cases`, `n_complete`, `model_entropy` and
         `n_boundary`.
     classes : data frame
-        By class: `share`, its `stderr`, the share `assigned` to it, and their `mean_posterior`.
-        With several latents, the first columns give the state of each.
+        By class: `share`, its `stderr`, a 95% interval from `low` to `high`, the share `assigned`
+        to it, and their `mean_posterior`. With several latents, the first columns give the state
+        of each.
     profiles, profile_errors : data frames
         `profile_table` without any covariances, and its `standard_errors`. Multinomial items
         show the most telling columns only, as expected counts in a row of average length.

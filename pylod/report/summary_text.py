@@ -11,7 +11,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from pylod._support.labels import printable
-from pylod.analysis.intervals import are_probabilities, bounds, profile_rows
+from pylod.analysis.intervals import are_probabilities, profile_rows
 from pylod.analysis.statistics import is_sparse
 from pylod.data.notes import Notes
 from pylod.data.scales import telling_levels
@@ -211,7 +211,7 @@ def starts_at_best(statistics: Any) -> str:
 
 def classes_table(result: Results) -> Table:
     classes, noun = result.classes, result.noun
-    low, high = bounds(classes["share"], classes["stderr"], result.error_df, True)
+    low, high = classes["low"], classes["high"]
     states = classes.filter(like="latent")
     columns = {
         noun.one: list(map(str, classes.index)),
@@ -227,10 +227,8 @@ def classes_table(result: Results) -> Table:
         "this is the most probable class, and the mean posterior is its average probability among "
         "them."
     )
-    order = [*states, "share", "stderr", "low", "high", "assigned", "mean_posterior"]
-    exact = classes.assign(low=low, high=high)[order].reset_index()
     caption = noun.worded("Class sizes and certainty of classification")
-    return Table(noun.many, caption, filled(columns), 1, exact, note=note)
+    return Table(noun.many, caption, filled(columns), 1, classes.reset_index(), note=note)
 
 
 def posteriors_table(result: Results) -> Table:

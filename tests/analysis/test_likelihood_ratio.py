@@ -13,7 +13,7 @@ import pylod
 from pylod import Frequencies, ILModel, SLModel, bootstrap_lrt
 from pylod._support.warnings import recording
 from pylod.analysis import likelihood_ratio
-from pylod.analysis.likelihood_ratio import gap_patterns
+from pylod.analysis.likelihood_ratio import in_whole_cases
 from pylod.data.cases import Cases
 from pylod.datasets import load_stouffer_toby
 from pylod.labels.base import fit_of
@@ -59,7 +59,7 @@ def test_simulated_data_keep_the_gaps(monkeypatch):
 
 def test_fractional_weights_keep_their_total():
     codes = np.array([[0, -1], [-1, 0], [1, 1], [-1, -1]], np.int16)
-    assert gap_patterns(Cases(codes, np.full(4, 1.5))).total == 6
+    assert in_whole_cases(Cases(codes, np.full(4, 1.5))).total == 6
 
 
 @pytest.mark.parametrize("backend", ["threading", "loky"])
