@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 from scipy.cluster.hierarchy import DisjointSet
+from scipy.special import chdtri
 
 from pylod._support.labels import counted, listed, one_line
 from pylod._support.messages import Message, sentence
@@ -32,6 +33,7 @@ from pylod.report.results import Results
 Kind = TypeVar("Kind", bound=Results)
 
 _ALARMING_RESIDUAL = 15.0  # of χ²: one pair in 10,000 by chance, on one degree of freedom
+_FALSE_ALARMS = 0.01  # of true models. With over 100 pairs, the bar rises to keep to that.
 
 
 def with_notes(
@@ -135,7 +137,8 @@ def boundary_warnings(fit: Fit, boundary: NDArray[np.bool_]) -> list[str]:
 
 
 def residual_warnings(fit: Fit, residuals: pd.DataFrame) -> list[str]:
-    alarming = residuals[residuals["residual"] > _ALARMING_RESIDUAL]
+    bar = max(_ALARMING_RESIDUAL, chdtri(1, _FALSE_ALARMS / max(len(residuals), 1)))
+    alarming = residuals[residuals["residual"] > bar]
     if not (pairs := list(zip(alarming["item_1"], alarming["item_2"], strict=True))):
         return []
     finding = (

@@ -266,7 +266,8 @@ def _add_residuals(out: WriteUp, result: Results) -> None:
     out.page.paragraph(
         "The model assumes that the answers are unrelated within a class, unless they are declared "
         f"dependent. A bivariate residual above {LARGE_RESIDUAL:g} points to an association that "
-        "the classes do not explain. Here that holds for "
+        "the classes do not explain, although up to one pair in 20 passes it by chance. Here it is "
+        "passed by "
         f"{(residuals.residual > LARGE_RESIDUAL).sum():,} of {counted(len(residuals), 'pair')} of "
         "items."
     )

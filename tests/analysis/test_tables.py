@@ -13,6 +13,7 @@ from pylod import (
     bivariate_residuals,
     classification_table,
     profile_table,
+    summary,
 )
 from tests.analysis.oracles import (
     LABELS,
@@ -141,3 +142,10 @@ def test_too_many_levels_are_refused():
     wide = SLModel.from_parameters([1], [[[0.5, 0.5]]] * 2049)
     with pytest.raises(ValueError, match="limit for bivariate residuals is 4,096"):
         bivariate_residuals(wide, np.zeros((1, 2049), int))
+
+
+def test_the_largest_of_very_many_residuals_of_a_true_model_raises_no_warning():
+    rows = np.random.default_rng(0).integers(2, size=(1000, 300))
+    result = summary(SLModel(1).fit(rows), rows)
+    assert result.residuals.residual[0] > 15
+    assert not result.warnings
