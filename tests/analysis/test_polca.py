@@ -58,13 +58,15 @@ def test_statistics(data_dir, name):
 def test_profiles_and_outer_product_errors(data_dir, name):
     reference, X, model = case(data_dir, name)
     probabilities = as_rows(reference["probs"])
-    assert_allclose(profile_table(model), probabilities, atol=1e-3)
+    # A table shows a known scale in its order, and poLCA keeps the order of the categories.
+    rows = [(item, x) for item, own in zip(X, model.categories_, strict=True) for x in own]
+    assert_allclose(profile_table(model).loc[rows], probabilities, atol=1e-3)
     assert_allclose(model.prior_, reference["class_shares"], atol=1e-3)
     errors = standard_errors(model, X, method="opg")
     is_free = (probabilities > 1e-9) & (probabilities < 1 - 1e-9)
-    assert (errors.profiles.notna() == is_free).all(axis=None)
+    assert (errors.profiles.loc[rows].notna() == is_free).all(axis=None)
     expected = as_rows(reference["probs_se"])
-    assert_allclose(errors.profiles.to_numpy()[is_free], expected[is_free], rtol=0.01)
+    assert_allclose(errors.profiles.loc[rows].to_numpy()[is_free], expected[is_free], rtol=0.01)
     assert_allclose(errors.shares, reference["class_shares_se"], rtol=0.01)
 
 
