@@ -227,8 +227,10 @@ def _coefficients(
 
 def _residuals(mixture: Mixture, cases: Cases) -> tuple[pd.DataFrame, list[str]]:
     """Bivariate residuals, and notes on what they leave out."""
-    schema = mixture.structure.schema
+    structure, schema = mixture.structure, mixture.structure.schema
     reason = "multinomial items have none" if schema.roles.is_bag else why_no_residuals(schema)
+    if not reason and structure.items == structure.groups[:1]:
+        reason = "the model joins every pair of items"
     if reason:
         table = pd.DataFrame(columns=["item_1", "item_2", "n", "chi2", "df", "residual"])
         return table, [f"Residuals are left out: {reason}"]
@@ -239,8 +241,6 @@ def _residuals(mixture: Mixture, cases: Cases) -> tuple[pd.DataFrame, list[str]]
             "Residuals of continuous and count items are left out: they would take long. "
             "In Python, bivariate_residuals computes them"
         )
-    if len(table) and (table.residual == 0).all():
-        return table[:0], [*notes, "Residuals are left out: the model joins every pair of items"]
     if len(table) > MOST_RESIDUALS:
         notes.append(f"Files and JSON hold the {MOST_RESIDUALS:,} largest residuals")
     return table, notes

@@ -313,7 +313,7 @@ def residuals_table(result: Results, n_rows: int) -> Table:
         "residual": numbers(worst["residual"], ",.2f"),
     }
     note = "The residual is χ² per degree of freedom."
-    if not np.allclose(worst["residual"] * worst["df"], worst["chi2"], equal_nan=True):
+    if result.error_df < math.inf:
         del columns["χ²"]  # It is not corrected, and would seem to contradict the residual.
         note = "The residual is χ² per degree of freedom, corrected for the survey design."
     exact = _titled(result.residuals.head(_RESIDUALS_IN_SHEET), notes).rename(

@@ -14,7 +14,7 @@ from pylod.data.notes import Notes
 from pylod.display.class_text import coefficient_table, outcome_tables, predictor_tables
 from pylod.display.figures import new_figure
 from pylod.report.group_text import groups_table
-from pylod.report.summary_text import profiles_table
+from pylod.report.summary_text import profiles_table, residuals_table
 
 RNG = np.random.default_rng(0)
 MEMBER = RNG.random(600) < 0.4
@@ -83,6 +83,18 @@ def test_under_a_design_the_statistic_shown_gives_the_p_value_shown():
     statistic, df, p_value = (float(cells[2]) for _, cells in table.columns[4:7])
     assert chi2.sf(statistic, df) == pytest.approx(p_value, abs=0.01)
     assert "Reads for pleasure" in table.note
+
+
+def test_the_notes_on_residuals_speak_of_a_design_or_of_joined_items_only_if_there_are_any():
+    def summary(rows, weights=None, **settings):
+        model = pylod.SLModel(1, **settings).fit(rows, sample_weight=weights)
+        return pylod.summary(model, rows, weights)
+
+    assert "design" in residuals_table(summary(X, DESIGN), 10).note
+    assert "design" not in residuals_table(summary(X.assign(constant=0)), 10).note
+    unrelated = np.indices((2, 2)).reshape(2, 4).T.repeat(25, axis=0)
+    assert not summary(unrelated).notes
+    assert "joins every pair" in summary(unrelated, dependent=[(0, 1)]).notes[0]
 
 
 def test_lod_is_shown_only_with_its_explanation(model, monkeypatch):
