@@ -304,12 +304,14 @@ def main() -> None:
     parser.add_argument("--methods", nargs="+", default=["two-step", "bch"])
     parser.add_argument("--adjusted-by", default="bch", help="the method of adjusted outcomes")
     parser.add_argument("--control", action="store_true", help="also leave out the design")
+    parser.add_argument("--studies", nargs="+", help="only the columns with these names")
     options = parser.parse_args()
     warnings.simplefilter("ignore")  # A result that is withheld is counted in the table.
     for part in options.parts:
         found: dict[str, dict[str, list[Floats]]] = defaultdict(lambda: defaultdict(list))
         for seed in range(options.seeds):
             studies = PARTS[part](np.random.default_rng(seed), options)
+            studies = {x: studies[x] for x in studies if x in (options.studies or studies)}
             for study, results in studies.items():
                 for what, values in results:
                     found[what][study].append(np.asarray(values, float).ravel())

@@ -127,13 +127,13 @@ def _why_no_test(fit: Fit, cases: Sequences, part: str) -> str | None:
         return f"it needs {_PARTS[part][1]} steps or more, and X has {n_steps}"
     if fit.recipe.smoothing:
         return "a smoothed fit does not maximise the likelihood"
-    if n_steps > 50 or (n := _variant(fit, cases, part, True)[2]) > _MOST_PARAMETERS:
+    if n_steps > 50 or (n := _variant(fit, part, True)[2]) > _MOST_PARAMETERS:
         size = f"{n_steps:,} steps" if n_steps > 50 else f"{n:,} parameters"
         return f"it would have {size}, and the limits are 50 and {_MOST_PARAMETERS:,}"
     return None
 
 
-def _variant(fit: Fit, cases: Any, part: str, is_by_step: bool) -> tuple[Any, Schema, int]:
+def _variant(fit: Fit, part: str, is_by_step: bool) -> tuple[Any, Schema, int]:
     """The recipe, the schema and the number of parameters, if this part is by step or is not."""
     timeline = replace(chain_of(fit)[1], **{_PARTS[part][0]: is_by_step})  # type: ignore[arg-type]
     schema = widened_schema(row_schema(fit.schema), timeline)
@@ -148,7 +148,7 @@ def _recast(cases: Cases, schema: Schema, other: Schema) -> Sequences:
 
 def _test(fit: Fit, cases: Sequences, part: str) -> dict[str, float]:
     is_by_step = getattr(chain_of(fit)[1], _PARTS[part][0])
-    recipe, schema, _ = _variant(fit, cases, part, not is_by_step)
+    recipe, schema, _ = _variant(fit, part, not is_by_step)
     own_cases = _recast(cases, fit.schema, schema)
     pairs = [(fit, cases), (Fit.to(recipe, schema, own_cases), own_cases)]
     (null, of_null), (free, of_free) = pairs[::-1] if is_by_step else pairs
