@@ -19,10 +19,10 @@ from pylod.analysis.deviations import (
     NO_VARIANCE,
     PairTests,
     Products,
-    as_chi2_per_df,
     coded_terms,
     level_deviations,
 )
+from pylod.analysis.sampling import as_chi2_per_df
 from pylod.data.cases import Cases, one_hot
 from pylod.data.respondents import Respondents
 from pylod.mixture.design_effect import design_effect, per_respondent

@@ -135,8 +135,3 @@ def coded_terms(mixture: Mixture) -> Iterator[tuple[ItemTerm, Floats, NDArray[np
     for term, block in mixture.structure.item_blocks(mixture.parameters):
         if not term.is_real:
             yield term, block, np.concatenate([levels_of[slot] for slot in term.slots.tolist()])
-
-
-def as_chi2_per_df(ratio: Floats, df: NDArray[np.int64], design_df: float) -> Floats:
-    """Converts the ratio, an F with few clusters, to the χ² / df that has nearly the same tail."""
-    return np.asarray((design_df + 0.5 - 1 / df) * np.log1p(ratio / design_df))

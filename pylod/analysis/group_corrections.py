@@ -7,6 +7,7 @@ smaller model's fit, and the information is the one that this model expects. Oth
 that strays by chance would also understate its own variance.
 """
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple, Self
 
@@ -17,6 +18,7 @@ from pylod._support.blas import single_blas_thread
 from pylod._support.types import Floats
 from pylod.analysis.errors import Undetermined
 from pylod.analysis.likelihood_ratio import draws_like
+from pylod.analysis.sampling import as_chi2_per_df
 from pylod.data.cases import Cases
 from pylod.data.respondents import Positions
 from pylod.mixture.design_effect import per_respondent
@@ -29,10 +31,11 @@ _FEWEST_DRAWS, _DRAWS_PER_PARAMETER = 20_000, 50
 
 
 class Correction(NamedTuple):
-    """The mean of one test's factors, and the mean of their squares."""
+    """The mean of one test's factors, the mean of their squares, and their degrees of freedom."""
 
     mean: float
     mean_square: float
+    design_df: float = math.inf
 
     @classmethod
     def of(cls, effects: Floats, df: float) -> Self:
@@ -43,13 +46,21 @@ class Correction(NamedTuple):
         would be for a Wishart matrix (Bai and Saranadasa).
         """
         size, total = len(effects), effects.trace()
-        squares = ((effects**2).sum() - total**2 / df) / ((1 - 1 / df) * (1 + 2 / df))
-        return cls(total / size, max(squares / size, (total / size) ** 2))
+        squares = 0.0  # One degree of freedom cannot show that they are uneven.
+        if df > 1:
+            squares = ((effects**2).sum() - total**2 / df) / ((1 - 1 / df) * (1 + 2 / df))
+        return cls(total / size, max(squares / size, (total / size) ** 2), df or math.nan)
 
     def corrected(self, statistic: float, df: float) -> tuple[float, float]:
-        """The statistic and df, scaled to match the mean and variance of χ² (Satterthwaite)."""
+        """The statistic and df, scaled to match the mean and variance of χ² (Satterthwaite).
+
+        With estimated factors their ratio is an F (Thomas and Rao), and becomes a χ² of that tail.
+        """
         scale = self.mean_square / self.mean
-        return statistic / scale, df * self.mean / scale
+        statistic, df = statistic / scale, df * self.mean / scale
+        if self.design_df != math.inf:
+            statistic = df * float(as_chi2_per_df(statistic / df, df, self.design_df))
+        return statistic, df
 
 
 @single_blas_thread()

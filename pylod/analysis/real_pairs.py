@@ -14,10 +14,10 @@ from pylod.analysis.deviations import (
     NO_VARIANCE,
     PairTests,
     Products,
-    as_chi2_per_df,
     level_deviations,
     real_deviations,
 )
+from pylod.analysis.sampling import as_chi2_per_df
 from pylod.data.cases import Cases
 from pylod.data.schema import Schema
 from pylod.mixture.design_effect import per_respondent

@@ -37,6 +37,11 @@ def two_sided_p(estimates: Floats, errors: Floats, df: float | Floats) -> Floats
     return 2 * np.asarray(stdtr(df, -abs(estimates / errors)), np.float64)
 
 
+def as_chi2_per_df(ratio: Any, df: Any, design_df: float) -> Floats:
+    """Converts the ratio, an F with few clusters, to the χ² / df that has nearly the same tail."""
+    return np.asarray((design_df + 0.5 - 1 / df) * np.log1p(ratio / design_df))
+
+
 def wald_test(contrasts: Floats, covariance: Floats, df: float) -> WaldTest:
     """Tests that all the contrasts are zero. Some may follow from the others.
 

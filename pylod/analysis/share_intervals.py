@@ -119,7 +119,7 @@ class _Likelihood:
         """The errors and the two ends of the shares that this row of the statistics counts."""
         shares, errors, plain_errors = self._shares_and_errors(group)
         found = np.array([errors, *bounds(shares, errors, df, True)])
-        quantile, spreads = stdtrit(df, 0.975), shares * (1 - shares)
+        quantile, spreads = float(stdtrit(df, 0.975)), shares * (1 - shares)
         with np.errstate(divide="ignore", invalid="ignore"):
             reaches, scales = quantile * errors / spreads, (errors / plain_errors) ** 2
         overlaps = plain_errors**2 * self._n_counted[row] > _NEARLY_KNOWN * spreads

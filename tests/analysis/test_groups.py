@@ -169,12 +169,11 @@ def test_a_free_model_that_fits_worse_has_no_test(monkeypatch):
     assert table.lrt_p_value.isna().tolist() == [True, False, True]
 
 
-@pytest.mark.parametrize("n_clusters", [10, 50])
-def test_the_correction_keeps_the_size_of_a_test_with_more_parameters_than_clusters(n_clusters):
-    """Without allowing for the noise in their covariance, far fewer of these would reject."""
+@pytest.mark.parametrize(("n_clusters", "size"), [(10, 60), (50, 60), (5, 1), (6, 6)])
+def test_the_correction_keeps_the_size_of_a_test_however_few_the_clusters(n_clusters, size):
     rng, p_values = np.random.default_rng(0), []
     for _ in range(1000):
-        totals = rng.normal(size=(n_clusters, 60)) * np.linspace(1, 2, 60)
-        correction = Correction.of(n_clusters * np.cov(totals.T), n_clusters - 1)
-        p_values.append(chdtrc(*correction.corrected((totals.sum(axis=0) ** 2).sum(), 60)[::-1]))
+        totals = rng.normal(size=(n_clusters, size)) * np.linspace(1, 2, size)
+        correction = Correction.of(n_clusters * np.atleast_2d(np.cov(totals.T)), n_clusters - 1)
+        p_values.append(chdtrc(*correction.corrected((totals.sum(axis=0) ** 2).sum(), size)[::-1]))
     assert np.mean(np.less(p_values, 0.05)) == pytest.approx(0.05, abs=0.02)
