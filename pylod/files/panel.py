@@ -25,8 +25,8 @@ from pylod.files.selection import Selection
 _MOST_WAVES = 50  # More times than these are no waves of a panel.
 _MONTH = re.compile(r"\d{4}-(0\d|1[0-2])")
 _NUMBERED = re.compile(r"(\D*)(\d{1,9})(\D*)")
-# These times count down, as "day -2", "-2 weeks" and "2 years ago" do.
-_COUNTS_DOWN = re.compile(r"(?i)((^| )-|−)\d|\b(ago|before|prior)\b")
+# These times may count down, as "day -2", "-2 weeks", "t-2" and "2 years ago" do.
+_COUNTS_DOWN = re.compile(r"(?i)((^t?| )-|−)\d|\b(ago|before|prior)\b")
 # Dates in these forms are read if all the forms that fit them agree.
 _DATE_FORMS = (
     *("%d.%m.%Y", "%d/%m/%Y", "%m/%d/%Y", "%d-%m-%Y", "%m-%d-%Y"),

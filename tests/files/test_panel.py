@@ -61,7 +61,7 @@ def test_dates_are_read_unless_day_and_month_could_be_swapped(path, form):
             _read(path, LONG)
 
 
-@pytest.mark.parametrize("form", ["day -{}", "-{} weeks", "{} months before"])
+@pytest.mark.parametrize("form", ["day -{}", "-{} weeks", "t-{}", "{} months before"])
 def test_times_that_count_down_are_not_reversed(path, form):
     times = [form.format(n) for n in (3, 2, 1)]
     _write_long(path, range(5), times)
