@@ -99,6 +99,15 @@ def standard_errors(
     n_replicates, random_state, n_jobs, verbose
         For the bootstrap: its size, its seed, joblib's workers, and whether to show progress.
         The result does not depend on `n_jobs` or on the back end.
+
+    Examples
+    --------
+    >>> import pylod
+    >>> data = pylod.datasets.load_stouffer_toby()
+    >>> X, counts = data.X, data.sample_weight
+    >>> model = pylod.SLModel(2, random_state=0).fit(X, sample_weight=counts)
+    >>> print(pylod.standard_errors(model, X, counts).shares.to_numpy().round(3))
+    [0.058 0.058]
     """
     check_choice("method", method, METHODS)
     if method == "opg":

@@ -103,6 +103,14 @@ def bootstrap_lrt(
         The smallest possible p-value is 1 / (n_replicates + 1).
 
     The other parameters are those of `compare_models`.
+
+    Examples
+    --------
+    >>> import pylod
+    >>> data = pylod.datasets.load_stouffer_toby()
+    >>> X, counts = data.X, data.sample_weight
+    >>> pylod.bootstrap_lrt(1, 2, X, counts, n_replicates=19, random_state=0).p_value
+    0.05
     """
     check_count("n_replicates", n_replicates, 1, _MAX_REPLICATES)
     refuse_design(sample_weight, "the bootstrap test draws independent rows. Use vuong_lrt")

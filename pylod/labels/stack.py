@@ -66,6 +66,15 @@ class Stack(TransformerMixin, DiscreteEstimator):
         The number of states of each latent of the top layer.
     categories_ : list of arrays
         Each column's levels.
+
+    Examples
+    --------
+    >>> import pylod
+    >>> data = pylod.datasets.load_stouffer_toby()
+    >>> X, counts = data.X, data.sample_weight
+    >>> stack = pylod.Stack([pylod.CIModel(2), pylod.SLModel(2)], random_state=0)
+    >>> stack.fit(X, sample_weight=counts).predict_proba(X).shape
+    (16, 2)
     """
 
     _fitted = ("_top", "_shares")
