@@ -3,6 +3,8 @@
 import re
 from collections.abc import Sequence
 
+RECORD = "the survey program's records"  # the reason that such a column is left out
+
 # For each program: the names that only it writes, and those that a study might also choose. The
 # latter count only beside one of the former. Names are in lower case, without spaces or marks.
 _PROGRAMS = {
@@ -63,7 +65,7 @@ def records(names: Sequence[str], exporter: str = "") -> dict[int, str]:
         if program == "Qualtrics":
             likely += _matching(_QUALTRICS_PARTS, names)
         found += sure + likely if is_known else sure
-    return dict.fromkeys(found, "the survey program's records")
+    return dict.fromkeys(found, RECORD)
 
 
 def _matching(pattern: str, names: Sequence[str]) -> list[int]:

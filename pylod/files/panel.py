@@ -19,6 +19,7 @@ from pylod.data.sequence_rows import SequenceRows
 from pylod.files.arguments import CODEBOOK, ToPaste, to_paste
 from pylod.files.cells import RawTable, is_date, is_error, is_gap_word, meaning
 from pylod.files.codebook import CLUSTER, COPIED, ID, LEFT_OUT, SEQUENCE, STUDY_ROLES, TIME, Entry
+from pylod.files.exporters import RECORD
 from pylod.files.questions import AS_GIVEN, GUESS, ColumnQuestion, is_given
 from pylod.files.selection import Selection
 
@@ -206,13 +207,18 @@ def about_long_file(table: RawTable, chosen: Selection, as_given: AsGiven) -> It
     entries, sequences = chosen.entries, chosen.with_role(SEQUENCE)
     if as_given is True or chosen.with_role(TIME) or (chosen.with_role(CLUSTER) and not sequences):
         return
-    named = [i for i in chosen.with_role("", COPIED) if suggested_use(entries[i].name) == "id"]
+    # A survey program's records, which pylod and not the user has left out, may be the two.
+    records = [i for i, entry in enumerate(entries) if entry.reason == RECORD and not entry.place]
+    unused = records + chosen.with_role("", COPIED)
+    named = [i for i in unused if suggested_use(entries[i].name) == "id"]
     ids = sequences or chosen.with_role(ID) + named
     ids = [i for i in ids if not is_given(entries[i].name, as_given)]
     roles = [""] if sequences else ["", COPIED, *STUDY_ROLES]
-    times = [i for i in chosen.with_role(*roles) if is_named_like_times(entries[i].name)]
+    times = [i for i in records + chosen.with_role(*roles) if is_named_like_times(entries[i].name)]
     if not (pair := _repeated_in_time(table, ids, times)):
         return
+    for i in set(pair) & set(records):
+        chosen.change(i, role="", reason="")
     who, when = (entries[i] for i in pair)
     finding = f"repeats, once for each value of {when.name!r}, as in a panel"
     question = ColumnQuestion.about(who.name, "panel", finding, SEQUENCE)

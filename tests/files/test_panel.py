@@ -97,3 +97,17 @@ def test_a_wave_that_lacks_a_middle_level_leaves_the_scale_in_order(path):
     waves = {name: pd.Categorical((x * 3)[:6], x, ordered=True) for name, x in scales.items()}
     pd.DataFrame(waves).to_parquet(path)
     assert _read(path, WIDE).q.cat.categories.tolist() == scales["q2"]
+
+
+@pytest.mark.filterwarnings("ignore:columns are left out")
+def test_the_visits_of_a_redcap_export_are_not_pooled_unasked(path):
+    index = pd.MultiIndex.from_product(
+        [range(100, 120), ["visit_1_arm_1", "visit_2_arm_1"]],
+        names=["study_id", "redcap_event_name"],
+    )
+    answers = np.random.default_rng(0).integers(2, size=(40, 3))
+    pd.DataFrame(answers, index, ["a", "b", "c"]).to_csv(path)
+    with pytest.raises(AmbiguousDataError, match=r"'study_id' repeats.*as in a panel"):
+        _read(path, {})
+    for answer in {"cluster": ["study_id"]}, {"left out": ["study_id"]}:
+        assert list(_read(path, {"roles": answer})) == ["a", "b", "c"]
