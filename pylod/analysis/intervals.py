@@ -25,14 +25,19 @@ def bounds(
 ) -> tuple[Floats, Floats]:
     """95% intervals that stay in range.
 
-    A share gets Wilson's, for as many cases as would give its error. The interval of a variance or
-    a rate is symmetric in its log.
+    A share gets Wilson's, for as many cases as would give its error. A share that is within one
+    error of 0 or 1 would seem to rest on less than one case of the rarer kind, so its cases are
+    counted as if it lay that far away. The interval of a variance or a rate is symmetric in its
+    log.
     """
     x, errors = np.asarray(estimates, np.float64), np.asarray(errors, np.float64)
     with np.errstate(all="ignore"):
         reach = interval(0 * x, errors, df)[1]
-        pull = reach**2 / (x * (1 - x))  # t² / cases
-        ends = x + pull / 2 + np.multiply.outer([-1, 1], np.hypot(reach, pull / 2))
+        margin = np.minimum(errors, 0.5)
+        inside = np.clip(x, margin, 1 - margin)
+        pull = reach**2 / (inside * (1 - inside))  # t² / cases
+        width = np.sqrt(pull * x * (1 - x) + pull**2 / 4)
+        ends = x + pull / 2 + np.multiply.outer([-1, 1], width)
         of_share = ends / (1 + pull)
         of_positive = np.exp(interval(np.log(x), errors / x, df))
     low, high = np.select([is_share, is_positive], [of_share, of_positive], interval(x, errors, df))

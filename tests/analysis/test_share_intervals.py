@@ -120,3 +120,16 @@ def test_shares_that_are_products_get_wilsons_interval():
     classes = pylod.summary(pylod.ILModel(n_init=3, random_state=0).fit(rows), rows).classes
     assert classes.low.notna().all()
     assert_allclose(classes[["low", "high"]].T, bounds(classes.share, classes.stderr, np.inf, True))
+
+
+@pytest.mark.parametrize(("k", "n"), [(1, 100), (7, 20), (499, 500)])
+def test_a_counted_share_gets_wilsons_interval(k, n):
+    error = np.sqrt(k / n * (1 - k / n) / n)
+    expected = stats.binomtest(k, n).proportion_ci(method="wilson")
+    assert_allclose(np.ravel(bounds(k / n, error, np.inf, True)), expected)
+
+
+def test_an_estimate_beside_the_boundary_keeps_an_interval_of_a_few_errors():
+    low, high = bounds(0.999, 0.038, np.inf, True)
+    assert 0.999 - 4 * 0.038 < low < 0.999 - 2 * 0.038
+    assert 0.999 < high <= 1
