@@ -219,7 +219,7 @@ class HiddenMarkovModel(LabelModel):
         return tables if linkage.prior.is_by_step else tables[0]
 
     @property
-    def chain_(self) -> MarkovChain | list[MarkovChain]:
+    def chain_(self) -> MarkovChain | Any:
         """The `MarkovChain` of `transitions_` or, by step, a list with one for each move."""
         tables = self.transitions_
         return MarkovChain(tables) if tables.ndim == 2 else list(map(MarkovChain, tables))

@@ -129,8 +129,9 @@ def by_step_table(tests: pd.DataFrame) -> Table:
         "BIC if by step": numbers(made["bic_by_step"], ",.2f"),
     }
     note = (
-        "Each row tests that this part of the model is the same at every step. A small p-value, or "
-        "a lower BIC by step, says that it changes."
+        "Each row tests that this part of the model is the same at every step. A small p-value "
+        "says that it changes. A lower BIC by step says that the change is large enough to be "
+        "worth the added parameters."
     )
     if any(columns["corrected df"]):
         note += (

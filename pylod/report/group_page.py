@@ -15,6 +15,7 @@ from pylod.report.group_text import (
     flagged,
     group_profiles_table,
     group_shares_table,
+    group_titles,
     groups_table,
 )
 from pylod.report.results import Results, are_alike
@@ -43,7 +44,8 @@ def add_groups(out: WriteUp, groups: pd.DataFrame, result: Results) -> None:
     if 1 < n_classes <= MAX_LINES:
         caption = f"Class shares by group, in the invariant model. {INTERVALS}"
         titles = [flagged(CLASSES.title(y), same) for y, same in _sameness(invariant, "class")]
-        draw = partial(draw_group_shares, shares=invariant, classes=titles)
+        titled = invariant.assign(group=group_titles(groups, invariant["group"]))
+        draw = partial(draw_group_shares, shares=titled, classes=titles)
         out.figure("group_shares", caption, size_for(n_groups, n_classes), draw)
     out.table(group_shares_table(groups))
     if n_groups <= MAX_LINES:
@@ -70,7 +72,8 @@ def _add_class_figure(out: WriteUp, groups: GroupComparison, number: int, label:
         caption += f" These are the {ROWS_PER_FIGURE} rows in which the groups differ most."
     if not shares["is_same_class"].all():
         caption += f" {OTHER_CLASS} marks a group that has another class in its place."
-    titles = [flagged(str(group), same) for group, same in _sameness(shares, "group")]
+    labels, are_same = zip(*_sameness(shares, "group"), strict=True)
+    titles = list(map(flagged, group_titles(groups, labels), are_same))
     n_rows = len(marks) // len(titles)
     draw = partial(
         draw_profile_lines,

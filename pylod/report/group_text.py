@@ -1,6 +1,9 @@
 """The results of `compare_groups` in formatted cells."""
 
+import re
+from collections.abc import Iterable
 from itertools import compress, cycle
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -23,6 +26,7 @@ from pylod.report.summary_text import telling_rows
 
 OTHER_CLASS = "†"
 _ON_OTHER_CLASSES = f"{OTHER_CLASS} marks a class that differs in kind from the pooled model's."
+_SAYS_LITTLE = re.compile(r"(?i)[-\d.]+|yes|no|true|false")
 _HEADINGS = {
     "hypothesis": "model",
     "n_parameters": "parameters",
@@ -73,7 +77,8 @@ def groups_table(groups: pd.DataFrame) -> Table:
 def group_shares_table(groups: GroupComparison) -> Table:
     shares = groups.shares
     rows = shares.iloc[:: groups.pooled_profiles.shape[1]]
-    columns = [("model", first_only(rows["hypothesis"])), ("group", list(map(str, rows["group"])))]
+    titles = group_titles(groups, rows["group"])
+    columns = [("model", first_only(rows["hypothesis"])), ("group", titles)]
     for label, own in shares.groupby("class", sort=False):
         cells = [
             flagged(with_error(share, error, ".3f"), is_same)
@@ -111,9 +116,9 @@ def group_profiles_table(groups: GroupComparison) -> Table:
         ("item", first_only(notes.title(item) for item, _ in rows) * n_classes),
         ("level", [str(level) for _, level in rows] * n_classes),
     ]
-    for g, label in enumerate(labels):
+    for g, title in enumerate(group_titles(groups, labels)):
         cells = map(flagged, map(with_error, values[:, g], errors[:, g], specs), is_same[:, g])
-        columns.append((str(label), list(compress(cells, cycle(is_shown)))))
+        columns.append((title, list(compress(cells, cycle(is_shown)))))
     key = sentences(
         "Each group is fitted by itself.",
         _key(shares),
@@ -131,3 +136,12 @@ def _key(shares: pd.DataFrame) -> str:
 
 def flagged(text: str, is_same_class: bool) -> str:
     return text if is_same_class else f"{OTHER_CLASS} {text}"
+
+
+def group_titles(groups: GroupComparison, labels: Iterable[Any]) -> list[str]:
+    """The groups' labels. One that is a mere number or a yes is shown with its column's name."""
+    column = groups.attrs.get("group")
+    return [
+        f"{column} = {x}" if column is not None and _SAYS_LITTLE.fullmatch(str(x)) else str(x)
+        for x in labels
+    ]

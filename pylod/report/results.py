@@ -27,7 +27,7 @@ class Results:
     marks: pd.DataFrame
     error_df: float
     correlations: pd.DataFrame | None = None
-    chain: ChainResults | None = None
+    chain: ChainResults | Any = None  # With Any, a script need not first rule out None.
 
     @property
     def noun(self) -> Noun:
