@@ -48,6 +48,9 @@ _TOGETHER = {
 # The order in which Qualtrics showed the choices, and what it notes of the respondent's device.
 # Only the marks in these names tell them from items such as "libido1" and "extraversion".
 _QUALTRICS_PARTS = r".+_(DO_\d+|Version|Operating[ _]?System|Resolution)"
+# The records that name a respondent or a wave. A collector's ID also repeats, each time with
+# another start date, but those two make no panel.
+_OF_PANELS = r"(record|study|respondent|response)?id|serial|redcapeventname"
 
 
 def records(names: Sequence[str], exporter: str = "") -> dict[int, str]:
@@ -55,7 +58,7 @@ def records(names: Sequence[str], exporter: str = "") -> dict[int, str]:
 
     `exporter` is the program, if the file's header shows it.
     """
-    plain = [re.sub(r"[^\w?]|_", "", name.casefold()) for name in names]
+    plain = list(map(_plain, names))
     found: list[int] = []
     for program, (own, common) in _PROGRAMS.items():
         sure, likely = _matching(own, plain), _matching(common, plain)
@@ -66,6 +69,15 @@ def records(names: Sequence[str], exporter: str = "") -> dict[int, str]:
             likely += _matching(_QUALTRICS_PARTS, names)
         found += sure + likely if is_known else sure
     return dict.fromkeys(found, RECORD)
+
+
+def records_of_no_panel(names: Sequence[str]) -> set[int]:
+    """The positions of the records that can be neither a panel's sequences nor its times."""
+    return {i for i in records(names) if not re.fullmatch(_OF_PANELS, _plain(names[i]))}
+
+
+def _plain(name: str) -> str:
+    return re.sub(r"[^\w?]|_", "", name.casefold())
 
 
 def _matching(pattern: str, names: Sequence[str]) -> list[int]:

@@ -19,7 +19,7 @@ from pylod.data.sequence_rows import SequenceRows
 from pylod.files.arguments import CODEBOOK, ToPaste, to_paste
 from pylod.files.cells import RawTable, is_date, is_error, is_gap_word, meaning
 from pylod.files.codebook import CLUSTER, COPIED, ID, LEFT_OUT, SEQUENCE, STUDY_ROLES, TIME, Entry
-from pylod.files.exporters import RECORD
+from pylod.files.exporters import RECORD, records_of_no_panel
 from pylod.files.questions import AS_GIVEN, GUESS, ColumnQuestion, is_given
 from pylod.files.selection import Selection
 
@@ -209,7 +209,9 @@ def about_long_file(table: RawTable, chosen: Selection, as_given: AsGiven) -> It
         return
     # A survey program's records, which pylod and not the user has left out, may be the two.
     records = [i for i, entry in enumerate(entries) if entry.reason == RECORD and not entry.place]
-    unused = records + chosen.with_role("", COPIED)
+    of_no_panel = records_of_no_panel(table.names)
+    records = [i for i in records if i not in of_no_panel]
+    unused = records + [i for i in chosen.with_role("", COPIED) if i not in of_no_panel]
     named = [i for i in unused if suggested_use(entries[i].name) == "id"]
     ids = sequences or chosen.with_role(ID) + named
     ids = [i for i in ids if not is_given(entries[i].name, as_given)]

@@ -111,3 +111,16 @@ def test_the_visits_of_a_redcap_export_are_not_pooled_unasked(path):
         _read(path, {})
     for answer in {"cluster": ["study_id"]}, {"left out": ["study_id"]}:
         assert list(_read(path, {"roles": answer})) == ["a", "b", "c"]
+
+
+@pytest.mark.filterwarnings("ignore:columns are left out")
+def test_the_collectors_and_start_dates_of_a_surveymonkey_export_make_no_panel(path):
+    answers = pd.DataFrame(np.random.default_rng(0).integers(2, size=(40, 3)), columns=[*"abc"])
+    records = {
+        "Respondent ID": range(1000, 1040),
+        "Collector ID": [401, 402] * 20,
+        "Start Date": pd.date_range("2024-01-01", periods=40, freq="h"),
+    }
+    pd.DataFrame(records).join(answers).to_csv(path, index=False)
+    for request in {}, {"columns": ["a", "b", "c"]}:
+        assert list(_read(path, request)) == ["a", "b", "c"]
