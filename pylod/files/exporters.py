@@ -76,6 +76,11 @@ def records_of_no_panel(names: Sequence[str]) -> set[int]:
     return {i for i in records(names) if not re.fullmatch(_OF_PANELS, _plain(names[i]))}
 
 
+def has_repeating_forms(names: Sequence[str]) -> bool:
+    """Whether the file is REDCap's, with a row for each time that someone filled in a form."""
+    return "redcaprepeatinstance" in map(_plain, names)
+
+
 def _plain(name: str) -> str:
     return re.sub(r"[^\w?]|_", "", name.casefold())
 

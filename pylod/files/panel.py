@@ -18,8 +18,18 @@ from pylod.data.questions import AsGiven, Question
 from pylod.data.sequence_rows import SequenceRows
 from pylod.files.arguments import CODEBOOK, ToPaste, to_paste
 from pylod.files.cells import RawTable, is_date, is_error, is_gap_word, meaning
-from pylod.files.codebook import CLUSTER, COPIED, ID, LEFT_OUT, SEQUENCE, STUDY_ROLES, TIME, Entry
-from pylod.files.exporters import RECORD, records_of_no_panel
+from pylod.files.codebook import (
+    CLUSTER,
+    COPIED,
+    ID,
+    ITEM,
+    LEFT_OUT,
+    SEQUENCE,
+    STUDY_ROLES,
+    TIME,
+    Entry,
+)
+from pylod.files.exporters import RECORD, has_repeating_forms, records_of_no_panel
 from pylod.files.questions import AS_GIVEN, GUESS, ColumnQuestion, is_given
 from pylod.files.selection import Selection
 
@@ -218,6 +228,8 @@ def about_long_file(table: RawTable, chosen: Selection, as_given: AsGiven) -> It
     roles = [""] if sequences else ["", COPIED, *STUDY_ROLES]
     times = [i for i in records + chosen.with_role(*roles) if is_named_like_times(entries[i].name)]
     if not (pair := _repeated_in_time(table, ids, times)):
+        if ids and not sequences and has_repeating_forms(table.names):
+            yield from _about_repeating_forms(table, chosen, ids[0])
         return
     for i in set(pair) & set(records):
         chosen.change(i, role="", reason="")
@@ -244,6 +256,25 @@ def about_long_file(table: RawTable, chosen: Selection, as_given: AsGiven) -> It
         chosen.change(pair[0], role=SEQUENCE, reason=question.reason)
     chosen.change(pair[1], role=TIME, reason=f"{GUESS} tells apart the rows of each {who.name!r}")
     yield replace(question, answer=answer, pasted=tuple(guess))
+
+
+def _about_repeating_forms(table: RawTable, chosen: Selection, who: int) -> Iterator[Question]:
+    """Ask if someone has several rows of answers. Such rows have no times that all people share."""
+    items = sorted(set(chosen.with_role("", ITEM)).intersection(chosen.order) - {who})
+    parts = (chunk.apply(_hashes) for chunk in table.chunks(sorted([who, *items])) if len(chunk))
+    ids = [x for cells in parts for x in cells.loc[cells[items].any(axis=1), who] if x]
+    if len(set(ids)) == len(ids):
+        return
+    name = chosen.names[who]
+    finding = "repeats, since a respondent has a row for each time that a form was filled in"
+    guess = to_paste(CLUSTER, [name])
+    question = ColumnQuestion.about(name, "repeating forms", finding, CLUSTER, pasted=(guess,))
+    chosen.change(who, role=CLUSTER, reason=question.reason)
+    answer = Message(
+        *("The best guess is to pool the rows, with ", guess),
+        *("; to count each as another respondent, pass ", to_paste(LEFT_OUT, [name])),
+    )
+    yield replace(question, answer=answer)
 
 
 def _repeated_in_time(table: RawTable, ids: list[int], times: list[int]) -> tuple[int, int] | None:

@@ -124,3 +124,19 @@ def test_the_collectors_and_start_dates_of_a_surveymonkey_export_make_no_panel(p
     pd.DataFrame(records).join(answers).to_csv(path, index=False)
     for request in {}, {"columns": ["a", "b", "c"]}:
         assert list(_read(path, request)) == ["a", "b", "c"]
+
+
+@pytest.mark.filterwarnings("ignore:columns are left out")
+def test_the_rows_of_a_repeating_form_are_not_pooled_unasked(path):
+    answers = np.random.default_rng(0).integers(2, size=(60, 6))
+    rows = pd.DataFrame(answers, columns=[*"abcxyz"], dtype="Int64")
+    rows["record_id"] = np.arange(100, 120).repeat(3)
+    rows["redcap_repeat_instance"] = pd.array([None, 1, 2] * 20)
+    is_repeat = rows.redcap_repeat_instance.notna()
+    rows.loc[is_repeat, [*"abc"]] = rows.loc[~is_repeat, [*"xyz"]] = None
+    rows.to_csv(path, index=False)
+    for request in {}, {"columns": [*"xyz"]}:
+        with pytest.raises(AmbiguousDataError, match=r"'record_id' repeats.*a form was filled in"):
+            _read(path, request)
+    assert list(_read(path, {"columns": [*"abc"]})) == [*"abc"]
+    assert list(_read(path, {"roles": {"cluster": ["record_id"]}})) == [*"abcxyz"]
