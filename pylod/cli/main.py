@@ -4,6 +4,7 @@ Each command is a module with `add_parser(commands)`, which sets `run` on its pa
 modules import the rest of pylod only when they run, so that `--help` answers at once.
 """
 
+import _thread
 import argparse
 import io
 import os
@@ -105,10 +106,35 @@ def _stopping_cleanly() -> Iterator[None]:
     heeded = [ending for ending in endings if signal.getsignal(ending) != signal.SIG_IGN]
     before = {ending: signal.signal(ending, signal.default_int_handler) for ending in heeded}
     try:
-        yield
+        with _repeating_lost_interrupts(heeded[0] if heeded else signal.SIGINT):
+            yield
     finally:
         for ending, handler in before.items():
             signal.signal(ending, handler)
+
+
+@contextmanager
+def _repeating_lost_interrupts(ending: signal.Signals) -> Iterator[None]:
+    """Python drops an interrupt that meets a callback from C or a finaliser, so it is sent again.
+
+    A timer sends it a moment later, since in the hook itself it would be dropped too.
+    """
+    before, timers = sys.unraisablehook, []
+
+    def hook(lost: "sys.UnraisableHookArgs") -> None:
+        if lost.exc_type is KeyboardInterrupt:
+            timers.append(threading.Timer(0.05, _thread.interrupt_main, [ending]))
+            timers[-1].start()
+        else:
+            before(lost)
+
+    sys.unraisablehook = hook
+    try:
+        yield
+    finally:
+        sys.unraisablehook = before
+        for timer in timers:
+            timer.cancel()
 
 
 def _explained(error: Exception, arguments: argparse.Namespace) -> str:

@@ -326,6 +326,20 @@ def test_a_terminated_command_leaves_nothing(folder, ending, request):
     assert {path.name for path in folder.iterdir()} == {"rows.csv", "counts.csv"}
 
 
+def test_an_interrupt_that_meets_a_finaliser_still_stops_the_command(monkeypatch):
+    class Interrupted:
+        def __del__(self):
+            raise KeyboardInterrupt
+
+    def work(arguments):
+        Interrupted()
+        for _ in range(1000):
+            time.sleep(0.01)
+
+    monkeypatch.setattr("pylod.cli.inspect.run", work)
+    assert main(["inspect", "rows.csv"]) == 130
+
+
 def test_bic_chooses_nothing_among_collapsed_fits(run, folder):
     pd.DataFrame({"x": [20.5, 30.5] * 20, "y": [1.5, 4.5] * 20}).to_csv("two.csv", index=False)
     command = "compare two.csv --continuous x,y --states 2-3 --starts 3 --no-lod --json"
