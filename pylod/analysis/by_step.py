@@ -243,7 +243,6 @@ def _tail(statistic: float, null: Fit, free: Fit, cases: Cases, part: str) -> di
         rows = added.scores(cases)
         rows -= cases.shares @ rows
         actual = (rows.T * cases.weights) @ rows
-    design_df = cases.design.degrees_of_freedom if cases.design else math.inf
-    scaled, scaled_df = Correction.of(actual / cases.total, design_df).corrected(statistic, df)
+    scaled, scaled_df = Correction.of(actual / cases.total, cases.error_df).corrected(statistic, df)
     corrected = {"corrected_statistic": scaled, "corrected_df": scaled_df}
     return {"df": df, **corrected, "p_value": float(chdtrc(scaled_df, scaled))}

@@ -74,10 +74,6 @@ class Group(NamedTuple):
     cases: Cases
     why_few: str | None
 
-    @property
-    def error_df(self) -> float:
-        return self.cases.design.degrees_of_freedom if self.cases.design else math.inf
-
 
 class Estimated(NamedTuple):
     """One group under one hypothesis. `errors` is shaped like the parameters of `fit`."""
@@ -152,7 +148,7 @@ def invariant_estimates(
         of_items = joint.structure.per_item(error_table(joint, cases, uncertainty))[:-1]
         rows = by_group[0].structure.per_item(np.arange(float(errors.shape[1])))
         errors[:, np.concatenate(rows).astype(np.intp)] = np.vstack(of_items)
-        of_shares = shares_by_group(joint, cases, uncertainty, [x.error_df for x in groups])
+        of_shares = shares_by_group(joint, cases, uncertainty, [x.cases.error_df for x in groups])
     of_shares[[bool(group.why_few) for group in groups]] = np.nan
     errors[:, 0] = of_shares[:, 0]
     for group, fit, own, ends in zip(groups, by_group, errors, of_shares[:, 1:], strict=True):
@@ -166,7 +162,7 @@ def free_estimates(by_group: Sequence[Fit], groups: Sequence[Group]) -> Iterator
         what = f"the own fit of the group {str(group.label)!r}"
         if not group.why_few and (uncertainty := _uncertainty(fit, group.cases, what)):
             errors = error_table(fit, group.cases, uncertainty)
-        ends = share_bounds(fit, group.cases, errors[0], uncertainty, group.error_df)
+        ends = share_bounds(fit, group.cases, errors[0], uncertainty, group.cases.error_df)
         yield Estimated("free", group, fit, errors, ends, uncertainty)
 
 
@@ -201,7 +197,9 @@ def _shares(each: Estimated, pooled: Fit) -> pd.DataFrame:
 
 def _profiles(each: Estimated) -> pd.DataFrame:
     errors = labelled_profiles(each.fit, each.errors, with_covariances=True)
-    return profile_rows(profiles_of(each.fit, with_covariances=True), errors, each.group.error_df)
+    return profile_rows(
+        profiles_of(each.fit, with_covariances=True), errors, each.group.cases.error_df
+    )
 
 
 def _marks(free: Sequence[Estimated], pooled: Fit) -> pd.DataFrame:
@@ -212,7 +210,7 @@ def _marks(free: Sequence[Estimated], pooled: Fit) -> pd.DataFrame:
     parts = []
     for each in free:
         fit, errors = each.fit, labelled_profiles(each.fit, each.errors)
-        df = each.group.error_df
+        df = each.group.cases.error_df
         own = profile_marks(fit, profiles_of(fit), spreads, errors, each.uncertainty, df)
         labels: list[Any] = [each.group.label] * len(own)
         parts.append(own.assign(**scale, group=labels))

@@ -68,6 +68,11 @@ class Cases:
         """The respondents, if a `SurveyDesign` says how they were sampled."""
         return self.respondents if self.respondents and self.respondents.has_design else None
 
+    @property
+    def error_df(self) -> float:
+        """The degrees of freedom of standard errors, which only a design makes finite."""
+        return self.design.degrees_of_freedom if self.design else np.inf
+
     def taken(self, keep: NDArray[Any] | slice) -> "Cases":
         """Some of the cases as they are, without their respondents."""
         return Cases(self.codes[keep], self.weights[keep], self.values[keep])

@@ -1,6 +1,5 @@
 """`summary`: computes the numbers and tables that describe one fit."""
 
-import math
 from collections.abc import Callable, Hashable
 from typing import Any, NamedTuple
 
@@ -129,7 +128,7 @@ def summarise(
     # Covariances are shown apart from the profiles, as correlations.
     profile_errors = errors.profiles[errors.profiles.index.isin(shown.profiles.index)]
     on_errors = f"Standard errors are by the method {method!r}" if given else shown.on_errors
-    df = cases.design.degrees_of_freedom if cases.design else math.inf
+    df = cases.error_df
     residuals, on_residuals = _residuals(mixture, cases)
     chain = chain_results(fit, cases, errors, df) if is_linked(fit) else None
     statistics = {
