@@ -59,10 +59,8 @@ def draw_profile_lines(
     if rows["is_scale"].any():
         meaning += ", or mean position on the scale"
     if len(set(whats)) == 1 and (rows["is_scale"].all() or not are_shares):
-        names, meaning = (
-            _wrapped(titles),
-            f"Mean position, from 0 to 1, on the scale {whats[0]}",
-        )
+        names = _wrapped(titles)
+        meaning = f"Mean position, from 0 to 1, on the scale {whats[0]}"
     elif len(set(whats)) == 1 and not rows["is_scale"].any():
         names, meaning = _wrapped(titles), f"Probability of “{whats[0]}”"
     classes = map(noun.title, marks["class"][: len(shares)])

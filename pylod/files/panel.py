@@ -218,9 +218,12 @@ def about_long_file(table: RawTable, chosen: Selection, as_given: AsGiven) -> It
     if as_given is True or chosen.with_role(TIME) or (chosen.with_role(CLUSTER) and not sequences):
         return
     # A survey program's records, which pylod and not the user has left out, may be the two.
-    records = [i for i, entry in enumerate(entries) if entry.reason == RECORD and not entry.place]
     of_no_panel = records_of_no_panel(table.names)
-    records = [i for i in records if i not in of_no_panel]
+    records = [
+        i
+        for i, entry in enumerate(entries)
+        if entry.reason == RECORD and not entry.place and i not in of_no_panel
+    ]
     unused = records + [i for i in chosen.with_role("", COPIED) if i not in of_no_panel]
     named = [i for i in unused if suggested_use(entries[i].name) == "id"]
     ids = sequences or chosen.with_role(ID) + named
@@ -261,7 +264,7 @@ def about_long_file(table: RawTable, chosen: Selection, as_given: AsGiven) -> It
 def _about_repeating_forms(table: RawTable, chosen: Selection, who: int) -> Iterator[Question]:
     """Ask if someone has several rows of answers. Such rows have no times that all people share."""
     items = sorted(set(chosen.with_role("", ITEM)).intersection(chosen.order) - {who})
-    parts = (chunk.apply(_hashes) for chunk in table.chunks(sorted([who, *items])) if len(chunk))
+    parts = _hashed_chunks(table, [who, *items])
     ids = [x for cells in parts for x in cells.loc[cells[items].any(axis=1), who] if x]
     if len(set(ids)) == len(ids):
         return
@@ -285,7 +288,7 @@ def _repeated_in_time(table: RawTable, ids: list[int], times: list[int]) -> tupl
     """
     if not (ids and times):
         return None
-    parts = [chunk.apply(_hashes) for chunk in table.chunks(sorted({*ids, *times})) if len(chunk)]
+    parts = list(_hashed_chunks(table, [*ids, *times]))
     cells = pd.concat(parts, ignore_index=True) if parts else pd.DataFrame(columns=[*ids, *times])
     for who, when in product(ids, times):
         pairs = cells.loc[(cells[who] > 0) & (cells[when] > 0), [who, when]]
@@ -294,6 +297,10 @@ def _repeated_in_time(table: RawTable, ids: list[int], times: list[int]) -> tupl
         if are_shared and n_repeats > len(pairs) / 10 and n_repeats > 20 * pairs.duplicated().sum():
             return who, when
     return None
+
+
+def _hashed_chunks(table: RawTable, columns: list[int]) -> Iterator[pd.DataFrame]:
+    return (chunk.apply(_hashes) for chunk in table.chunks(sorted(set(columns))) if len(chunk))
 
 
 def _hashes(cells: pd.Series) -> Any:

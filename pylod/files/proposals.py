@@ -305,11 +305,8 @@ class Proposal:
             guess = CATEGORICAL if len(numbers) < _WIDE_SCALE else AS_NUMBERS
             self.ask(column, "codes or numbers", f"{finding}, which may be mere codes", guess)
             return
-        lowest, mean, use = (
-            min(numbers),
-            mean_and_spread(numbers)[0],
-            suggested_use(column.entry.name),
-        )
+        lowest, mean = min(numbers), mean_and_spread(numbers)[0]
+        use = suggested_use(column.entry.name)
         is_whole = not any(x % 1 for x in numbers)
         reach = (max(numbers) - mean) / (mean - lowest)  # which is 1 without a long upper tail
         # Items come in sets on one scale. Beside other items, a lone measurement is seldom one,
